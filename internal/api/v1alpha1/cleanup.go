@@ -1,0 +1,116 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Cleanup records one change of one trigger under one policy, and what became
+// of its downstreams. It holds no object's contents.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Policy",type=string,JSONPath=`.spec.policy.name`
+// +kubebuilder:printcolumn:name="Trigger",type=string,JSONPath=`.status.trigger`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.spec.reason`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="By",type=string,JSONPath=`.spec.changedBy`,priority=1
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`,priority=1
+type Cleanup struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec CleanupSpec `json:"spec"`
+	// +kubebuilder:default={phase: Pending}
+	Status CleanupStatus `json:"status,omitzero"`
+}
+
+// CleanupList is a list of Cleanups.
+//
+// +kubebuilder:object:root=true
+type CleanupList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []Cleanup `json:"items"`
+}
+
+// Cause is why a Cleanup exists.
+type Cause string
+
+// The causes.
+const (
+	MatchLost         Cause = "MatchLost"
+	TriggerDeleted    Cause = "TriggerDeleted"
+	NoLongerGenerated Cause = "NoLongerGenerated"
+	// DownstreamLost marks a repair: a wanted downstream is missing, and nothing is deleted.
+	DownstreamLost Cause = "DownstreamLost"
+)
+
+// Evidence is how the change came to be known.
+type Evidence string
+
+// The kinds of evidence.
+const (
+	// Reviewed rests on an admission review alone, which never deletes anything.
+	Reviewed Evidence = "Reviewed"
+	// Witnessed means that a watch saw the change land.
+	Witnessed Evidence = "Witnessed"
+	// Inferred means that two sweeps in a row found the orphan.
+	Inferred Evidence = "Inferred"
+)
+
+// CleanupSpec is the nomination.
+type CleanupSpec struct {
+	Policy  PolicyRef `json:"policy"`
+	Trigger ObjectRef `json:"trigger"`
+	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated or, for a repair, DownstreamLost.
+	Reason  Cause  `json:"reason"`
+	Message string `json:"message,omitempty"`
+	// Turned is the part of the policy that the trigger no longer satisfies.
+	Turned *Clause `json:"turned,omitempty"`
+	// Evidence is Reviewed, Witnessed or Inferred.
+	Evidence Evidence `json:"evidence"`
+	// ChangedAt is when the change was first noticed.
+	ChangedAt metav1.MicroTime `json:"changedAt"`
+	// ChangedBy is the user that the admission review named.
+	ChangedBy string `json:"changedBy,omitempty"`
+	// ReviewedAt is when that review arrived.
+	ReviewedAt *metav1.MicroTime `json:"reviewedAt,omitempty"`
+	// FromResourceVersion is the trigger's resourceVersion before the change.
+	FromResourceVersion string `json:"fromResourceVersion,omitempty"`
+	// OverBudget is set when the sweep found more orphans than the policy's budget.
+	OverBudget bool `json:"overBudget,omitempty"`
+	// Downstreams are the objects that were nominated.
+	Downstreams []ObjectRef `json:"downstreams,omitempty"`
+	// Approved lists the UIDs of the held objects that someone released.
+	Approved []types.UID `json:"approved,omitempty"`
+}
+
+// Clause is one selector, rule or condition of a policy.
+type Clause struct {
+	// Field is its path, such as spec.matchConditions[0].
+	Field string `json:"field"`
+	// Name is a condition's name.
+	Name string `json:"name,omitempty"`
+	// Expression is the CEL expression or the selector.
+	Expression string `json:"expression,omitempty"`
+}
+
+// IsRepair reports whether this record brings objects back instead of deleting them.
+func (c *Cleanup) IsRepair() bool { return c.Spec.Reason == DownstreamLost }
+
+// Finished reports whether nothing more will happen. Held and Failed are not
+// finished: they are looked at again for as long as they are true.
+func (c *Cleanup) Finished() bool {
+	switch c.Status.Phase {
+	case Done:
+		return true
+	case Withdrawn:
+		// An update that lands after its nomination timed out opens the record again.
+		return c.Status.Reason != NeverLanded || c.Spec.Evidence == Reviewed
+	default:
+		return false
+	}
+}

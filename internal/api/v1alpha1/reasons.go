@@ -1,0 +1,75 @@
+package v1alpha1
+
+// Reason says why an object is deleted, held or kept. docs/reasons.md lists
+// every one, and a test keeps that page complete.
+type Reason string
+
+// Reasons to delete.
+const (
+	TriggerUnmatched Reason = "TriggerUnmatched"
+	TriggerGone      Reason = "TriggerGone"
+	Surplus          Reason = "Surplus"
+)
+
+// Reasons to hold an object until someone approves.
+const (
+	UnprovenOrigin  Reason = "UnprovenOrigin"
+	ConfirmRequired Reason = "ConfirmRequired"
+	BadAnnotation   Reason = "BadAnnotation"
+	ProtectedKind   Reason = "ProtectedKind"
+	NoUpdateRule    Reason = "NoUpdateRule"
+	MissingKey      Reason = "MissingKey"
+	PossibleSharer  Reason = "PossibleSharer"
+	PossiblyRenamed Reason = "PossiblyRenamed"
+	OverBudget      Reason = "OverBudget"
+	// ObserveMode is the one hold that no approval releases.
+	ObserveMode Reason = "ObserveMode"
+)
+
+// Reasons to keep an object that is no orphan.
+const (
+	Wanted               Reason = "Wanted"
+	WantedByOther        Reason = "WantedByOther"
+	GeneratedOnDelete    Reason = "GeneratedOnDelete"
+	NotGenerated         Reason = "NotGenerated"
+	TriggerTerminating   Reason = "TriggerTerminating"
+	NamespaceTerminating Reason = "NamespaceTerminating"
+)
+
+// Reasons to keep an orphan.
+const (
+	PolicyGone      Reason = "PolicyGone"
+	NotSynchronized Reason = "NotSynchronized"
+	CleanupOff      Reason = "CleanupOff"
+)
+
+// Reasons to keep an object about which nothing can be proven.
+const (
+	PolicyBroken      Reason = "PolicyBroken"
+	TriggerUnreadable Reason = "TriggerUnreadable"
+	VerdictUnknown    Reason = "VerdictUnknown"
+	SetIncomplete     Reason = "SetIncomplete"
+	ReadFailed        Reason = "ReadFailed"
+	IndexNotReady     Reason = "IndexNotReady"
+)
+
+// Reasons that a Cleanup waits, is withdrawn or fails.
+const (
+	AwaitingUpdate   Reason = "AwaitingUpdate"
+	NeverLanded      Reason = "NeverLanded"
+	Superseded       Reason = "Superseded"
+	PermissionDenied Reason = "PermissionDenied"
+	DeleteRefused    Reason = "DeleteRefused"
+	DeleteFailed     Reason = "DeleteFailed"
+	ForeignFinalizer Reason = "ForeignFinalizer"
+	KeepsComingBack  Reason = "KeepsComingBack"
+)
+
+// Reasons of a repair.
+const (
+	Missing        Reason = "Missing"
+	Restored       Reason = "Restored"
+	NoLongerWanted Reason = "NoLongerWanted"
+	Unrepairable   Reason = "Unrepairable"
+	RepairFight    Reason = "RepairFight"
+)

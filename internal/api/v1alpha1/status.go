@@ -1,0 +1,85 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Phase is where a Cleanup stands.
+type Phase string
+
+// The phases.
+const (
+	Pending   Phase = "Pending"
+	Held      Phase = "Held"
+	Done      Phase = "Done"
+	Withdrawn Phase = "Withdrawn"
+	Failed    Phase = "Failed"
+)
+
+// Outcome is where one downstream stands.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomePending Outcome = "Pending"
+	// OutcomeDeleted means that it went after our request or our delete.
+	OutcomeDeleted Outcome = "Deleted"
+	// OutcomeGone means that someone else removed it first.
+	OutcomeGone     Outcome = "Gone"
+	OutcomeHeld     Outcome = "Held"
+	OutcomeKept     Outcome = "Kept"
+	OutcomeFailed   Outcome = "Failed"
+	OutcomeRestored Outcome = "Restored"
+)
+
+// CleanupStatus is what happened.
+type CleanupStatus struct {
+	// Phase is Pending, Held, Done, Withdrawn or Failed.
+	Phase   Phase  `json:"phase,omitempty"`
+	Reason  Reason `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Trigger is spec.trigger in one string, for kubectl's table.
+	Trigger        string             `json:"trigger,omitempty"`
+	Downstreams    []DownstreamStatus `json:"downstreams,omitempty"`
+	UpdateRequests []UpdateRequest    `json:"updateRequests,omitempty"`
+	Timeline       []Step             `json:"timeline,omitempty"`
+	// Attempts counts the rounds of requests and deletes, and sets the backoff.
+	Attempts      int32             `json:"attempts,omitempty"`
+	LastAttemptAt *metav1.MicroTime `json:"lastAttemptAt,omitempty"`
+	FinishedAt    *metav1.MicroTime `json:"finishedAt,omitempty"`
+}
+
+// DownstreamStatus is the fate of one object.
+type DownstreamStatus struct {
+	ObjectRef `json:",inline"`
+	// Outcome is Pending, Deleted, Gone, Held, Kept, Failed or Restored.
+	Outcome Outcome `json:"outcome"`
+	Reason  Reason  `json:"reason,omitempty"`
+	Message string  `json:"message,omitempty"`
+	// Tried is set before the first request or delete that covers the object.
+	Tried bool `json:"tried,omitempty"`
+	// Returns counts how often it was created again after that.
+	Returns int32             `json:"returns,omitempty"`
+	GoneAt  *metav1.MicroTime `json:"goneAt,omitempty"`
+}
+
+// UpdateRequest records a request that was sent to Kyverno, which deletes the original.
+type UpdateRequest struct {
+	Namespace        string `json:"namespace"`
+	Name             string `json:"name"`
+	DeleteDownstream bool   `json:"deleteDownstream"`
+	Synchronize      bool   `json:"synchronize"`
+	// Trigger is this Cleanup's entry in the request.
+	Trigger ObjectRef `json:"trigger"`
+	// Triggers is how many triggers shared the request.
+	Triggers int32 `json:"triggers"`
+	// State is Pending, Completed, Failed, TimedOut, Cancelled or Unknown.
+	State      string            `json:"state"`
+	Message    string            `json:"message,omitempty"`
+	CreatedAt  metav1.MicroTime  `json:"createdAt"`
+	FinishedAt *metav1.MicroTime `json:"finishedAt,omitempty"`
+}
+
+// Step is one line of the timeline.
+type Step struct {
+	At      metav1.MicroTime `json:"at"`
+	Message string           `json:"message"`
+}

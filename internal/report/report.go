@@ -1,0 +1,91 @@
+// Package report holds what one replica currently knows about the cluster, in
+// the form that the dashboard, the metrics and the CLI show. The JSON names are
+// part of the public contract.
+package report
+
+import (
+	"time"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+)
+
+// Status is one replica's view. Every replica watches, so they agree.
+type Status struct {
+	// Mode is "enforce" or "observe".
+	Mode     string   `json:"mode"`
+	Policies []Policy `json:"policies"`
+	Sweep    Sweep    `json:"sweep"`
+}
+
+// Sweep is the result of comparing what exists with what is wanted.
+type Sweep struct {
+	// FinishedAt is zero until the first sweep ends.
+	FinishedAt  time.Time `json:"finishedAt,omitzero"`
+	Seconds     float64   `json:"seconds"`
+	Downstreams int       `json:"downstreams"`
+	// Orphans are the downstreams that no trigger wants.
+	Orphans []Finding `json:"orphans"`
+	// Undecided are the downstreams about which nothing can be proven. They are kept.
+	Undecided []Finding `json:"undecided"`
+	// Unseen are the resources that could not be listed.
+	Unseen []Unseen `json:"unseen"`
+}
+
+// Finding is the decision about one downstream.
+type Finding struct {
+	Policy     v1alpha1.PolicyRef `json:"policy"`
+	Trigger    v1alpha1.ObjectRef `json:"trigger"`
+	Downstream v1alpha1.ObjectRef `json:"downstream"`
+	// Action is "delete", "hold" or "keep".
+	Action  string          `json:"action"`
+	Reason  v1alpha1.Reason `json:"reason"`
+	Message string          `json:"message"`
+}
+
+// Unseen is a resource whose objects are unknown.
+type Unseen struct {
+	// Resource is spelled as kubectl does, such as "rolebindings.rbac.authorization.k8s.io".
+	Resource string `json:"resource"`
+	// Needed is set if a policy triggers on it or generates it.
+	Needed bool   `json:"needed"`
+	Error  string `json:"error"`
+}
+
+// Cleaning is how a policy's orphans are treated.
+type Cleaning string
+
+// The kinds of cleaning.
+const (
+	Automatic  Cleaning = "automatic"
+	OnApproval Cleaning = "on-approval"
+	Never      Cleaning = "never"
+)
+
+// Policy is the state of one policy.
+type Policy struct {
+	Namespace string   `json:"namespace,omitempty"`
+	Name      string   `json:"name"`
+	Cleaning  Cleaning `json:"cleaning"`
+	// Why explains Cleaning in its first sentence; the others are exceptions to it.
+	Why []string `json:"why"`
+	// TriggerResources are the resources that its rules name.
+	TriggerResources []string `json:"triggerResources"`
+	// Triggers counts the objects that match now.
+	Triggers    int `json:"triggers"`
+	Downstreams int `json:"downstreams"`
+	// Errors are compile errors, exceeded limits and misspelt annotations.
+	Errors             []string     `json:"errors"`
+	MissingPermissions []Permission `json:"missingPermissions"`
+}
+
+// Key returns "name" or "namespace/name".
+func (p Policy) Key() string {
+	return v1alpha1.PolicyRef{Namespace: p.Namespace, Name: p.Name}.String()
+}
+
+// Permission is one RBAC rule.
+type Permission struct {
+	Group    string   `json:"group"`
+	Resource string   `json:"resource"`
+	Verbs    []string `json:"verbs"`
+}

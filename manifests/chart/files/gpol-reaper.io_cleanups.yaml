@@ -1,0 +1,360 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  name: cleanups.gpol-reaper.io
+spec:
+  group: gpol-reaper.io
+  names:
+    kind: Cleanup
+    listKind: CleanupList
+    plural: cleanups
+    singular: cleanup
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.policy.name
+      name: Policy
+      type: string
+    - jsonPath: .status.trigger
+      name: Trigger
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.changedBy
+      name: By
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Cleanup records one change of one trigger under one policy, and what became
+          of its downstreams. It holds no object's contents.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: CleanupSpec is the nomination.
+            properties:
+              approved:
+                description: Approved lists the UIDs of the held objects that someone
+                  released.
+                items:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  type: string
+                type: array
+              changedAt:
+                description: ChangedAt is when the change was first noticed.
+                format: date-time
+                type: string
+              changedBy:
+                description: ChangedBy is the user that the admission review named.
+                type: string
+              downstreams:
+                description: Downstreams are the objects that were nominated.
+                items:
+                  description: ObjectRef names a trigger or a downstream.
+                  properties:
+                    apiVersion:
+                      type: string
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  type: object
+                type: array
+              evidence:
+                description: Evidence is Reviewed, Witnessed or Inferred.
+                type: string
+              fromResourceVersion:
+                description: FromResourceVersion is the trigger's resourceVersion
+                  before the change.
+                type: string
+              message:
+                type: string
+              overBudget:
+                description: OverBudget is set when the sweep found more orphans than
+                  the policy's budget.
+                type: boolean
+              policy:
+                description: PolicyRef names a GeneratingPolicy or, with a namespace,
+                  a NamespacedGeneratingPolicy.
+                properties:
+                  generation:
+                    description: Generation is the revision of the policy under which
+                      the change was seen.
+                    format: int64
+                    type: integer
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                required:
+                - name
+                type: object
+              reason:
+                description: Reason is MatchLost, TriggerDeleted, NoLongerGenerated
+                  or, for a repair, DownstreamLost.
+                type: string
+              reviewedAt:
+                description: ReviewedAt is when that review arrived.
+                format: date-time
+                type: string
+              trigger:
+                description: ObjectRef names a trigger or a downstream.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              turned:
+                description: Turned is the part of the policy that the trigger no
+                  longer satisfies.
+                properties:
+                  expression:
+                    description: Expression is the CEL expression or the selector.
+                    type: string
+                  field:
+                    description: Field is its path, such as spec.matchConditions[0].
+                    type: string
+                  name:
+                    description: Name is a condition's name.
+                    type: string
+                required:
+                - field
+                type: object
+            required:
+            - changedAt
+            - evidence
+            - policy
+            - reason
+            - trigger
+            type: object
+          status:
+            default:
+              phase: Pending
+            description: CleanupStatus is what happened.
+            properties:
+              attempts:
+                description: Attempts counts the rounds of requests and deletes, and
+                  sets the backoff.
+                format: int32
+                type: integer
+              downstreams:
+                items:
+                  description: DownstreamStatus is the fate of one object.
+                  properties:
+                    apiVersion:
+                      type: string
+                    goneAt:
+                      format: date-time
+                      type: string
+                    kind:
+                      type: string
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    outcome:
+                      description: Outcome is Pending, Deleted, Gone, Held, Kept,
+                        Failed or Restored.
+                      type: string
+                    reason:
+                      description: |-
+                        Reason says why an object is deleted, held or kept. docs/reasons.md lists
+                        every one, and a test keeps that page complete.
+                      type: string
+                    returns:
+                      description: Returns counts how often it was created again after
+                        that.
+                      format: int32
+                      type: integer
+                    tried:
+                      description: Tried is set before the first request or delete
+                        that covers the object.
+                      type: boolean
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  - outcome
+                  type: object
+                type: array
+              finishedAt:
+                format: date-time
+                type: string
+              lastAttemptAt:
+                format: date-time
+                type: string
+              message:
+                type: string
+              phase:
+                description: Phase is Pending, Held, Done, Withdrawn or Failed.
+                type: string
+              reason:
+                description: |-
+                  Reason says why an object is deleted, held or kept. docs/reasons.md lists
+                  every one, and a test keeps that page complete.
+                type: string
+              timeline:
+                items:
+                  description: Step is one line of the timeline.
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                  required:
+                  - at
+                  - message
+                  type: object
+                type: array
+              trigger:
+                description: Trigger is spec.trigger in one string, for kubectl's
+                  table.
+                type: string
+              updateRequests:
+                items:
+                  description: UpdateRequest records a request that was sent to Kyverno,
+                    which deletes the original.
+                  properties:
+                    createdAt:
+                      format: date-time
+                      type: string
+                    deleteDownstream:
+                      type: boolean
+                    finishedAt:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    state:
+                      description: State is Pending, Completed, Failed, TimedOut,
+                        Cancelled or Unknown.
+                      type: string
+                    synchronize:
+                      type: boolean
+                    trigger:
+                      description: Trigger is this Cleanup's entry in the request.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                    triggers:
+                      description: Triggers is how many triggers shared the request.
+                      format: int32
+                      type: integer
+                  required:
+                  - createdAt
+                  - deleteDownstream
+                  - name
+                  - namespace
+                  - state
+                  - synchronize
+                  - trigger
+                  - triggers
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        - status
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
