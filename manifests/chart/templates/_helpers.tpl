@@ -1,0 +1,46 @@
+{{/* Names are fixed: a cluster has one gpol-reaper, and the binary knows its objects by name. */}}
+
+{{- define "gpol-reaper.labels" -}}
+app.kubernetes.io/name: gpol-reaper
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "gpol-reaper.selector" -}}
+app.kubernetes.io/name: gpol-reaper
+app.kubernetes.io/component: server
+{{- end }}
+
+{{- define "gpol-reaper.image" -}}
+{{- with .Values.image -}}
+{{- if .digest -}}
+{{ .repository }}@{{ .digest }}
+{{- else -}}
+{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}
+{{- end -}}
+{{- end -}}
+{{- end }}
+
+{{/* What the pods of the servers and of the uninstall Job share. */}}
+{{- define "gpol-reaper.pod" -}}
+securityContext:
+  {{- toYaml .Values.podSecurityContext | nindent 2 }}
+{{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- with get $.Values $field }}
+{{ toYaml (dict $field .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "gpol-reaper.container" -}}
+image: {{ include "gpol-reaper.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  {{- toYaml .Values.securityContext | nindent 2 }}
+resources:
+  {{- toYaml .Values.resources | nindent 2 }}
+{{- with .Values.extraEnv }}
+env:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,78 @@
+{{- define "gpol-reaper.clusterRules" -}}
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+- apiGroups: [policies.kyverno.io]
+  resources: [generatingpolicies, namespacedgeneratingpolicies, policyexceptions]
+  verbs: [get, list, watch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [generatingpolicies.policies.kyverno.io]
+  verbs: [get]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [{{ .Values.webhook.type }}webhookconfigurations]
+  resourceNames: [gpol-reaper]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+- apiGroups: [authorization.k8s.io]
+  resources: [selfsubjectaccessreviews]
+  verbs: [create]
+{{- if and .Values.dashboard.expose (not .Values.dashboard.trustProxy) }}
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+{{- define "gpol-reaper.ownRules" -}}
+- apiGroups: [gpol-reaper.io]
+  resources: [cleanups]
+  verbs: [create, get, list, watch, update, patch, delete]
+- apiGroups: [gpol-reaper.io]
+  resources: [cleanups/status]
+  verbs: [get, update, patch]
+{{- /* RBAC cannot limit create to a name. */}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [gpol-reaper]
+  verbs: [get, update]
+{{- if not .Values.certManager.enabled }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [gpol-reaper-self-signed]
+  verbs: [get, update]
+{{- end }}
+{{- end }}
+
+{{- define "gpol-reaper.requestRules" -}}
+- apiGroups: [kyverno.io]
+  resources: [updaterequests]
+  verbs: [create, get, list, watch, delete]
+- apiGroups: [kyverno.io]
+  resources: [updaterequests/status]
+  verbs: [update, patch]
+{{- end -}}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpol-reaper
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "gpol-reaper.labels" . | nindent 4 }}
+{{- $to := dict "root" . "account" "gpol-reaper" }}
+{{- include "gpol-reaper.grant" (merge (dict "name" "gpol-reaper:core" "rules" (include "gpol-reaper.clusterRules" .)) $to) }}
+{{- include "gpol-reaper.grant" (merge (dict "name" "gpol-reaper" "namespace" .Release.Namespace "rules" (include "gpol-reaper.ownRules" .)) $to) }}
+{{- include "gpol-reaper.grant" (merge (dict "name" "gpol-reaper:update-requests" "namespace" .Values.kyvernoNamespace "rules" (include "gpol-reaper.requestRules" .)) $to) }}
+{{- include "gpol-reaper.reach" $to }}

@@ -1,0 +1,30 @@
+{{- $path := ternary "/mutate" "/validate" (eq .Values.webhook.type "mutating") -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ title .Values.webhook.type }}WebhookConfiguration
+metadata:
+  name: gpol-reaper
+  labels:
+    {{- include "gpol-reaper.labels" . | nindent 4 }}
+  {{- if .Values.certManager.enabled }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/gpol-reaper
+  {{- end }}
+webhooks:
+  # No rules and no caBundle: the server and cert-manager write those, and an
+  # installer that never names a field never reverts it.
+  - name: transitions.gpol-reaper.io
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    clientConfig:
+      {{- if .Values.webhook.url }}
+      url: {{ print (trimSuffix "/" .Values.webhook.url) $path | quote }}
+      {{- else }}
+      service:
+        name: gpol-reaper
+        namespace: {{ .Release.Namespace | quote }}
+        port: 443
+        path: {{ $path }}
+      {{- end }}
