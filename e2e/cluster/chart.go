@@ -15,19 +15,27 @@ const release = "gpol-reaper"
 // value is an argument of helm's --set; those of an earlier call are forgotten.
 func (c *Cluster) InstallReaper(ctx context.Context, values ...string) error {
 	c.progress("Installing gpol-reaper's chart")
-	args := []string{"upgrade", "--install", release, Chart(), "--create-namespace", "--values", c.valuesFile(), "--set", "replicas=0",
-		// Validating needs the whole OpenAPI document, which takes seconds to build.
-		"--disable-openapi-validation"}
-	for _, value := range values {
-		args = append(args, "--set", value)
+	if err := c.upgrade(ctx, append([]string{"replicas=0"}, values...)...); err != nil {
+		return err
 	}
-	if _, _, err := c.Helm(ctx, args...); err != nil {
+	// Only pods of the Deployment have this label; those of StartReaper do not.
+	if err := c.waitNoPods(ctx, Namespace, "pod-template-hash"); err != nil {
 		return err
 	}
 	if err := c.waitKind(ctx, v1alpha1.GroupVersion.WithKind("Cleanup").GroupKind()); err != nil {
 		return err
 	}
 	return c.WaitRBAC(ctx)
+}
+
+func (c *Cluster) upgrade(ctx context.Context, values ...string) error {
+	// Validating needs the whole OpenAPI document, which takes seconds to build.
+	args := []string{"upgrade", "--install", release, Chart(), "--create-namespace", "--reset-values", "--values", c.valuesFile(), "--disable-openapi-validation"}
+	for _, value := range values {
+		args = append(args, "--set", value)
+	}
+	_, _, err := c.Helm(ctx, args...)
+	return err
 }
 
 // ServiceURL is where the API server of a local cluster calls the webhook.

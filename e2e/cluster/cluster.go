@@ -51,6 +51,9 @@ type Options struct {
 	// ControllerManager makes deleted namespaces and owned objects go away, if
 	// kube-controller-manager is installed; Cluster.ControllerManager tells.
 	ControllerManager bool
+	// Kubelet runs Kyverno from its Deployments, and the chart's pods too, under a
+	// stand-in kubelet. Such a cluster can be another's Kubeconfig.
+	Kubelet bool
 	// Log receives a line for each slow step.
 	Log io.Writer
 }
@@ -65,13 +68,19 @@ type Cluster struct {
 	Client     client.WithWatch
 	// Dir holds the logs. Stop removes it, unless $E2E_KEEP is set.
 	Dir string
+	// Kyverno is the version that runs, if any.
+	Kyverno string
+	// Attached is whether the cluster came from Options.Kubeconfig.
+	Attached bool
 	// ControllerManager is whether namespaces and owned objects get collected.
 	ControllerManager bool
 
-	log       io.Writer
-	life      context.Context
-	end       context.CancelFunc
-	tasks     sync.WaitGroup
+	log   io.Writer
+	life  context.Context
+	end   context.CancelFunc
+	tasks sync.WaitGroup
+	// deployed is whether Kyverno is started and stopped through its Deployments.
+	deployed  bool
 	apiServer *process
 	kyverno   map[string]*process
 	service   *forwarder
@@ -100,7 +109,12 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 
 func (c *Cluster) start(ctx context.Context, opts Options) error {
 	if opts.Kubeconfig != "" {
-		return fmt.Errorf("%w: kubeconfig mode", ErrUnsupported)
+		return c.attach(ctx, opts)
+	}
+	c.Kyverno, c.deployed = opts.Kyverno, opts.Kubelet
+	c.ControllerManager = (opts.ControllerManager || opts.Kubelet) && Installed("kube-controller-manager")
+	if opts.Kubelet && !c.ControllerManager {
+		return fmt.Errorf("%w: running Deployments needs kube-controller-manager", ErrUnsupported)
 	}
 	if err := c.startControlPlane(ctx); err != nil {
 		return err
@@ -115,14 +129,21 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 		if err := c.installKyverno(ctx, opts.Kyverno); err != nil {
 			return err
 		}
-		if err := c.StartKyverno(ctx); err != nil {
+	}
+	if c.ControllerManager {
+		if err := c.startControllerManager(); err != nil {
 			return err
 		}
 	}
-	if opts.ControllerManager && Installed("kube-controller-manager") {
-		return c.startControllerManager()
+	if opts.Kubelet {
+		if err := c.startKubelet(); err != nil {
+			return err
+		}
 	}
-	return nil
+	if opts.Kyverno == "" {
+		return nil
+	}
+	return c.StartKyverno(ctx)
 }
 
 // Stop ends everything that the cluster started. It may be called twice.

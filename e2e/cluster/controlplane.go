@@ -94,10 +94,14 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 }
 
 func (c *Cluster) startControllerManager() error {
+	controllers := "namespace,garbagecollector"
+	if c.deployed {
+		controllers += ",deployment,replicaset,job"
+	}
 	p := c.newProcess("kube-controller-manager", Tool("kube-controller-manager"),
 		"--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
-		"--controllers=namespace,garbagecollector")
-	p.revive, c.ControllerManager = true, true
+		"--controllers="+controllers)
+	p.revive = true
 	return p.start()
 }
 

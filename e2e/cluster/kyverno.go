@@ -57,14 +57,20 @@ func (c *Cluster) KyvernoPIDs() (admissionPID, backgroundPID int) {
 	return c.kyverno[admission].pid(), c.kyverno[background].pid()
 }
 
-func (c *Cluster) startController(_ context.Context, name string) error {
+func (c *Cluster) startController(ctx context.Context, name string) error {
+	if c.deployed {
+		return c.scaleKyverno(ctx, name, 1)
+	}
 	if c.kyverno == nil {
 		return errNoKyverno
 	}
 	return c.kyverno[name].start()
 }
 
-func (c *Cluster) stopController(_ context.Context, name string) error {
+func (c *Cluster) stopController(ctx context.Context, name string) error {
+	if c.deployed {
+		return c.scaleKyverno(ctx, name, 0)
+	}
 	if c.kyverno == nil {
 		return errNoKyverno
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -26,7 +27,7 @@ func (c *Cluster) installKyverno(ctx context.Context, version string) error {
 	if err != nil {
 		return fmt.Errorf("%w; run `make tools`", err)
 	}
-	objects, err := Objects(string(text) + "\n---\n" + kyvernoRBAC)
+	objects, err := Objects(strings.ReplaceAll(string(text), `:latest"`, ":"+version+`"`) + "\n---\n" + kyvernoRBAC)
 	if err != nil {
 		return err
 	}
@@ -34,7 +35,9 @@ func (c *Cluster) installKyverno(ctx context.Context, version string) error {
 	for _, object := range objects {
 		switch object.GetKind() {
 		case "Deployment":
-			continue
+			if name := object.GetName(); !c.deployed || (name != admission && name != background) {
+				continue
+			}
 		case kindCRD:
 			dropDescriptions(object.Object["spec"])
 			crds = append(crds, object)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -55,14 +56,14 @@ func (c *Cluster) StartReaper(ctx context.Context, opts ReaperOptions) (*Reaper,
 		return nil, err
 	}
 	r := &Reaper{WebhookURL: "https://" + at.Webhook, HTTPURL: "http://" + at.HTTP, DashboardURL: "http://" + at.Dashboard}
-	pod := deployment.Spec.Template.Spec
-	kubeconfig, err := c.kubeconfigVia(ctx, Namespace, pod.ServiceAccountName, opts.Server)
+	if c.Attached {
+		r.replica, err = c.newPodReplica(deployment.Spec.Template, at, opts)
+	} else {
+		r.replica, err = c.newLocalReplica(ctx, deployment.Spec.Template.Spec, at, opts)
+	}
 	if err != nil {
 		return nil, err
 	}
-	p := c.newProcess(c.replicaName(), Binary(), slices.Concat(pod.Containers[0].Args, at.flags(), []string{"--kubeconfig=" + kubeconfig}, opts.Args)...)
-	p.env = opts.Env
-	r.replica = &localReplica{process: p, at: at, service: c.service}
 	if err := r.Start(ctx); err != nil {
 		r.Kill()
 		return nil, err
@@ -81,7 +82,8 @@ func (r *Reaper) Start(ctx context.Context) error {
 // Stop sends SIGTERM, and returns an error unless the replica exits with 0.
 func (r *Reaper) Stop() error { return r.replica.stop(gracePeriod) }
 
-// Kill sends SIGKILL, and returns when the replica is gone.
+// Kill sends SIGKILL, and returns when the replica is gone. A pod gets SIGTERM a
+// second earlier, so a test of a crash skips when the cluster is Attached.
 func (r *Reaper) Kill() { _ = r.replica.stop(0) }
 
 // PID is 0 unless the replica is a running process of ours.
@@ -113,6 +115,17 @@ type localReplica struct {
 	*process
 	at      addresses
 	service *forwarder
+}
+
+func (c *Cluster) newLocalReplica(ctx context.Context, pod corev1.PodSpec, at addresses, opts ReaperOptions) (replica, error) {
+	kubeconfig, err := c.kubeconfigVia(ctx, Namespace, pod.ServiceAccountName, opts.Server)
+	if err != nil {
+		return nil, err
+	}
+	args := slices.Concat(pod.Containers[0].Args, at.flags(), []string{"--kubeconfig=" + kubeconfig}, opts.Args)
+	p := c.newProcess(c.replicaName(), Binary(), args...)
+	p.env = opts.Env
+	return &localReplica{process: p, at: at, service: c.service}, nil
 }
 
 func (r *localReplica) start(ctx context.Context) error {

@@ -1,0 +1,101 @@
+.DEFAULT_GOAL := help
+MAKEFLAGS += --no-print-directory
+
+# Everything but the race run compiles the way Kyverno is built, so that the
+# Kubernetes libraries are compiled once.
+export CGO_ENABLED := 0
+export PATH := $(CURDIR)/bin/tools:$(PATH)
+
+# Newest first; e2e/cluster has the same list.
+KYVERNO_VERSIONS := v1.19.1 v1.18.2
+KYVERNO ?= $(firstword $(KYVERNO_VERSIONS))
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.21.0
+
+.PHONY: help
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+.PHONY: demo
+demo: cluster-tools build ## Watch an orphan appear and get cleaned, on a local cluster
+	@go build -o bin/demo ./e2e/demo
+	@exec bin/demo
+
+.PHONY: build
+build: ## Build bin/gpol-reaper
+	@echo "==> Building bin/gpol-reaper"
+	@go build -ldflags '-X github.com/gpol-reaper/gpol-reaper/internal/version.stamp=$(VERSION)' -o bin/gpol-reaper ./cmd/gpol-reaper
+
+.PHONY: test
+test: ## Run every test
+	@$(MAKE) test-unit
+	@$(MAKE) test-e2e
+
+.PHONY: test-unit
+test-unit: ## Run the unit tests with the race detector, and fuzz briefly
+	@hack/tools.sh promtool chromium
+	@echo "==> Unit tests, with the race detector"
+	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v '/e2e\(/\|$$\)')
+	@echo "==> Fuzzing the admission handler"
+	go test -run='^$$' -fuzz=FuzzReview -fuzztime=10s ./webhook
+
+.PHONY: test-e2e
+test-e2e: tools build ## Run the scenarios and the install tests on real Kyverno
+	@hack/tools.sh chromium
+	@echo "==> Tests on a real API server with Kyverno $(KYVERNO_VERSIONS) (several minutes)"
+	go test -count=1 -timeout=40m ./e2e/...
+
+.PHONY: bench
+bench: cluster-tools build ## Measure speed and memory on a local cluster
+	go run ./e2e/bench
+
+.PHONY: e2e-kind
+e2e-kind: build ## Run the scenarios on a kind cluster (needs Docker)
+	@hack/tools.sh kind helm kubectl
+	hack/e2e-kind.sh $(KYVERNO)
+
+.PHONY: lint
+lint: ## Check formatting, code, workflows, the chart and the plain manifest
+	@hack/tools.sh golangci-lint actionlint helm
+	@echo "==> Linting"
+	@files=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)) && test -z "$$files" || { echo "Run gofmt -w on: $$files"; exit 1; }
+	go vet ./...
+	bin/tools/golangci-lint run
+	bin/tools/actionlint .github/workflows/*.yaml
+	bin/tools/helm lint --quiet --strict manifests/chart
+	@hack/manifest.sh | diff -u manifests/install.yaml - || { echo "manifests/install.yaml is stale: run make manifests"; exit 1; }
+
+.PHONY: generate
+generate: ## Regenerate the CRD, its deep copies and the plain manifest
+	$(CONTROLLER_GEN) object crd paths=./internal/api/... output:crd:dir=manifests/chart/files
+	@$(MAKE) manifests
+
+.PHONY: manifests
+manifests: ## Render manifests/install.yaml from the chart
+	@hack/tools.sh helm
+	hack/manifest.sh >bin/install.yaml && mv bin/install.yaml manifests/install.yaml
+
+.PHONY: dist release
+dist: ## Build release archives, the chart and the manifest into dist/
+	@hack/tools.sh helm
+	@hack/dist.sh $(VERSION) $(PLATFORMS)
+release: dist
+
+.PHONY: tools
+tools: cluster-tools $(KYVERNO_VERSIONS:%=bin/kyverno/%/install.yaml) ## Get the control plane and build each supported Kyverno, under bin/
+	@hack/tools.sh cert-manager-crds
+
+.PHONY: cluster-tools
+cluster-tools: control-plane bin/kyverno/$(KYVERNO)/install.yaml
+
+.PHONY: control-plane
+control-plane:
+	@hack/tools.sh kube-apiserver kubectl helm
+
+# install.yaml comes last, so an interrupted build is taken up again.
+bin/kyverno/%/install.yaml:
+	@echo "==> Building Kyverno $* from source (once; 5 to 8 minutes on two cores)"
+	@mkdir -p $(@D)
+	@go -C hack/kyverno/$* build -ldflags='-s -w' -o '$(CURDIR)/$(@D)/' tool
+	@cp "$$(go -C hack/kyverno/$* list -m -f '{{.Dir}}' github.com/kyverno/kyverno)/config/install-latest-testing.yaml" $@

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Usage: hack/e2e-kind.sh KYVERNO_VERSION
+# Runs the scenarios on a new kind cluster. E2E_KEEP=1 keeps the cluster.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export PATH=$PWD/bin/tools:$PATH:${KUBEBUILDER_ASSETS:-/nonexistent}
+export KUBECONFIG=$PWD/bin/kind.kubeconfig
+name=gpol-reaper-e2e
+
+case $1 in
+  v1.19.1) kyverno_chart=3.9.1 ;;
+  v1.18.2) kyverno_chart=3.8.2 ;;
+  *) echo "Kyverno $1 is not a supported version" >&2 && exit 2 ;;
+esac
+docker info >/dev/null 2>&1 || { echo "kind needs a running Docker engine; make test does not" >&2 && exit 1; }
+
+echo "==> Creating the kind cluster $name"
+kind create cluster --name "$name" --wait 2m
+[[ -n ${E2E_KEEP:-} ]] || trap 'kind delete cluster --name "$name"' EXIT
+
+echo "==> Installing cert-manager and Kyverno $1"
+helm install cert-manager cert-manager --repo https://charts.jetstack.io --version v1.21.3 \
+  --namespace cert-manager --create-namespace --set crds.enabled=true --wait
+# The same settings as e2e/cluster gives its Kyverno.
+helm install kyverno kyverno --repo https://kyverno.github.io/kyverno --version "$kyverno_chart" \
+  --namespace kyverno --create-namespace --wait \
+  --set backgroundController.extraArgs.genWorkers=1 \
+  --set features.policyExceptions.enabled=true --set 'features.policyExceptions.namespace=*'
+
+echo "==> Building and installing gpol-reaper"
+docker build --build-arg VERSION=e2e --tag gpol-reaper:e2e .
+kind load docker-image gpol-reaper:e2e --name "$name"
+helm install gpol-reaper manifests/chart --namespace gpol-reaper --create-namespace --set image.tag=e2e --wait
+
+echo "==> Running the scenarios"
+E2E_KUBECONFIG=$KUBECONFIG go test -count=1 -timeout=60m ./e2e

@@ -1,0 +1,764 @@
+# Rendered from manifests/chart by `make manifests`. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpol-reaper
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+# Source: gpol-reaper/templates/pdb.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: gpol-reaper
+  namespace: "gpol-reaper"
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpol-reaper
+      app.kubernetes.io/component: server
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpol-reaper
+  namespace: "gpol-reaper"
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+---
+# Source: gpol-reaper/templates/crd.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false
+    controller-gen.kubebuilder.io/version: v0.21.0
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: dev
+  name: cleanups.gpol-reaper.io
+spec:
+  group: gpol-reaper.io
+  names:
+    kind: Cleanup
+    listKind: CleanupList
+    plural: cleanups
+    singular: cleanup
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.policy.name
+      name: Policy
+      type: string
+    - jsonPath: .status.trigger
+      name: Trigger
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.changedBy
+      name: By
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Cleanup records one change of one trigger under one policy, and what became
+          of its downstreams. It holds no object's contents.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: CleanupSpec is the nomination.
+            properties:
+              approved:
+                description: Approved lists the UIDs of the held objects that someone
+                  released.
+                items:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  type: string
+                type: array
+              changedAt:
+                description: ChangedAt is when the change was first noticed.
+                format: date-time
+                type: string
+              changedBy:
+                description: ChangedBy is the user that the admission review named.
+                type: string
+              downstreams:
+                description: Downstreams are the objects that were nominated.
+                items:
+                  description: ObjectRef names a trigger or a downstream.
+                  properties:
+                    apiVersion:
+                      type: string
+                    kind:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  type: object
+                type: array
+              evidence:
+                description: Evidence is Reviewed, Witnessed or Inferred.
+                type: string
+              fromResourceVersion:
+                description: FromResourceVersion is the trigger's resourceVersion
+                  before the change.
+                type: string
+              message:
+                type: string
+              overBudget:
+                description: OverBudget is set when the sweep found more orphans than
+                  the policy's budget.
+                type: boolean
+              policy:
+                description: PolicyRef names a GeneratingPolicy or, with a namespace,
+                  a NamespacedGeneratingPolicy.
+                properties:
+                  generation:
+                    description: Generation is the revision of the policy under which
+                      the change was seen.
+                    format: int64
+                    type: integer
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                required:
+                - name
+                type: object
+              reason:
+                description: Reason is MatchLost, TriggerDeleted, NoLongerGenerated
+                  or, for a repair, DownstreamLost.
+                type: string
+              reviewedAt:
+                description: ReviewedAt is when that review arrived.
+                format: date-time
+                type: string
+              trigger:
+                description: ObjectRef names a trigger or a downstream.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              turned:
+                description: Turned is the part of the policy that the trigger no
+                  longer satisfies.
+                properties:
+                  expression:
+                    description: Expression is the CEL expression or the selector.
+                    type: string
+                  field:
+                    description: Field is its path, such as spec.matchConditions[0].
+                    type: string
+                  name:
+                    description: Name is a condition's name.
+                    type: string
+                required:
+                - field
+                type: object
+            required:
+            - changedAt
+            - evidence
+            - policy
+            - reason
+            - trigger
+            type: object
+          status:
+            default:
+              phase: Pending
+            description: CleanupStatus is what happened.
+            properties:
+              attempts:
+                description: Attempts counts the rounds of requests and deletes, and
+                  sets the backoff.
+                format: int32
+                type: integer
+              downstreams:
+                items:
+                  description: DownstreamStatus is the fate of one object.
+                  properties:
+                    apiVersion:
+                      type: string
+                    goneAt:
+                      format: date-time
+                      type: string
+                    kind:
+                      type: string
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    outcome:
+                      description: Outcome is Pending, Deleted, Gone, Held, Kept,
+                        Failed or Restored.
+                      type: string
+                    reason:
+                      description: |-
+                        Reason says why an object is deleted, held or kept. docs/reasons.md lists
+                        every one, and a test keeps that page complete.
+                      type: string
+                    returns:
+                      description: Returns counts how often it was created again after
+                        that.
+                      format: int32
+                      type: integer
+                    tried:
+                      description: Tried is set before the first request or delete
+                        that covers the object.
+                      type: boolean
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  - outcome
+                  type: object
+                type: array
+              finishedAt:
+                format: date-time
+                type: string
+              lastAttemptAt:
+                format: date-time
+                type: string
+              message:
+                type: string
+              phase:
+                description: Phase is Pending, Held, Done, Withdrawn or Failed.
+                type: string
+              reason:
+                description: |-
+                  Reason says why an object is deleted, held or kept. docs/reasons.md lists
+                  every one, and a test keeps that page complete.
+                type: string
+              timeline:
+                items:
+                  description: Step is one line of the timeline.
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                  required:
+                  - at
+                  - message
+                  type: object
+                type: array
+              trigger:
+                description: Trigger is spec.trigger in one string, for kubectl's
+                  table.
+                type: string
+              updateRequests:
+                items:
+                  description: UpdateRequest records a request that was sent to Kyverno,
+                    which deletes the original.
+                  properties:
+                    createdAt:
+                      format: date-time
+                      type: string
+                    deleteDownstream:
+                      type: boolean
+                    finishedAt:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    state:
+                      description: State is Pending, Completed, Failed, TimedOut,
+                        Cancelled or Unknown.
+                      type: string
+                    synchronize:
+                      type: boolean
+                    trigger:
+                      description: Trigger is this Cleanup's entry in the request.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                    triggers:
+                      description: Triggers is how many triggers shared the request.
+                      format: int32
+                      type: integer
+                  required:
+                  - createdAt
+                  - deleteDownstream
+                  - name
+                  - namespace
+                  - state
+                  - synchronize
+                  - trigger
+                  - triggers
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        - status
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpol-reaper:core
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [policies.kyverno.io]
+    resources: [generatingpolicies, namespacedgeneratingpolicies, policyexceptions]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [generatingpolicies.policies.kyverno.io]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [gpol-reaper]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [selfsubjectaccessreviews]
+    verbs: [create]
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpol-reaper:defaults
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, limitranges, resourcequotas]
+    verbs: [get, list, watch, update, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingressclasses, ingresses, networkpolicies]
+    verbs: [get, list, watch, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings, roles]
+    verbs: [get, list, watch, update, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaimtemplates]
+    verbs: [get, list, watch, update, delete]
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpol-reaper:kyverno
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        rbac.kyverno.io/aggregate-to-background-controller: "true"
+    - matchLabels:
+        app.kubernetes.io/component: background-controller
+        app.kubernetes.io/instance: kyverno
+        app.kubernetes.io/part-of: kyverno
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpol-reaper:core
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gpol-reaper:core
+subjects:
+  - kind: ServiceAccount
+    name: gpol-reaper
+    namespace: "gpol-reaper"
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpol-reaper:defaults
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gpol-reaper:defaults
+subjects:
+  - kind: ServiceAccount
+    name: gpol-reaper
+    namespace: "gpol-reaper"
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpol-reaper:view
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: view
+subjects:
+  - kind: ServiceAccount
+    name: gpol-reaper
+    namespace: "gpol-reaper"
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpol-reaper:kyverno
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gpol-reaper:kyverno
+subjects:
+  - kind: ServiceAccount
+    name: gpol-reaper
+    namespace: "gpol-reaper"
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpol-reaper
+  namespace: "gpol-reaper"
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+rules:
+  - apiGroups: [gpol-reaper.io]
+    resources: [cleanups]
+    verbs: [create, get, list, watch, update, patch, delete]
+  - apiGroups: [gpol-reaper.io]
+    resources: [cleanups/status]
+    verbs: [get, update, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [gpol-reaper]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [gpol-reaper-self-signed]
+    verbs: [get, update]
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpol-reaper:update-requests
+  namespace: "kyverno"
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+rules:
+  - apiGroups: [kyverno.io]
+    resources: [updaterequests]
+    verbs: [create, get, list, watch, delete]
+  - apiGroups: [kyverno.io]
+    resources: [updaterequests/status]
+    verbs: [update, patch]
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpol-reaper
+  namespace: "gpol-reaper"
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpol-reaper
+subjects:
+  - kind: ServiceAccount
+    name: gpol-reaper
+    namespace: "gpol-reaper"
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpol-reaper:update-requests
+  namespace: "kyverno"
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpol-reaper:update-requests
+subjects:
+  - kind: ServiceAccount
+    name: gpol-reaper
+    namespace: "gpol-reaper"
+---
+# Source: gpol-reaper/templates/service.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: gpol-reaper
+  namespace: "gpol-reaper"
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+spec:
+  selector:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/component: server
+  ports:
+    - name: webhook
+      port: 443
+      targetPort: webhook
+    - name: metrics
+      port: 8080
+      targetPort: http
+---
+# Source: gpol-reaper/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gpol-reaper
+  namespace: "gpol-reaper"
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpol-reaper
+      app.kubernetes.io/component: server
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: server
+        app.kubernetes.io/name: gpol-reaper
+        app.kubernetes.io/version: dev
+    spec:
+      serviceAccountName: gpol-reaper
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      topologySpreadConstraints:
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/component: server
+              app.kubernetes.io/name: gpol-reaper
+          maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/component: server
+              app.kubernetes.io/name: gpol-reaper
+          maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+      containers:
+        - name: gpol-reaper
+          image: "gpol-reaper:dev"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 128Mi
+          args:
+            - serve
+            - --namespace=gpol-reaper
+            - --kyverno-namespace=kyverno
+            - --mode=enforce
+            - --sweep-interval=5m
+            - --shutdown-delay=5s
+            - --log-level=info
+            - --log-format=json
+            - --http-addr=:8080
+            - --webhook-addr=:9443
+            - --webhook-type=validating
+            - --webhook-preinstalled
+            - --dashboard-addr=127.0.0.1:8090
+          ports:
+            - name: webhook
+              containerPort: 9443
+            - name: http
+              containerPort: 8080
+            - name: dashboard
+              containerPort: 8090
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+---
+# Source: gpol-reaper/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: gpol-reaper
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+webhooks:
+  # No rules and no caBundle: the server and cert-manager write those, and an
+  # installer that never names a field never reverts it.
+  - name: transitions.gpol-reaper.io
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: gpol-reaper
+        namespace: "gpol-reaper"
+        port: 443
+        path: /validate
