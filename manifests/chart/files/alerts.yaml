@@ -1,0 +1,93 @@
+# Every replica reports the same cluster, so gauges are merged with max.
+groups:
+  - name: gpol-reaper
+    rules:
+      - alert: GpolReaperDown
+        expr: absent(gpol_reaper_leader)
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: No replica of gpol-reaper is being scraped.
+          description: Writes are not blocked, but orphans stay until a replica is back.
+      - alert: GpolReaperNoLeader
+        expr: max without (instance, pod) (gpol_reaper_leader) == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No replica of gpol-reaper leads.
+          description: Nothing is cleaned up. Check the Lease gpol-reaper and the replicas' logs.
+      - alert: GpolReaperCleanupsFailing
+        expr: max without (instance, pod) (gpol_reaper_cleanups_failed) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Cleanups of the policy {{ $labels.policy }} fail with {{ $labels.reason }}.
+          description: The dashboard and "kubectl get cleanups -o wide" name the cause.
+      - alert: GpolReaperCleanupsHeld
+        expr: max without (instance, pod) (gpol_reaper_cleanups_held{reason!="ObserveMode"}) > 0
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: Cleanups of the policy {{ $labels.policy }} are held for {{ $labels.reason }}.
+          description: Review them on the dashboard, and release them with "gpol-reaper approve".
+      - alert: GpolReaperOrphansRemain
+        expr: max without (instance, pod) (gpol_reaper_orphans{action="delete"}) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Orphans of the policy {{ $labels.policy }} are due for deletion, and still exist.
+          description: The dashboard's Orphans page and "gpol-reaper audit" list them.
+      - alert: GpolReaperPolicyError
+        expr: max without (instance, pod) (gpol_reaper_policy_errors) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The policy {{ $labels.policy }} has errors.
+          description: Its orphans may be kept or held. The dashboard's Policies page has the messages.
+      - alert: GpolReaperPermissionMissing
+        expr: max without (instance, pod, verb) (gpol_reaper_missing_permissions) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: gpol-reaper lacks permissions on {{ $labels.resource }}, which the policy {{ $labels.policy }} needs.
+          description: The dashboard's Policies page and "gpol-reaper rbac" print the rules to add.
+      # Raise the threshold if --sweep-interval is above 30m.
+      - alert: GpolReaperSweepStale
+        expr: time() - gpol_reaper_last_sweep_timestamp_seconds > 3600
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The replica {{ $labels.instance }} has finished no recent sweep.
+          description: It does not find the orphans that no event announces. Check its log.
+      - alert: GpolReaperUpdateRequestsFailing
+        expr: sum without (instance, pod, policy, type, state) (increase(gpol_reaper_update_requests_total{state=~"Failed|TimedOut"}[15m])) > 3
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Kyverno fails or ignores gpol-reaper's UpdateRequests.
+          description: Cleanups are slower and repairs do not work. Check Kyverno's background controller.
+      - alert: GpolReaperAdmissionSlow
+        expr: histogram_quantile(0.99, sum without (instance, pod) (rate(gpol_reaper_admission_duration_seconds_bucket[5m]))) > 0.05
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: More than 1% of admission reviews take over 50 ms.
+          description: Updates of triggers wait that long. Look for CPU throttling, or a costly condition in a policy.
+      - alert: GpolReaperReviewsDropped
+        expr: sum without (instance, pod) (increase(gpol_reaper_reviews_dropped_total[10m])) > 0
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: gpol-reaper keeps dropping admission reviews because its queue is full.
+          description: The watch still finds the changes, but their Cleanups do not say who made them.

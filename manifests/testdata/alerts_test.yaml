@@ -1,0 +1,160 @@
+rule_files: [../chart/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: down only once the last replica is gone
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_leader{pod="a"}', values: 1x5 stale}
+      - {series: 'gpol_reaper_leader{pod="b"}', values: 0x20 stale}
+    alert_rule_test:
+      - {alertname: GpolReaperDown, eval_time: 25m}
+      - alertname: GpolReaperDown
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No replica of gpol-reaper is being scraped.
+              description: Writes are not blocked, but orphans stay until a replica is back.
+  - name: a takeover is quiet, a lasting vacancy is not
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_leader{pod="a"}', values: 1x5 0x40}
+      - {series: 'gpol_reaper_leader{pod="b"}', values: 0x7 1x12 0x20}
+    alert_rule_test:
+      - {alertname: GpolReaperNoLeader, eval_time: 20m}
+      - alertname: GpolReaperNoLeader
+        eval_time: 27m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No replica of gpol-reaper leads.
+              description: Nothing is cleaned up. Check the Lease gpol-reaper and the replicas' logs.
+  - name: two replicas report one failure, and a brief one is quiet
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_cleanups_failed{pod="a",instance="1",policy="p",reason="DeleteRefused"}', values: 2x30}
+      - {series: 'gpol_reaper_cleanups_failed{pod="b",instance="2",policy="p",reason="DeleteRefused"}', values: 2x30}
+      - {series: 'gpol_reaper_cleanups_failed{pod="a",policy="brief",reason="DeleteFailed"}', values: 1x5 stale}
+    alert_rule_test:
+      - {alertname: GpolReaperCleanupsFailing, eval_time: 14m}
+      - alertname: GpolReaperCleanupsFailing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: p, reason: DeleteRefused}
+            exp_annotations:
+              summary: Cleanups of the policy p fail with DeleteRefused.
+              description: The dashboard and "kubectl get cleanups -o wide" name the cause.
+  - name: holds alert, but not those of observe mode
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_cleanups_held{pod="a",policy="p",reason="OverBudget"}', values: 40x70}
+      - {series: 'gpol_reaper_cleanups_held{pod="b",policy="p",reason="OverBudget"}', values: 40x70}
+      - {series: 'gpol_reaper_cleanups_held{pod="a",policy="q",reason="ObserveMode"}', values: 3x70}
+    alert_rule_test:
+      - {alertname: GpolReaperCleanupsHeld, eval_time: 59m}
+      - alertname: GpolReaperCleanupsHeld
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: info, policy: p, reason: OverBudget}
+            exp_annotations:
+              summary: Cleanups of the policy p are held for OverBudget.
+              description: Review them on the dashboard, and release them with "gpol-reaper approve".
+  - name: orphans that are kept on purpose are quiet
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_orphans{pod="a",policy="p",action="delete"}', values: 1x70}
+      - {series: 'gpol_reaper_orphans{pod="a",policy="q",action="keep"}', values: 9x70}
+    alert_rule_test:
+      - {alertname: GpolReaperOrphansRemain, eval_time: 59m}
+      - alertname: GpolReaperOrphansRemain
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: p, action: delete}
+            exp_annotations:
+              summary: Orphans of the policy p are due for deletion, and still exist.
+              description: The dashboard's Orphans page and "gpol-reaper audit" list them.
+  - name: only the broken policy alerts
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_policy_errors{pod="a",policy="team/p"}', values: 1x20}
+      - {series: 'gpol_reaper_policy_errors{pod="a",policy="q"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: GpolReaperPolicyError, eval_time: 14m}
+      - alertname: GpolReaperPolicyError
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: team/p}
+            exp_annotations:
+              summary: The policy team/p has errors.
+              description: Its orphans may be kept or held. The dashboard's Policies page has the messages.
+  - name: several missing verbs are one alert
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_missing_permissions{pod="a",policy="p",resource="secrets",verb="list"}', values: 1x20}
+      - {series: 'gpol_reaper_missing_permissions{pod="a",policy="p",resource="secrets",verb="delete"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: GpolReaperPermissionMissing, eval_time: 14m}
+      - alertname: GpolReaperPermissionMissing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: p, resource: secrets}
+            exp_annotations:
+              summary: gpol-reaper lacks permissions on secrets, which the policy p needs.
+              description: The dashboard's Policies page and "gpol-reaper rbac" print the rules to add.
+  - name: only the replica that stopped sweeping alerts
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_last_sweep_timestamp_seconds{instance="a"}', values: 0+60x90}
+      - {series: 'gpol_reaper_last_sweep_timestamp_seconds{instance="b"}', values: 60x90}
+    alert_rule_test:
+      - {alertname: GpolReaperSweepStale, eval_time: 70m}
+      - alertname: GpolReaperSweepStale
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations:
+              summary: The replica b has finished no recent sweep.
+              description: It does not find the orphans that no event announces. Check its log.
+  - name: completed and cancelled requests are quiet
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_update_requests_total{pod="a",policy="p",type="delete",state="Completed"}', values: 0+50x60}
+      - {series: 'gpol_reaper_update_requests_total{pod="a",policy="p",type="delete",state="Cancelled"}', values: 0+5x60}
+      - {series: 'gpol_reaper_update_requests_total{pod="a",policy="p",type="delete",state="TimedOut"}', values: 0x20 0+2x40}
+    alert_rule_test:
+      - {alertname: GpolReaperUpdateRequestsFailing, eval_time: 20m}
+      - alertname: GpolReaperUpdateRequestsFailing
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Kyverno fails or ignores gpol-reaper's UpdateRequests.
+              description: Cleanups are slower and repairs do not work. Check Kyverno's background controller.
+  - name: admission turns slow
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_admission_duration_seconds_bucket{pod="a",le="0.05"}', values: 0+100x20 2090+90x40}
+      - {series: 'gpol_reaper_admission_duration_seconds_bucket{pod="a",le="0.25"}', values: 0+100x60}
+      - {series: 'gpol_reaper_admission_duration_seconds_bucket{pod="a",le="+Inf"}', values: 0+100x60}
+    alert_rule_test:
+      - {alertname: GpolReaperAdmissionSlow, eval_time: 20m}
+      - alertname: GpolReaperAdmissionSlow
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: More than 1% of admission reviews take over 50 ms.
+              description: Updates of triggers wait that long. Look for CPU throttling, or a costly condition in a policy.
+  - name: one burst of dropped reviews is quiet
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_reviews_dropped_total{pod="a"}', values: 0x4 500x25 500+10x30}
+    alert_rule_test:
+      - {alertname: GpolReaperReviewsDropped, eval_time: 21m}
+      - alertname: GpolReaperReviewsDropped
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              summary: gpol-reaper keeps dropping admission reviews because its queue is full.
+              description: The watch still finds the changes, but their Cleanups do not say who made them.
