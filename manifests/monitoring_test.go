@@ -24,14 +24,14 @@ const (
 
 func promtool(t *testing.T, args ...string) {
 	t.Helper()
-	path, err := exec.LookPath(filepath.Join("..", "bin", "promtool"))
+	path, err := exec.LookPath(filepath.Join("..", "bin", "tools", "promtool"))
 	if err != nil {
 		path, err = exec.LookPath("promtool")
 	}
 	if err != nil && os.Getenv("CI") == "true" {
-		t.Fatal("promtool is neither in bin/ nor on PATH")
+		t.Fatal("promtool is neither in bin/tools nor on PATH")
 	} else if err != nil {
-		t.Skip("promtool is neither in bin/ nor on PATH; it comes with Prometheus")
+		t.Skip("promtool is neither in bin/tools nor on PATH: run make tools")
 	}
 	if out, err := exec.CommandContext(t.Context(), path, args...).CombinedOutput(); err != nil {
 		t.Errorf("promtool %s: %v\n%s", strings.Join(args, " "), err, out)
