@@ -34,7 +34,7 @@ test: ## Run every test
 
 .PHONY: test-unit
 test-unit: ## Run the unit tests with the race detector, and fuzz briefly
-	@hack/tools.sh promtool chromium
+	@hack/tools.sh promtool
 	@echo "==> Unit tests, with the race detector"
 	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v '/e2e\(/\|$$\)')
 	@echo "==> Fuzzing the admission handler"
@@ -84,7 +84,7 @@ release: dist
 
 .PHONY: tools
 tools: cluster-tools $(KYVERNO_VERSIONS:%=bin/kyverno/%/install.yaml) ## Get the control plane and build each supported Kyverno, under bin/
-	@hack/tools.sh cert-manager-crds
+	@hack/tools.sh cert-manager-crds promtool
 
 .PHONY: cluster-tools
 cluster-tools: control-plane bin/kyverno/$(KYVERNO)/install.yaml
