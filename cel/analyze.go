@@ -172,6 +172,9 @@ func (c *compiler) enter(loop ast.ComprehensionExpr, s scope) (body, after scope
 }
 
 func (a *analysis) read(variable string, path []string) {
+	if slices.Contains(unrepeatableVariables, variable) {
+		a.noteUnrepeatable(strings.TrimPrefix(variable, "@"))
+	}
 	switch variable {
 	case "object":
 		a.policy.objectReads.add(path)
@@ -180,6 +183,8 @@ func (a *analysis) read(variable string, path []string) {
 	case "request":
 		if len(path) == 0 || path[0] == "object" {
 			a.policy.objectReads.add(path[min(1, len(path)):])
+		} else if slices.Contains(unrepeatableRequestFields, path[0]) {
+			a.noteUnrepeatable("request." + path[0])
 		}
 	case "resource":
 		a.looksUp = true
@@ -194,6 +199,12 @@ func (a *analysis) read(variable string, path []string) {
 	}
 }
 
+func (a *analysis) noteUnrepeatable(what string) {
+	if !slices.Contains(a.policy.unrepeatable, what) {
+		a.policy.unrepeatable = append(a.policy.unrepeatable, what)
+	}
+}
+
 func (a *analysis) call(call ast.CallExpr, s scope) {
 	a.untyped = a.untyped || call.FunctionName() == orValueFunction
 	if lookup, ok := lookupIn(call); ok && !slices.Contains(a.policy.lookups, lookup) {
@@ -202,6 +213,9 @@ func (a *analysis) call(call ast.CallExpr, s scope) {
 	if call.IsMemberFunction() {
 		if strings.EqualFold(call.FunctionName(), "apply") {
 			a.addOutputs(a.objectsIn(call.Args()[len(call.Args())-1], s))
+		}
+		if strings.EqualFold(call.FunctionName(), "post") && s.global(call.Target()) == "resource" {
+			a.noteUnrepeatable("resource.Post")
 		}
 		a.walk(call.Target(), s)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/google/cel-go/common/types"
@@ -21,6 +22,12 @@ var (
 	secrets       = schema.GroupResource{Resource: "secrets"}
 	requestType   = types.NewObjectType("request")
 	variablesType = types.NewObjectType("variables")
+
+	unrepeatableVariables     = []string{"oldObject", "http", "image", "globalContext", randomVariable, nowVariable}
+	unrepeatableRequestFields = []string{
+		"uid", "operation", "userInfo", "oldObject", "options", "dryRun",
+		"subResource", "requestKind", "requestResource", "requestSubResource",
+	}
 	// A trigger that an exception covers is never evaluated, so these lists are always empty.
 	noExceptions = map[string][]string{"allowedImages": {}, "allowedValues": {}}
 )
@@ -114,7 +121,8 @@ func (e *evaluation) ResolveName(name string) (any, bool) {
 			return e.unrepeatable("generating inside a condition"), true
 		}
 		return e.recorder, true
-	case "oldObject", "http", "image", "globalContext", randomVariable, nowVariable:
+	}
+	if slices.Contains(unrepeatableVariables, name) {
 		return e.unrepeatable(strings.TrimPrefix(name, "@")), true
 	}
 	return nil, false
@@ -155,10 +163,7 @@ func (e *evaluation) request() ref.Val {
 	for name, value := range known {
 		request.Append(name, func(*lazy.MapValue) ref.Val { return types.DefaultTypeAdapter.NativeToValue(value) })
 	}
-	for _, name := range []string{
-		"uid", "operation", "userInfo", "oldObject", "options", "dryRun",
-		"subResource", "requestKind", "requestResource", "requestSubResource",
-	} {
+	for _, name := range unrepeatableRequestFields {
 		request.Append(name, func(*lazy.MapValue) ref.Val { return e.unrepeatable("request." + name) })
 	}
 	return request

@@ -35,6 +35,7 @@ type Policy struct {
 	objectReads, namespaceReads reads
 	lookups                     []Lookup
 	outputs                     []Output
+	unrepeatable                []string
 	loops                       bool
 	generateBreaker             breaker
 }
@@ -91,3 +92,6 @@ type Output struct {
 
 // Outputs returns what the policy can generate.
 func (p *Policy) Outputs() []Output { return slices.Clone(p.outputs) }
+
+// Unrepeatable returns the inputs in the policy's text that cannot be repeated, such as request.userInfo.
+func (p *Policy) Unrepeatable() []string { return slices.Clone(p.unrepeatable) }

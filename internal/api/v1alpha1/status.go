@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // Phase is where a Cleanup stands.
 type Phase string
@@ -57,8 +60,10 @@ type DownstreamStatus struct {
 	// Tried is set before the first request or delete that covers the object.
 	Tried bool `json:"tried,omitempty"`
 	// Returns counts how often it was created again after that.
-	Returns int32             `json:"returns,omitempty"`
-	GoneAt  *metav1.MicroTime `json:"goneAt,omitempty"`
+	Returns int32 `json:"returns,omitempty"`
+	// ReturnedAs is the UID that it had the last time.
+	ReturnedAs types.UID         `json:"returnedAs,omitempty"`
+	GoneAt     *metav1.MicroTime `json:"goneAt,omitempty"`
 }
 
 // UpdateRequest records a request that was sent to Kyverno, which deletes the original.

@@ -231,6 +231,9 @@ spec:
                         Reason says why an object is deleted, held or kept. docs/reasons.md lists
                         every one, and a test keeps that page complete.
                       type: string
+                    returnedAs:
+                      description: ReturnedAs is the UID that it had the last time.
+                      type: string
                     returns:
                       description: Returns counts how often it was created again after
                         that.

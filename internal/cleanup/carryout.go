@@ -1,0 +1,190 @@
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/reap"
+	"github.com/gpol-reaper/gpol-reaper/internal/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/work"
+	"github.com/gpol-reaper/gpol-reaper/urwriter"
+)
+
+const (
+	// settle is how long an object must stay gone: Kyverno's own request for the same update may follow ours.
+	settle = 2 * time.Second
+	// patience is the number of attempts after which a Cleanup counts as failed. It is still retried.
+	patience = 8
+	// freshFor is how long a live read is acted on.
+	freshFor = 2 * time.Second
+	// regret is how often a pending UpdateRequest is checked against the indexes.
+	regret = 25 * time.Millisecond
+)
+
+// CaseOf returns what a record adds to the facts.
+func CaseOf(c *api.Cleanup) judge.Case {
+	cs := judge.Case{Subject: downstream.SubjectOf(c), OverBudget: c.Spec.OverBudget}
+	if c.Spec.Evidence == api.Witnessed && c.Spec.Reason == api.MatchLost {
+		cs.Witnessed = c.Spec.Policy
+	}
+	cs.Approved = func(o *downstream.Object) bool {
+		if slices.Contains(c.Spec.Approved, o.UID) {
+			return true
+		}
+		// The approval passes to what Kyverno puts back in the place of an approved object.
+		e := records.EntryOf(c, o.Key)
+		return e != nil && e.Tried && slices.Contains(c.Spec.Approved, e.UID) && o.Origin == downstream.Generated
+	}
+	return cs
+}
+
+// carryOut takes one step, from a fresh live read. The record holds all the
+// state, so the step after a crash is the same as any other.
+func (r *Reconciler) carryOut(ctx context.Context, d *records.Draft) (time.Duration, error) {
+	if d.Status.Reason == api.NeverLanded {
+		d.Status.Downstreams = nil
+		d.Note("The update landed after all")
+	}
+	d.ListNominated()
+	var listed []api.ObjectRef
+	for _, e := range d.Status.Downstreams {
+		listed = append(listed, e.ObjectRef)
+	}
+	readAt := time.Now()
+	rulings := r.Judge.Live(ctx, CaseOf(d.Cleanup), listed...)
+	if ctx.Err() != nil {
+		return 0, ctx.Err()
+	}
+	doomed := merge(d, rulings)
+	if len(doomed) == 0 {
+		return r.rest(d), nil
+	}
+	if wait := work.Backoff(d.Status.Attempts, r.Recheck) - d.SinceAttempt(); wait > 0 {
+		conclude(d, false)
+		return wait, nil
+	}
+
+	// What we are about to do is on record before we do it.
+	ask := len(d.Status.UpdateRequests) == 0 && d.Status.Attempts == 0 && len(doomed) == len(rulings) && r.canAsk(doomed)
+	if d.Status.Attempts == 0 {
+		d.Note("Confirmed by a live read: %s", doomed[0].Message)
+	}
+	d.Attempt()
+	for _, ruling := range doomed {
+		records.EntryOf(d.Cleanup, ruling.Object.Key).Tried = true
+	}
+	conclude(d, false)
+	if err := d.Save(ctx); err != nil {
+		return 0, err
+	}
+	if ask {
+		r.ask(ctx, d, doomed)
+	} else {
+		r.remove(ctx, d, doomed, readAt)
+	}
+	conclude(d, false)
+	return time.Nanosecond, nil
+}
+
+// rest concludes a Cleanup that has nothing to delete now, and says when to look again.
+func (r *Reconciler) rest(d *records.Draft) time.Duration {
+	quiet := min(d.SinceAttempt(), time.Since(d.Spec.ChangedAt.Time))
+	if !slices.ContainsFunc(d.Status.Downstreams, func(e api.DownstreamStatus) bool { return e.GoneAt != nil }) {
+		quiet = settle
+	}
+	conclude(d, quiet >= settle)
+	switch {
+	case d.Finished():
+		return 0
+	case quiet < settle:
+		return settle - quiet
+	case d.Status.Phase == api.Held:
+		return r.Recheck
+	default:
+		// Waiting for a read, an index or a finalizer: soon at first, then less often.
+		return min(r.Recheck, max(100*time.Millisecond, time.Since(d.Spec.ChangedAt.Time)/4))
+	}
+}
+
+// canAsk reports whether an UpdateRequest is safe. It removes everything that
+// Kyverno remembers for the policy and the trigger's UID, without preconditions.
+func (r *Reconciler) canAsk(doomed []judge.Ruling) bool {
+	first := doomed[0]
+	if first.Object.TriggerUID == "" || len(first.Policies) != 1 || first.Reason == api.Surplus {
+		return false
+	}
+	return r.Judge.Index.InventoryKnown(first.Policies[0].Policy) && !slices.ContainsFunc(doomed, func(other judge.Ruling) bool {
+		return other.Object.TriggerUID != first.Object.TriggerUID || other.Policy() != first.Policy()
+	})
+}
+
+func (r *Reconciler) ask(ctx context.Context, d *records.Draft, doomed []judge.Ruling) {
+	o := doomed[0].Object
+	trigger := downstream.RefOf(o.Subject.Trigger, o.TriggerVersion, o.TriggerUID)
+	requestCtx, cancel := context.WithCancel(ctx)
+	watching := make(chan struct{})
+	go func(cs judge.Case) {
+		defer close(watching)
+		r.cancelOnRegret(requestCtx, cancel, cs)
+	}(CaseOf(d.DeepCopy()))
+	receipt, err := r.Requests.Send(requestCtx, urwriter.Request{Policy: doomed[0].Policy().String(), Delete: true}, records.TriggerOf(trigger),
+		func(written urwriter.Receipt) {
+			d.SetRequest(written, trigger)
+			_ = d.Save(ctx) // Saved again, with its end, in a moment.
+		})
+	cancel()
+	<-watching
+	if err != nil {
+		d.Note("No UpdateRequest was written: %v", err)
+		return
+	}
+	d.SetRequest(receipt, trigger)
+}
+
+// cancelOnRegret takes the request back as soon as the indexes show something that must stay.
+func (r *Reconciler) cancelOnRegret(ctx context.Context, cancel context.CancelFunc, cs judge.Case) {
+	ticker := time.NewTicker(regret)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if slices.ContainsFunc(r.Judge.Cached(cs), func(c judge.Ruling) bool { return c.Action != decide.Delete && !c.Transient() }) {
+			cancel()
+		}
+	}
+}
+
+func (r *Reconciler) remove(ctx context.Context, d *records.Draft, doomed []judge.Ruling, readAt time.Time) {
+	for i, ruling := range doomed {
+		// The first always goes, so that a slow API server cannot stop all progress.
+		if i > 0 && time.Since(readAt) > freshFor {
+			return
+		}
+		o := ruling.Object
+		e := records.EntryOf(d.Cleanup, o.Key)
+		verb, act, did := "delete", r.Reaper.Delete, "Deleted"
+		if e.Returns > 0 {
+			verb, act, did = "update", r.Reaper.Disown, "Disowned and deleted"
+		}
+		switch err := act(ctx, o); {
+		case err == nil:
+			d.Note("%s %s", did, o.Key)
+			set(e, api.OutcomePending, ruling.Reason, ruling.Message)
+			if e.Returns >= patience {
+				set(e, api.OutcomeFailed, api.KeepsComingBack, keepsComingBack(e))
+			}
+		case errors.Is(err, reap.ErrChanged) && d.Status.Attempts < patience:
+		default:
+			r.fail(d, e, o, verb, err)
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+)
+
+// choice is a flag with a fixed set of values. The first is the default.
+type choice struct {
+	value   string
+	allowed []string
+}
+
+func addChoice(cmd *cobra.Command, name, shorthand, usage string, allowed ...string) *choice {
+	c := &choice{allowed[0], allowed}
+	cmd.Flags().VarP(c, name, shorthand, usage)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp)))
+	return c
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return strings.Join(c.allowed, "|") }
+
+func (c *choice) Set(value string) error {
+	if !slices.Contains(c.allowed, value) {
+		return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
+	}
+	c.value = value
+	return nil
+}
+
+// ruleFlags change the decision, so every command that predicts it takes the same ones as serve.
+type ruleFlags struct{ holdKinds, extraManagers []string }
+
+func addRuleFlags(cmd *cobra.Command) *ruleFlags {
+	r := &ruleFlags{}
+	cmd.Flags().StringSliceVar(&r.holdKinds, "hold-kinds", judge.DefaultHoldKinds(), "kinds that are only deleted on approval, as Kind or Kind.group")
+	cmd.Flags().StringSliceVar(&r.extraManagers, "field-managers", nil,
+		"field managers that Kyverno writes under, besides "+strings.Join(downstream.Managers(), ", "))
+	return r
+}
+
+func (r *ruleFlags) managers() []string { return append(downstream.Managers(), r.extraManagers...) }
+
+func (r *ruleFlags) settings() (judge.Settings, error) {
+	var settings judge.Settings
+	for _, name := range r.holdKinds {
+		// A plural or a short name would silently protect nothing.
+		kind := schema.ParseGroupKind(strings.TrimSpace(name))
+		if kind.Kind == "" || !unicode.IsUpper(rune(kind.Kind[0])) || strings.ContainsAny(kind.String(), "/ ") {
+			return settings, fmt.Errorf("--hold-kinds takes kinds, such as PersistentVolumeClaim or Certificate.cert-manager.io, not %q", name)
+		}
+		settings.HoldKinds = append(settings.HoldKinds, kind)
+	}
+	return settings, nil
+}

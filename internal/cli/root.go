@@ -1,0 +1,61 @@
+// Package cli is the command line.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/version"
+	"github.com/gpol-reaper/gpol-reaper/manifests"
+)
+
+// The exit codes.
+const (
+	exitOK    = 0
+	exitFound = 1
+	exitError = 2
+)
+
+// errFound ends a command that did its job and found something. It has already said what.
+var errFound = errors.New("found")
+
+// Run runs one command line, and returns its exit code.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "gpol-reaper",
+		Short:         "Removes what Kyverno's GeneratingPolicies leave behind",
+		SilenceErrors: true, SilenceUsage: true, Version: version.String(),
+	}
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(serveCommand(),
+		printCommand("crds", "Print the CustomResourceDefinitions as YAML", manifests.CRDs()),
+		printCommand("version", "Print the version", "gpol-reaper "+version.String()+"\n"))
+
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errFound):
+		return exitFound
+	default:
+		_, _ = fmt.Fprintln(stderr, "gpol-reaper:", strings.Join(strings.Fields(err.Error()), " "))
+		return exitError
+	}
+}
+
+func printCommand(name, short, text string) *cobra.Command {
+	return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+		_, err := io.WriteString(cmd.OutOrStdout(), text)
+		return err
+	}}
+}

@@ -1,0 +1,73 @@
+// Package decide is the one function that says whether a downstream is deleted,
+// held or kept. It is pure: the server, audit and explain all hand it facts.
+package decide
+
+import (
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/annotation"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
+)
+
+// Facts are everything that is known about one downstream. A string that names
+// a problem is empty when there is none.
+type Facts struct {
+	Object *downstream.Object
+	// ReadError is a read of the object, its namespace or its policy that failed.
+	ReadError            string
+	NamespaceTerminating bool
+	// Protected is set for a kind that always waits for approval.
+	Protected bool
+	// Candidates are the policies that its label can mean.
+	Candidates []Candidate
+
+	// WantedBy is another trigger or policy that generates the same object.
+	WantedBy string
+	// PossibleSharer is one that might, and why we cannot tell.
+	PossibleSharer string
+	// Syncing is an index that is not up to date, and will be.
+	Syncing string
+
+	OverBudget, Approved, Observe bool
+}
+
+// Presence is what a read of the trigger found.
+type Presence uint8
+
+// The presences. The zero value is the one that deletes nothing.
+const (
+	// ReadFailed may go away by itself; Unreadable will not.
+	ReadFailed Presence = iota
+	Unreadable
+	Present
+	Gone
+)
+
+// Trigger is the trigger that the labels name, or its namesake.
+type Trigger struct {
+	Presence Presence
+	// Problem explains ReadFailed and Unreadable.
+	Problem string
+	// Namesake is set unless the labels have this trigger's UID.
+	Namesake    bool
+	Terminating bool
+	Cleanup     annotation.Cleanup
+}
+
+// Candidate is one policy's view of the downstream.
+type Candidate struct {
+	Policy               v1alpha1.PolicyRef
+	Broken, Synchronized bool
+	Cleanup              annotation.Cleanup
+	GeneratesOnUpdate    bool
+	// GeneratesOnDelete includes CONNECT.
+	GeneratesOnDelete bool
+
+	Trigger Trigger
+	Verdict cel.Verdict
+	// Witnessed is set if the trigger was seen to lose its match under this revision.
+	Witnessed bool
+	Wanted    cel.Set
+	// MissingSibling is an object of the same kind that the trigger wants and that does not exist.
+	MissingSibling string
+}

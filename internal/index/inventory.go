@@ -1,0 +1,245 @@
+package index
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/policies"
+	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+)
+
+type inventory struct {
+	byKind    map[schema.GroupKind]map[types.NamespacedName]*downstream.Object
+	bySubject map[downstream.Subject][]*downstream.Object
+	// byPolicy counts objects by their policy label.
+	byPolicy map[string]map[placement]int
+	// finalized carry our finalizer.
+	finalized map[*downstream.Object]struct{}
+}
+
+// placement is where a policy's objects are. The namespace is set only where a namespaced policy could own them.
+type placement struct {
+	kind      schema.GroupKind
+	namespace string
+}
+
+func newInventory() inventory {
+	return inventory{
+		map[schema.GroupKind]map[types.NamespacedName]*downstream.Object{}, map[downstream.Subject][]*downstream.Object{},
+		map[string]map[placement]int{}, map[*downstream.Object]struct{}{},
+	}
+}
+
+func nameOf(key cel.Key) types.NamespacedName {
+	return types.NamespacedName{Namespace: key.Namespace, Name: key.Name}
+}
+
+func (v inventory) get(key cel.Key) *downstream.Object { return v.byKind[key.GroupKind][nameOf(key)] }
+
+func (v inventory) add(o *downstream.Object) {
+	if v.byKind[o.GroupKind] == nil {
+		v.byKind[o.GroupKind] = map[types.NamespacedName]*downstream.Object{}
+	}
+	v.byKind[o.GroupKind][nameOf(o.Key)] = o
+	v.bySubject[o.Subject] = append(v.bySubject[o.Subject], o)
+	if v.byPolicy[o.Subject.Policy] == nil {
+		v.byPolicy[o.Subject.Policy] = map[placement]int{}
+	}
+	v.byPolicy[o.Subject.Policy][placement{o.GroupKind, o.Tenant()}]++
+	if slices.Contains(o.Finalizers, downstream.Finalizer) {
+		v.finalized[o] = struct{}{}
+	}
+}
+
+func (v inventory) remove(o *downstream.Object) {
+	delete(v.byKind[o.GroupKind], nameOf(o.Key))
+	delete(v.finalized, o)
+	if v.bySubject[o.Subject] = slices.DeleteFunc(v.bySubject[o.Subject], func(other *downstream.Object) bool { return other == o }); len(v.bySubject[o.Subject]) == 0 {
+		delete(v.bySubject, o.Subject)
+	}
+	counts, place := v.byPolicy[o.Subject.Policy], placement{o.GroupKind, o.Tenant()}
+	if counts[place]--; counts[place] == 0 {
+		delete(counts, place)
+	}
+	if len(counts) == 0 {
+		delete(v.byPolicy, o.Subject.Policy)
+	}
+}
+
+// shelf feeds the downstreams of one kind to the inventory.
+type shelf struct {
+	index *Index
+	kind  schema.GroupVersionKind
+	// unlisted are the objects that a complete list has not brought yet.
+	unlisted map[types.NamespacedName]*downstream.Object
+}
+
+func (x *Index) runInventory(ctx context.Context, resource schema.GroupVersionResource, health *stream.Health) {
+	kind, _ := x.Catalog.ByResource(resource.GroupResource())
+	s := &shelf{index: x, kind: kind.WithVersion(resource.Version)}
+	stream.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
+		Client: x.Reader.Metadata.Resource(resource), Options: metav1.ListOptions{LabelSelector: downstream.PolicyLabel},
+		Sink: s, Health: health, Once: x.Once,
+	}.Run(ctx)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, o := range x.inventory.byKind[kind.GroupKind] {
+		x.inventory.remove(o)
+	}
+}
+
+func (s *shelf) Begin() {
+	s.index.mu.RLock()
+	defer s.index.mu.RUnlock()
+	s.unlisted = maps.Clone(s.index.inventory.byKind[s.kind.GroupKind()])
+}
+
+func (s *shelf) End(context.Context) {
+	for _, o := range s.unlisted {
+		s.set(o.Key, nil)
+	}
+	s.unlisted = nil
+}
+
+func (s *shelf) Put(_ context.Context, m *metav1.PartialObjectMetadata) {
+	o := s.index.Parse(s.kind, m)
+	delete(s.unlisted, nameOf(o.Key))
+	if o.Origin == downstream.Foreign {
+		s.set(o.Key, nil)
+	} else {
+		s.set(o.Key, o)
+	}
+}
+
+func (s *shelf) Delete(_ context.Context, m *metav1.PartialObjectMetadata) {
+	s.set(cel.Key{GroupKind: s.kind.GroupKind(), Namespace: m.Namespace, Name: m.Name}, nil)
+}
+
+func (s *shelf) set(key cel.Key, after *downstream.Object) {
+	x := s.index
+	x.mu.Lock()
+	before := x.inventory.get(key)
+	if before != nil {
+		x.inventory.remove(before)
+	}
+	if after != nil {
+		x.inventory.add(after)
+	}
+	x.mu.Unlock()
+	for _, l := range x.listeners {
+		if l.Downstream != nil && (before != nil || after != nil) {
+			l.Downstream(before, after)
+		}
+	}
+}
+
+// Parse reads a downstream's metadata, and finds the trigger's name if only its UID is there.
+func (x *Index) Parse(kind schema.GroupVersionKind, m metav1.Object) *downstream.Object {
+	o := downstream.Parse(kind, m, x.Managers)
+	if o.Origin != downstream.Foreign && o.Subject.Trigger.Name == "" && o.TriggerUID != "" {
+		o.Subject.Trigger.Name = x.NameOf(o.Subject.Trigger, o.TriggerUID)
+	}
+	return o
+}
+
+// Downstream returns one object of the inventory, or nil.
+func (x *Index) Downstream(key cel.Key) *downstream.Object {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.inventory.get(key)
+}
+
+// Downstreams returns the objects whose labels name a subject.
+func (x *Index) Downstreams(subject downstream.Subject) []*downstream.Object {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return slices.Clone(x.inventory.bySubject[subject])
+}
+
+// Finalized returns the objects that carry our finalizer.
+func (x *Index) Finalized() []*downstream.Object {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return slices.Collect(maps.Keys(x.inventory.finalized))
+}
+
+// Holdings counts a policy's downstreams by kind.
+func (x *Index) Holdings(p *cel.Policy) map[schema.GroupKind]int {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	counts := map[schema.GroupKind]int{}
+	for place, n := range x.inventory.byPolicy[p.Name] {
+		if p.Namespace == "" || p.Namespace == place.namespace {
+			counts[place.kind] += n
+		}
+	}
+	return counts
+}
+
+// InventoryKnown reports whether the inventory has every kind that the policy's text can generate.
+func (x *Index) InventoryKnown(p *cel.Policy) bool {
+	for _, output := range p.Outputs() {
+		if kind, served := policies.OutputKind(output, x.Catalog); served && x.inventoryStreams.Err(kind.Preferred()) != nil {
+			return false
+		}
+		if (output == cel.Output{}) && len(x.inventoryStreams.Failing()) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// Census is the inventory minus what is wanted.
+type Census struct {
+	// Suspects have a downstream that their trigger is not known to want.
+	Suspects    []downstream.Subject
+	Downstreams int
+	// Owners counts, by policy label, the triggers that have downstreams.
+	Owners map[string]int
+}
+
+// Census compares the two indexes.
+func (x *Index) Census() Census {
+	x.nameTriggers()
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	census := Census{Owners: map[string]int{}}
+	for subject, objects := range x.inventory.bySubject {
+		census.Downstreams += len(objects)
+		census.Owners[subject.Policy]++
+		own := func(e *Entry) bool { return e.Verdict.Result == cel.Match && e.Subject() == subject }
+		if slices.ContainsFunc(objects, func(o *downstream.Object) bool { return !slices.ContainsFunc(x.wanted.claims[o.Key], own) }) {
+			census.Suspects = append(census.Suspects, subject)
+		}
+	}
+	return census
+}
+
+// nameTriggers completes the objects that were listed before their trigger was.
+func (x *Index) nameTriggers() {
+	var unnamed []*downstream.Object
+	x.mu.RLock()
+	for subject, objects := range x.inventory.bySubject {
+		if subject.Trigger.Name == "" {
+			unnamed = append(unnamed, objects...)
+		}
+	}
+	x.mu.RUnlock()
+	for _, o := range unnamed {
+		named := *o
+		named.Subject.Trigger.Name = x.NameOf(o.Subject.Trigger, o.TriggerUID)
+		x.mu.Lock()
+		if x.inventory.get(o.Key) == o {
+			x.inventory.remove(o)
+			x.inventory.add(&named)
+		}
+		x.mu.Unlock()
+	}
+}

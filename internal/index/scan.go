@@ -1,0 +1,98 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+)
+
+const scanWorkers = 4
+
+var errFound = errors.New("found one")
+
+// Scan looks through every served kind for downstreams, to find those of kinds
+// that no policy generates any more. It returns false if trying again soon could find more.
+func (x *Index) Scan(ctx context.Context) (final bool) {
+	var (
+		group     errgroup.Group
+		mu        sync.Mutex
+		found     []schema.GroupKind
+		unscanned = map[schema.GroupResource]error{}
+	)
+	group.SetLimit(scanWorkers)
+	for _, kind := range x.Catalog.Watchable() {
+		x.mu.RLock()
+		known := x.generated[kind.GroupKind]
+		x.mu.RUnlock()
+		if known {
+			continue
+		}
+		group.Go(func() error {
+			client := x.Reader.Metadata.Resource(kind.Preferred())
+			_, err := stream.Each(ctx, client, metav1.ListOptions{LabelSelector: downstream.PolicyLabel}, func(m *metav1.PartialObjectMetadata) error {
+				if downstream.Parse(kind.WithVersion(kind.Versions[0]), m, x.Managers).Origin != downstream.Foreign {
+					return errFound
+				}
+				return nil
+			})
+			mu.Lock()
+			defer mu.Unlock()
+			if errors.Is(err, errFound) {
+				found = append(found, kind.GroupKind)
+			} else if err != nil {
+				unscanned[kind.GroupResource()] = err
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.unscanned = unscanned
+	for _, gk := range found {
+		x.generated[gk] = true
+		x.askPlan()
+	}
+	return !slices.ContainsFunc(slices.Collect(maps.Values(unscanned)), func(err error) bool {
+		return !apierrors.IsForbidden(err) && !apierrors.IsMethodNotSupported(err)
+	})
+}
+
+// Unseen returns the resources whose objects are unknown.
+func (x *Index) Unseen() []report.Unseen {
+	unseen := map[string]report.Unseen{}
+	add := func(resource string, needed bool, err error) {
+		unseen[resource] = report.Unseen{Resource: resource, Needed: needed, Error: err.Error()}
+	}
+	for group, err := range x.Catalog.Silent() {
+		add("*."+group, false, err)
+	}
+	x.mu.RLock()
+	for resource, err := range x.unscanned {
+		add(resource.String(), false, err)
+	}
+	x.mu.RUnlock()
+	for _, group := range []*stream.Group[schema.GroupVersionResource]{x.triggerStreams, x.inventoryStreams} {
+		for resource, err := range group.Failing() {
+			add(resource.GroupResource().String(), true, err)
+		}
+	}
+	if err := x.namespaces.health.Err(); err != nil {
+		add("namespaces", true, err)
+	}
+	all := slices.AppendSeq([]report.Unseen{}, maps.Values(unseen))
+	slices.SortFunc(all, func(a, b report.Unseen) int { return cmp.Compare(a.Resource, b.Resource) })
+	return all
+}

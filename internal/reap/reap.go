@@ -1,0 +1,145 @@
+// Package reap holds every call that deletes or changes a downstream.
+package reap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/keymutex"
+	"k8s.io/utils/ptr"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
+	"github.com/gpol-reaper/gpol-reaper/internal/live"
+)
+
+// ErrChanged means that the object is no longer the one that was judged.
+var ErrChanged = errors.New("it changed after it was judged")
+
+// Reaper acts only on the very revision of an object that it is given.
+type Reaper struct {
+	client  dynamic.Interface
+	catalog *kinds.Catalog
+	// locks keep Release away from an object that is being disowned.
+	locks keymutex.KeyMutex
+}
+
+// New returns a Reaper.
+func New(client dynamic.Interface, catalog *kinds.Catalog) *Reaper {
+	return &Reaper{client, catalog, keymutex.NewHashed(256)}
+}
+
+// call runs one request against the object's resource. An object that is gone is no error.
+func (r *Reaper) call(ctx context.Context, o *downstream.Object, request func(context.Context, dynamic.ResourceInterface) error) error {
+	kind, served := r.catalog.ByKind(o.GroupKind)
+	if !served {
+		return fmt.Errorf("the cluster does not serve the kind %s", o.GroupKind)
+	}
+	ctx, cancel := context.WithTimeout(ctx, live.Timeout)
+	defer cancel()
+	switch err := request(ctx, r.client.Resource(kind.At(o.Version)).Namespace(o.Namespace)); {
+	case live.Gone(err, o.Name):
+		return nil
+	case apierrors.IsConflict(err):
+		return ErrChanged
+	default:
+		return err
+	}
+}
+
+// Delete deletes an object, if it has not changed.
+func (r *Reaper) Delete(ctx context.Context, o *downstream.Object) error {
+	return r.call(ctx, o, func(ctx context.Context, client dynamic.ResourceInterface) error {
+		return remove(ctx, client, o, o.ResourceVersion)
+	})
+}
+
+func remove(ctx context.Context, client dynamic.ResourceInterface, o *downstream.Object, version string) error {
+	return client.Delete(ctx, o.Name, metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: &o.UID, ResourceVersion: &version},
+		PropagationPolicy: ptr.To(metav1.DeletePropagationBackground),
+	})
+}
+
+// Disown deletes an object that Kyverno would put back. Kyverno does so if the
+// last stored state has its managed-by label, and it reverts edits within
+// milliseconds. So a finalizer keeps the deleted object until the label is off.
+// It updates and does not patch, since users do not always grant patch.
+func (r *Reaper) Disown(ctx context.Context, o *downstream.Object) error {
+	defer r.lock(o)()
+	err := r.call(ctx, o, func(ctx context.Context, client dynamic.ResourceInterface) error {
+		object, err := client.Get(ctx, o.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if object.GetUID() != o.UID || object.GetResourceVersion() != o.ResourceVersion {
+			return ErrChanged
+		}
+		object.SetFinalizers(append(withoutOurs(object), downstream.Finalizer))
+		if object, err = client.Update(ctx, object, metav1.UpdateOptions{}); err != nil {
+			return err
+		}
+		return remove(ctx, client, o, object.GetResourceVersion())
+	})
+	// Whatever happened, and even during a shutdown, the finalizer must come off.
+	if releaseErr := r.release(context.WithoutCancel(ctx), o); err == nil {
+		return releaseErr
+	}
+	return err
+}
+
+// Release takes our finalizer off an object on which a crash left it. It finishes
+// a deletion that had begun, and begins none.
+func (r *Reaper) Release(ctx context.Context, o *downstream.Object) error {
+	defer r.lock(o)()
+	return r.release(ctx, o)
+}
+
+func (r *Reaper) release(ctx context.Context, o *downstream.Object) error {
+	return r.call(ctx, o, func(ctx context.Context, client dynamic.ResourceInterface) error {
+		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			object, err := client.Get(ctx, o.Name, metav1.GetOptions{})
+			if err != nil || !slices.Contains(object.GetFinalizers(), downstream.Finalizer) {
+				return err
+			}
+			// Two writes: the one that removes the last finalizer is never stored.
+			if labels := object.GetLabels(); object.GetDeletionTimestamp() != nil && labels[downstream.ManagedByLabel] != "" {
+				delete(labels, downstream.ManagedByLabel)
+				object.SetLabels(labels)
+				disowned, err := client.Update(ctx, object, metav1.UpdateOptions{})
+				switch {
+				case err == nil:
+					object = disowned
+				case !Refused(err):
+					return err
+				}
+				// If a webhook refuses that edit, the finalizer must still come off.
+			}
+			object.SetFinalizers(withoutOurs(object))
+			_, err = client.Update(ctx, object, metav1.UpdateOptions{})
+			return err
+		})
+	})
+}
+
+// Refused reports whether the API server said no, as opposed to not answering.
+func Refused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) || apierrors.IsMethodNotSupported(err)
+}
+
+func withoutOurs(object *unstructured.Unstructured) []string {
+	return slices.DeleteFunc(object.GetFinalizers(), func(f string) bool { return f == downstream.Finalizer })
+}
+
+func (r *Reaper) lock(o *downstream.Object) (unlock func()) {
+	key := o.Key.String()
+	r.locks.LockKey(key)
+	return func() { _ = r.locks.UnlockKey(key) }
+}

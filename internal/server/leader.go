@@ -1,0 +1,118 @@
+package server
+
+import (
+	"context"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/live"
+)
+
+// LeaseName is the Lease that the leader holds.
+const LeaseName = "gpol-reaper"
+
+const (
+	tidyInterval  = time.Second
+	purgeInterval = 30 * time.Second
+)
+
+// campaign leads whenever it can. Losing the Lease stops the work but not the
+// process, which still has admission to answer.
+func (s *server) campaign(ctx context.Context, address net.Addr) {
+	if !s.LeaderElect {
+		s.lead(ctx)
+		return
+	}
+	// No two live processes share a host and a port, and one that restarts gets its own Lease back at once.
+	host, _ := os.Hostname()
+	for ctx.Err() == nil {
+		// The Lease is given up only after the work has stopped.
+		election, release := context.WithCancel(context.WithoutCancel(ctx))
+		var working sync.Mutex
+		stop := context.AfterFunc(ctx, func() {
+			working.Lock()
+			defer working.Unlock()
+			release()
+		})
+		leaderelection.RunOrDie(election, leaderelection.LeaderElectionConfig{
+			Lock: &resourcelock.LeaseLock{
+				LeaseMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: LeaseName}, Client: s.Kube.CoordinationV1(),
+				LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + address.String()},
+			},
+			LeaseDuration: s.LeaseDuration, RenewDeadline: s.LeaseDuration * 2 / 3, RetryPeriod: s.LeaseDuration * 2 / 15,
+			ReleaseOnCancel: true,
+			Callbacks: leaderelection.LeaderCallbacks{
+				OnStartedLeading: func(term context.Context) {
+					working.Lock()
+					defer working.Unlock()
+					term, end := context.WithCancel(term)
+					defer end()
+					defer context.AfterFunc(ctx, end)()
+					s.lead(term)
+				},
+				OnStoppedLeading: func() {},
+			},
+		})
+		stop()
+		working.Lock()
+		release()
+		working.Unlock()
+	}
+}
+
+// lead does the work that only one replica may do, until ctx ends.
+func (s *server) lead(ctx context.Context) {
+	// A dead leader's requests have no one to take them back, so they go before anything else.
+	s.purge(ctx)
+	if wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
+		return s.records.Err() == nil && s.Index.Policies.Err() == nil, nil
+	}) != nil {
+		return
+	}
+	s.log.Info("leading")
+	defer s.log.Info("no longer leading")
+	s.leading.Store(true)
+	defer s.leading.Store(false)
+	s.reregister.Raise()
+	s.reinspect.Raise()
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { s.reconciler.Run(ctx) })
+	running.Go(func() { s.repairer.Run(ctx) })
+	running.Go(func() { wait.UntilWithContext(ctx, s.purge, min(purgeInterval, s.SweepInterval)) })
+	wait.UntilWithContext(ctx, s.tidy, tidyInterval)
+}
+
+func (s *server) purge(ctx context.Context) {
+	if s.Options.Observe {
+		return
+	}
+	call, cancel := context.WithTimeout(ctx, live.Timeout)
+	defer cancel()
+	s.warn(ctx, "stale UpdateRequests could not be deleted", s.requests.Purge(call))
+}
+
+// tidy makes no call unless there is something to do.
+func (s *server) tidy(ctx context.Context) {
+	s.warn(ctx, "old Cleanups could not be deleted", s.records.Expire(ctx, s.Retention))
+	if s.Options.Observe {
+		return
+	}
+	for _, o := range s.Index.Finalized() {
+		s.warn(ctx, "our finalizer could not be taken off "+o.Key.String(), s.reaper.Release(ctx, o))
+	}
+}
+
+func (s *server) warn(ctx context.Context, message string, err error) {
+	if err != nil && ctx.Err() == nil {
+		s.log.Warn(message, "error", err)
+	}
+}

@@ -1,0 +1,80 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/live"
+	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/webhook"
+)
+
+const (
+	registerRetry = time.Second
+	// registerPause spaces the writes, should anything keep undoing them.
+	registerPause = 100 * time.Millisecond
+)
+
+// keepRegistered applies the webhook configuration whenever the policies or the CA
+// change. Only the leader also undoes other edits, so that replicas never fight.
+func (s *server) keepRegistered(ctx context.Context) {
+	registration := webhook.Registration{
+		Mutating: s.WebhookMutating, URL: s.WebhookURL, Preinstalled: s.WebhookPreinstalled,
+		Service: types.NamespacedName{Namespace: s.Namespace, Name: s.WebhookService},
+	}
+	resource := "validatingwebhookconfigurations"
+	if s.WebhookMutating {
+		resource = "mutatingwebhookconfigurations"
+	}
+	var (
+		running sync.WaitGroup
+		edited  atomic.Bool
+		applied string
+	)
+	defer running.Wait()
+	running.Go(func() {
+		stream.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
+			Client:  s.Index.Reader.Metadata.Resource(admissionregistrationv1.SchemeGroupVersion.WithResource(resource)),
+			Options: metav1.ListOptions{FieldSelector: "metadata.name=" + webhook.ConfigurationName}, Health: &stream.Health{},
+			Sink: stream.OnChange[*metav1.PartialObjectMetadata](func() {
+				edited.Store(true)
+				s.reregister.Raise()
+			}),
+		}.Run(ctx)
+	})
+
+	for next := registerPause; s.reregister.Wait(ctx, next); time.Sleep(registerPause) {
+		if next = registerRetry; s.Index.Policies.Err() != nil || s.draining.Load() {
+			next = registerPause
+			continue
+		}
+		var all []*cel.Policy
+		caBundle := s.certs.CABundle()
+		if s.WebhookPreinstalled && s.CertDir != "" {
+			caBundle = nil // cert-manager injects it.
+		}
+		wanted := string(caBundle)
+		for _, p := range s.Index.Policies.Set().All {
+			all, wanted = append(all, p.Policy), wanted+fmt.Sprint(p.UID, p.Generation)
+		}
+		if !s.registered.Load() || wanted != applied || (s.leading.Load() && edited.Swap(false)) {
+			callCtx, cancel := context.WithTimeout(ctx, live.Timeout)
+			err := registration.Apply(callCtx, s.Kube.AdmissionregistrationV1(), all, caBundle)
+			cancel()
+			if s.registered.Store(err == nil); err != nil {
+				s.log.Error("the webhook is not registered", "error", err)
+				continue
+			}
+			applied = wanted
+		}
+		next = time.Hour
+	}
+}

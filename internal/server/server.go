@@ -1,0 +1,152 @@
+// Package server wires up and runs gpol-reaper serve.
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/gpol-reaper/gpol-reaper/certs"
+	"github.com/gpol-reaper/gpol-reaper/internal/announce"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/cleanup"
+	"github.com/gpol-reaper/gpol-reaper/internal/engine"
+	"github.com/gpol-reaper/gpol-reaper/internal/metrics"
+	"github.com/gpol-reaper/gpol-reaper/internal/nominate"
+	"github.com/gpol-reaper/gpol-reaper/internal/reap"
+	"github.com/gpol-reaper/gpol-reaper/internal/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/repair"
+	"github.com/gpol-reaper/gpol-reaper/internal/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/sweep"
+	"github.com/gpol-reaper/gpol-reaper/internal/version"
+	"github.com/gpol-reaper/gpol-reaper/urwriter"
+)
+
+type server struct {
+	Options
+	*engine.Engine
+	log      *slog.Logger
+	registry *prometheus.Registry
+	metrics  *metrics.Metrics
+	certs    certs.Source
+
+	records    *records.Store
+	announcer  *announce.Announcer
+	requests   *urwriter.Writer
+	reaper     *reap.Reaper
+	nominator  *nominate.Nominator
+	reconciler *cleanup.Reconciler
+	repairer   *repair.Repairer
+	sweeper    *sweep.Sweeper
+
+	reregister, reinspect    stream.Signal
+	leading, ready, draining atomic.Bool
+	registered               atomic.Bool
+	missing                  atomic.Pointer[map[string][]report.Permission]
+}
+
+// Run serves until ctx ends, and then shuts down gracefully.
+func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) error {
+	listeners, err := listen(o)
+	if err != nil {
+		return err
+	}
+	defer listeners.close()
+
+	config = rest.CopyConfig(config)
+	config.QPS, config.UserAgent = -1, "gpol-reaper/"+version.String()
+	s := &server{Options: o, log: log, registry: prometheus.NewRegistry(), reregister: stream.NewSignal(), reinspect: stream.NewSignal()}
+	s.Engine, err = engine.New(config, engine.Options{Settings: o.Settings, Managers: o.Managers, PoliciesChanged: func() {
+		s.reregister.Raise()
+		s.reinspect.Raise()
+	}})
+	if err != nil {
+		return err
+	}
+	client, err := records.NewClient(config, o.Namespace)
+	if err != nil {
+		return err
+	}
+	if err := s.preflight(ctx, client); err != nil {
+		return err
+	}
+	if s.certs, err = s.certificate(ctx); err != nil {
+		return err
+	}
+
+	s.metrics = metrics.New(s.registry)
+	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		metrics.State{Status: s.Status, Cleanups: s.Cleanups, Leading: s.leading.Load})
+	s.announcer = &announce.Announcer{Log: log, Metrics: s.metrics, Catalog: s.Index.Catalog}
+	if !o.Observe {
+		// The defaults would fold a mass cleanup's Events on one policy into a few.
+		events := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 1000, QPS: 10, MaxEvents: 1000, LRUCacheSize: 256}))
+		defer events.Shutdown()
+		events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: s.Kube.CoreV1().Events("")})
+		s.announcer.Events = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "gpol-reaper"})
+	}
+	s.records = records.NewStore(client)
+	s.records.Written = s.announcer.Change
+	s.requests = urwriter.New(s.Index.Reader.Dynamic, urwriter.Options{Namespace: o.KyvernoNamespace, Timeout: o.UpdateRequestTimeout, Finished: s.announcer.Request})
+	s.reaper = reap.New(s.Index.Reader.Dynamic, s.Index.Catalog)
+	s.nominator = nominate.New(s.Judge, s.records, s.metrics, log)
+	s.reconciler = &cleanup.Reconciler{Judge: s.Judge, Records: s.records, Requests: s.requests, Reaper: s.reaper, Recheck: o.SweepInterval, Log: log}
+	s.reconciler.Listen()
+	s.repairer = &repair.Repairer{Judge: s.Judge, Records: s.records, Requests: s.requests, Recheck: o.SweepInterval, Log: log}
+	s.repairer.Listen()
+	s.sweeper = &sweep.Sweeper{Judge: s.Judge, Records: s.records, Leading: s.leading.Load}
+
+	// The watches outlast ctx: the webhook needs them while it drains.
+	var running sync.WaitGroup
+	defer running.Wait()
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	for _, run := range []func(context.Context){s.Engine.Run, s.records.Run, s.nominator.Run, s.keepRegistered, s.keepInspecting, s.keepSweeping} {
+		running.Go(func() { run(background) })
+	}
+	running.Go(func() {
+		if err := s.certs.Run(background, s.reregister.Raise); err != nil && background.Err() == nil {
+			log.Error("the certificate is no longer kept fresh", "error", err)
+		}
+	})
+	// Leadership ends first, so that another replica takes over during the drain.
+	campaign, resign := context.WithCancel(ctx)
+	defer resign()
+	running.Go(func() { s.campaign(campaign, listeners.webhook.Addr()) })
+
+	log.Info("serving", "version", version.String(), "mode", s.mode(), "namespace", o.Namespace,
+		"webhook", listeners.webhook.Addr().String(), "http", listeners.http.Addr().String(), "dashboard", "http://"+listeners.dashboard.Addr().String())
+	return s.serve(ctx, listeners)
+}
+
+func (s *server) certificate(ctx context.Context) (certs.Source, error) {
+	if s.CertDir == "" {
+		return certs.SelfSigned(ctx, s.Kube.CoreV1().Secrets(s.Namespace), s.CertSecret, s.hosts(), s.log)
+	}
+	source, err := certs.FromDir(s.CertDir)
+	if err != nil {
+		return nil, fmt.Errorf("--cert-dir must hold tls.crt and tls.key, or be left out to self-sign: %w", err)
+	}
+	return source, nil
+}
+
+func (s *server) mode() string {
+	if s.Options.Observe {
+		return "observe"
+	}
+	return "enforce"
+}
+
+// Cleanups is the dashboard's and the metrics' view of the records.
+func (s *server) Cleanups() []*api.Cleanup { return s.records.All() }

@@ -1,0 +1,39 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const (
+	scanInterval = time.Hour
+	// settleLimit is how long a sweep waits for the indexes. What is behind after that is unknown.
+	settleLimit = 2 * time.Minute
+)
+
+// keepSweeping runs on every replica, so that all show the same, and a new leader's first sweep is a second one.
+func (s *server) keepSweeping(ctx context.Context) {
+	var scannedAt time.Time
+	settle := func() {
+		limited, cancel := context.WithTimeout(ctx, settleLimit)
+		defer cancel()
+		s.warn(ctx, "sweeping before the indexes have settled", s.Index.Settle(limited))
+	}
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		started := time.Now()
+		s.Index.Refresh()
+		settle()
+		if time.Since(scannedAt) > scanInterval {
+			if s.Index.Scan(ctx) {
+				scannedAt = time.Now()
+			}
+			settle()
+		}
+		s.warn(ctx, "the sweep did not finish", s.sweeper.Sweep(ctx, started))
+		s.nominator.Prune()
+		s.repairer.Prune()
+		s.reinspect.Raise()
+	}, s.SweepInterval)
+}

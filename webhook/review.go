@@ -1,0 +1,87 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+)
+
+// review compares the old and the new object under each policy. An error is bad input.
+func (h *handler) review(ctx context.Context, request *admissionv1.AdmissionRequest) (warnings []string, err error) {
+	defer func() {
+		if recover() != nil {
+			// The value is left out: it could quote the object.
+			h.Log.Error("a review panicked, and was allowed", "stack", string(debug.Stack()))
+			err = nil
+		}
+	}()
+	if request.Operation != admissionv1.Update || (request.SubResource != "" && request.SubResource != "status") {
+		return nil, nil
+	}
+	resource := schema.GroupVersionResource(request.Resource)
+	policies := h.Policies(resource.GroupResource())
+	if len(policies) == 0 {
+		return nil, nil
+	}
+	before, err := decode("request.oldObject", request.OldObject.Raw)
+	if err != nil {
+		return nil, err
+	}
+	after, err := decode("request.object", request.Object.Raw)
+	if err != nil {
+		return nil, err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, reviewDeadline)
+	defer cancel()
+	namespace := h.Namespace(after.GetNamespace())
+	for _, p := range policies {
+		// Most updates touch nothing that a policy reads.
+		if p.Digest(before) == p.Digest(after) {
+			continue
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		verdict := p.Match(ctx, cel.Trigger{Object: after, Resource: resource, Namespace: namespace}, nil)
+		if !verdict.Lapsed() {
+			continue
+		}
+		previous := p.Match(ctx, cel.Trigger{Object: before, Resource: resource, Namespace: namespace}, nil)
+		if !previous.MightMatch() {
+			continue
+		}
+		warnings = append(warnings, warning(p, previous, verdict))
+		if p.Synchronized && (request.DryRun == nil || !*request.DryRun) {
+			h.Nominate(Nomination{Policy: p, Old: before, Verdict: verdict, User: request.UserInfo.Username})
+		}
+	}
+	return warnings, nil
+}
+
+func decode(field string, raw []byte) (*unstructured.Unstructured, error) {
+	object := &unstructured.Unstructured{}
+	// The parser's error is left out: it could quote the object.
+	if json.Unmarshal(raw, &object.Object) != nil || object.GetName() == "" {
+		return nil, fmt.Errorf("%s must be a JSON object with a metadata.name", field)
+	}
+	return object, nil
+}
+
+func warning(p *cel.Policy, previous, now cel.Verdict) string {
+	lost, consequence := "no longer matches", "gpol-reaper will review what it generated for deletion"
+	if previous.Result != cel.Match {
+		lost = "does not match"
+	}
+	if !p.Synchronized {
+		consequence = "the policy is not synchronized, so what it generated stays"
+	}
+	return fmt.Sprintf("this object %s policy %q (%s); %s", lost, p.Key(), now.Clause, consequence)
+}
