@@ -271,6 +271,9 @@ spec:
                         Reason says why an object is deleted, held or kept. docs/reasons.md lists
                         every one, and a test keeps that page complete.
                       type: string
+                    returnedAs:
+                      description: ReturnedAs is the UID that it had the last time.
+                      type: string
                     returns:
                       description: Returns counts how often it was created again after
                         that.
@@ -416,8 +419,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [generatingpolicies.policies.kyverno.io]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [gpol-reaper]
