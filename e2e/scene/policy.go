@@ -1,0 +1,71 @@
+package scene
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
+
+// Policy is a generating policy. Its zero value is synchronized, lists CREATE and
+// UPDATE on Namespaces, and generates a ConfigMap named like the policy in each.
+type Policy struct {
+	Name string
+	// Namespace makes it a NamespacedGeneratingPolicy.
+	Namespace       string
+	Group, Resource string
+	// Operations are separated by commas.
+	Operations string
+	// Constraints are further fields of matchConstraints, in YAML's flow style.
+	Constraints    string
+	Conditions     []string
+	Generate       string
+	Unsynchronized bool
+	// Cleanup is the value of the annotation gpol-reaper.io/cleanup.
+	Cleanup string
+}
+
+// Object is a CEL literal for an object. name is an expression; fields are more map entries.
+func Object(apiVersion, kind, name string, fields ...string) string {
+	return fmt.Sprintf("{'apiVersion': dyn('%s'), 'kind': dyn('%s'), 'metadata': dyn({'name': %s})%s}",
+		apiVersion, kind, name, strings.Join(append([]string{""}, fields...), ", "))
+}
+
+// ConfigMaps is a CEL list of ConfigMaps. The names are expressions.
+func ConfigMaps(names ...string) string {
+	objects := make([]string, len(names))
+	for i, name := range names {
+		objects[i] = Object("v1", "ConfigMap", name)
+	}
+	return "[" + strings.Join(objects, ", ") + "]"
+}
+
+// YAML returns the manifest.
+func (p Policy) YAML() string {
+	kind, metadata := "GeneratingPolicy", "name: "+p.Name
+	generate := "generator.Apply(object.metadata.name, " + ConfigMaps("'"+p.Name+"'") + ")"
+	if p.Resource != "" {
+		// Several triggers share a namespace, so each gets an object of its own.
+		generate = "generator.Apply(object.metadata.namespace, " + ConfigMaps("'"+p.Name+"-' + object.metadata.name") + ")"
+	}
+	if p.Namespace != "" {
+		kind, metadata = "NamespacedGeneratingPolicy", metadata+", namespace: "+p.Namespace
+		generate = strings.Replace(generate, "object.metadata.namespace, ", "", 1)
+	}
+	if p.Cleanup != "" {
+		metadata += fmt.Sprintf(", annotations: {gpol-reaper.io/cleanup: %q}", p.Cleanup)
+	}
+	conditions := make([]string, len(p.Conditions))
+	for i, expression := range p.Conditions {
+		conditions[i] = fmt.Sprintf("{name: condition-%d, expression: %q}", i, expression)
+	}
+	return fmt.Sprintf(`apiVersion: policies.kyverno.io/v1
+kind: %s
+metadata: {%s}
+spec:
+  evaluation: {synchronize: {enabled: %t}}
+  matchConstraints: {resourceRules: [{apiGroups: [%q], apiVersions: [v1], operations: [%s], resources: [%q]}], %s}
+  matchConditions: [%s]
+  generate: [{expression: %q}]
+`, kind, metadata, !p.Unsynchronized, p.Group, cmp.Or(p.Operations, "CREATE, UPDATE"), cmp.Or(p.Resource, "namespaces"),
+		p.Constraints, strings.Join(conditions, ", "), cmp.Or(p.Generate, generate))
+}
