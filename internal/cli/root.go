@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/version"
 	"github.com/gpol-reaper/gpol-reaper/manifests"
 )
@@ -38,7 +39,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(),
+	root.AddCommand(serveCommand(), approveCommand(), uninstallCommand(),
 		printCommand("crds", "Print the CustomResourceDefinitions as YAML", manifests.CRDs()),
 		printCommand("version", "Print the version", "gpol-reaper "+version.String()+"\n"))
 
@@ -48,7 +49,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case errors.Is(err, errFound):
 		return exitFound
 	default:
-		_, _ = fmt.Fprintln(stderr, "gpol-reaper:", strings.Join(strings.Fields(err.Error()), " "))
+		_, _ = fmt.Fprintln(stderr, "gpol-reaper:", display.Line(strings.ReplaceAll(err.Error(), "\n", "; ")))
 		return exitError
 	}
 }

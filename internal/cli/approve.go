@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/approve"
+	"github.com/gpol-reaper/gpol-reaper/internal/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/records"
+)
+
+// completionTimeout keeps a shell from hanging on a cluster that does not answer.
+const completionTimeout = 3 * time.Second
+
+type approval struct {
+	connection
+	namespace, policy string
+	dryRun            bool
+}
+
+func approveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "approve NAME... | --policy POLICY",
+		Short: "Release the objects that Cleanups hold",
+		Long: "Release the objects that Cleanups hold. An approval covers only the objects that are\n" +
+			"held now, and each is still confirmed by a live read before it is deleted.",
+		Example: "  kubectl get cleanups -n gpol-reaper\n  gpol-reaper approve --policy team-storage --dry-run",
+	}
+	a := &approval{connection: addConnection(cmd)}
+	cmd.Flags().StringVarP(&a.namespace, "namespace", "n", ownNamespace, "gpol-reaper's own namespace")
+	cmd.Flags().StringVar(&a.policy, "policy", "", "approve all that is held under this policy, as name or namespace/name")
+	cmd.Flags().BoolVar(&a.dryRun, "dry-run", false, "only print what would be approved")
+	cmd.ValidArgsFunction = a.complete(func(c *api.Cleanup) string { return c.Name })
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("policy", a.complete(func(c *api.Cleanup) string { return c.Spec.Policy.String() })))
+	cmd.RunE = a.run
+	return cmd
+}
+
+func (a *approval) client() (*records.Client, error) {
+	config, err := a.config()
+	if err != nil {
+		return nil, err
+	}
+	return records.NewClient(config, a.namespace)
+}
+
+func (a *approval) run(cmd *cobra.Command, names []string) error {
+	if (len(names) == 0) == (a.policy == "") {
+		return errors.New("approve takes either the names of Cleanups or --policy; see `gpol-reaper approve --help`")
+	}
+	client, err := a.client()
+	if err != nil {
+		return err
+	}
+	var cleanups []*api.Cleanup
+	if a.policy != "" {
+		cleanups, err = approve.OfPolicy(cmd.Context(), client, a.policy)
+	} else {
+		cleanups, err = approve.Named(cmd.Context(), client, names)
+	}
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, c := range cleanups {
+		verb, released := "Would approve", approve.Held(c)
+		if !a.dryRun {
+			verb = "Approved"
+			if released, err = approve.Release(cmd.Context(), client, c); err != nil {
+				errs = append(errs, err)
+				continue
+			}
+		}
+		var page display.Page
+		page.Linef("%s %s:", verb, c.Name)
+		for _, d := range released {
+			page.Linef("  %s (%s)", d.ObjectRef, d.Reason)
+		}
+		errs = append(errs, page.Flush(cmd.OutOrStdout()))
+	}
+	return errors.Join(errs...)
+}
+
+func (a *approval) complete(word func(*api.Cleanup) string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, typed []string, _ string) ([]string, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		client, err := a.client()
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		all, err := client.List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		var words []string
+		for i := range all.Items {
+			c := &all.Items[i]
+			if w := display.Line(word(c)); len(approve.Held(c)) > 0 && !slices.Contains(typed, w) && !slices.Contains(words, w) {
+				words = append(words, w)
+			}
+		}
+		return words, cobra.ShellCompDirectiveNoFileComp
+	}
+}

@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/uninstall"
+)
+
+func uninstallCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Remove the finalizers, UpdateRequests and webhook that a stopped gpol-reaper left",
+		Long: "Remove the finalizers, UpdateRequests and webhook configuration that a stopped gpol-reaper\n" +
+			"left. It deletes no downstream, and works when Kyverno is gone.",
+		Args: cobra.NoArgs,
+	}
+	var o uninstall.Options
+	cluster := addConnection(cmd)
+	cmd.Flags().StringVarP(&o.Namespace, "namespace", "n", ownNamespace, "gpol-reaper's own namespace")
+	cmd.Flags().StringVar(&o.KyvernoNamespace, "kyverno-namespace", "kyverno", "Kyverno's namespace")
+	cmd.Flags().DurationVar(&o.Wait, "wait", time.Minute, "time that a running gpol-reaper has to stop")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config, err := cluster.config()
+		if err != nil {
+			return err
+		}
+		o.Say = func(format string, args ...any) {
+			var page display.Page
+			page.Linef(format, args...)
+			_ = page.Flush(cmd.OutOrStdout())
+		}
+		if err := uninstall.Run(cmd.Context(), config, o); err != nil {
+			return err
+		}
+		o.Say("Done.")
+		return nil
+	}
+	return cmd
+}
