@@ -1,0 +1,105 @@
+// Package browser_test drives the dashboard in headless Chromium, on a real cluster.
+package browser_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const patience = 30 * time.Second
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// eventually fails the test with check's last error, unless it returns nil in time.
+func eventually(t *testing.T, check func() error) {
+	t.Helper()
+	var last error
+	_ = wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+		last = check()
+		return last == nil, nil
+	})
+	must(t, last)
+}
+
+// tab is one tab of a browser.
+type tab struct{ ctx context.Context }
+
+// startBrowser fails the test if a page throws, or breaks its Content-Security-Policy.
+func startBrowser(t *testing.T) tab {
+	t.Helper()
+	path, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
+	if err != nil && os.Getenv("CI") == "true" {
+		t.Fatalf("install Chromium, or set $CHROMIUM: %v", err)
+	} else if err != nil {
+		t.Skipf("install Chromium, or set $CHROMIUM: %v", err)
+	}
+	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(),
+		chromedp.ExecPath(path), chromedp.Headless, chromedp.NoFirstRun, chromedp.WindowSize(1280, 900),
+		chromedp.Flag("disable-gpu", true), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-sync", true),
+		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-dev-shm-usage", true),
+		// Chromium does not start as root with its sandbox on.
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+	)
+	ctx, closeTab := chromedp.NewContext(ctx)
+	messages, done := chromedp.Console(ctx), make(chan struct{})
+	go func() {
+		defer close(done)
+		for m, err := range messages {
+			if err == nil && (m.IsException() || m.Source == "security") {
+				t.Errorf("the browser's console: %s", m)
+			}
+		}
+	}()
+	t.Cleanup(func() {
+		closeTab()
+		stopBrowser()
+		<-done
+	})
+	must(t, chromedp.Do(ctx))
+	return tab{ctx}
+}
+
+func (b tab) do(t *testing.T, steps ...chromedp.Action[chromedp.Void]) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	must(t, chromedp.Do(ctx, steps...))
+}
+
+func evaluate[T any](b tab, script string) (T, error) {
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	return chromedp.Run(ctx, chromedp.Evaluate[T](script))
+}
+
+// until waits for a JavaScript expression to be truthy. It outlasts a navigation.
+func (b tab) until(t *testing.T, expression string) {
+	t.Helper()
+	eventually(t, func() error {
+		if ok, err := evaluate[bool](b, "!!("+expression+")"); err != nil || !ok {
+			page, _ := evaluate[string](b, `location.href + "\n" + document.body.innerText`)
+			return fmt.Errorf("%s is not true (error: %v) at %s", expression, err, page)
+		}
+		return nil
+	})
+}
+
+// sees waits for the first element that a selector finds to show a text.
+func (b tab) sees(t *testing.T, selector, text string) {
+	t.Helper()
+	b.until(t, fmt.Sprintf("document.querySelector(%q)?.innerText.includes(%q)", selector, text))
+}
