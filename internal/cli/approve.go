@@ -3,20 +3,16 @@ package cli
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/approve"
 	"github.com/gpol-reaper/gpol-reaper/internal/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/records"
 )
-
-// completionTimeout keeps a shell from hanging on a cluster that does not answer.
-const completionTimeout = 3 * time.Second
 
 type approval struct {
 	connection
@@ -42,19 +38,15 @@ func approveCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *approval) client() (*records.Client, error) {
-	config, err := a.config()
-	if err != nil {
-		return nil, err
-	}
-	return records.NewClient(config, a.namespace)
-}
-
 func (a *approval) run(cmd *cobra.Command, names []string) error {
 	if (len(names) == 0) == (a.policy == "") {
 		return errors.New("approve takes either the names of Cleanups or --policy; see `gpol-reaper approve --help`")
 	}
-	client, err := a.client()
+	config, err := a.config()
+	if err != nil {
+		return err
+	}
+	client, err := records.NewClient(config, a.namespace)
 	if err != nil {
 		return err
 	}
@@ -88,24 +80,20 @@ func (a *approval) run(cmd *cobra.Command, names []string) error {
 }
 
 func (a *approval) complete(word func(*api.Cleanup) string) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, typed []string, _ string) ([]string, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-		defer cancel()
-		client, err := a.client()
+	return a.completion(func(ctx context.Context, config *rest.Config) (words []string, _ error) {
+		client, err := records.NewClient(config, a.namespace)
 		if err != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
+			return nil, err
 		}
 		all, err := client.List(ctx, metav1.ListOptions{})
 		if err != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
+			return nil, err
 		}
-		var words []string
 		for i := range all.Items {
-			c := &all.Items[i]
-			if w := display.Line(word(c)); len(approve.Held(c)) > 0 && !slices.Contains(typed, w) && !slices.Contains(words, w) {
-				words = append(words, w)
+			if c := &all.Items[i]; len(approve.Held(c)) > 0 {
+				words = append(words, word(c))
 			}
 		}
-		return words, cobra.ShellCompDirectiveNoFileComp
-	}
+		return words, nil
+	})
 }

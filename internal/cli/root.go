@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +38,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), approveCommand(), uninstallCommand(),
+	root.AddCommand(serveCommand(), auditCommand(), explainCommand(), checkCommand(), approveCommand(), rbacCommand(), uninstallCommand(),
 		printCommand("crds", "Print the CustomResourceDefinitions as YAML", manifests.CRDs()),
 		printCommand("version", "Print the version", "gpol-reaper "+version.String()+"\n"))
 
@@ -48,8 +47,11 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitOK
 	case errors.Is(err, errFound):
 		return exitFound
+	case errors.Is(err, context.Canceled):
+		_, _ = fmt.Fprintln(stderr, "gpol-reaper: interrupted")
+		return exitError
 	default:
-		_, _ = fmt.Fprintln(stderr, "gpol-reaper:", display.Line(strings.ReplaceAll(err.Error(), "\n", "; ")))
+		_, _ = fmt.Fprintln(stderr, "gpol-reaper:", display.Line(err.Error()))
 		return exitError
 	}
 }

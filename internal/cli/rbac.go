@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/rbac"
+	"github.com/gpol-reaper/gpol-reaper/internal/snapshot"
+)
+
+func rbacCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rbac",
+		Short: "Print the ClusterRole that the cluster's policies call for",
+		Long: "Print the ClusterRole for the triggers, lookups and downstreams of the cluster's policies.\n" +
+			"The chart grants the rest of what gpol-reaper needs.",
+		Example: "  gpol-reaper rbac -o values > rbac.yaml\n  helm upgrade gpol-reaper manifests/chart -n gpol-reaper --reuse-values -f rbac.yaml",
+		Args:    cobra.NoArgs,
+	}
+	cluster := addConnection(cmd)
+	format := addChoice(cmd, "output", "o", "a ClusterRole, or the chart's values for least privilege", "yaml", "json", "values")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config, err := cluster.config()
+		if err != nil {
+			return err
+		}
+		options := snapshot.Options{Progress: display.Progress(cmd.ErrOrStderr())}
+		options.Managers = downstream.Managers()
+		s, err := snapshot.Take(cmd.Context(), config, options)
+		options.Progress("")
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+
+		rules := neededRules(cmd, s)
+		role := map[string]any{
+			"apiVersion": rbacv1.SchemeGroupVersion.String(), "kind": "ClusterRole",
+			"metadata": map[string]string{"name": "gpol-reaper:policies"}, "rules": rules,
+		}
+		switch format.value {
+		case "json":
+			return display.JSON(cmd.OutOrStdout(), role)
+		case "values":
+			return display.YAML(cmd.OutOrStdout(), map[string]any{"rbac": map[string]any{"mode": "least-privilege", "rules": rules}})
+		default:
+			return display.YAML(cmd.OutOrStdout(), role)
+		}
+	}
+	return cmd
+}
+
+// neededRules warns of whatever keeps the rules from being exact.
+func neededRules(cmd *cobra.Command, s *snapshot.Snapshot) []rbacv1.PolicyRule {
+	needs := rbac.Needs{}
+	for _, p := range s.Index.Policies.Set().All {
+		needs.Add(p.Policy, s.Index.Catalog, slices.Collect(maps.Keys(s.Index.Holdings(p.Policy)))...)
+		if p.Err != nil {
+			warn(cmd, "policy %s does not compile, and is left out", p.Key())
+			continue
+		}
+		if slices.Contains(p.Outputs(), cel.Output{}) {
+			warn(cmd, "policy %s computes the kinds that it generates: only those of its present downstreams are covered", p.Key())
+		}
+		if slices.ContainsFunc(p.Lookups(), func(l cel.Lookup) bool { return l.Resource.Resource == "" }) {
+			warn(cmd, "policy %s computes a resource that it looks up: add get or list on it yourself", p.Key())
+		}
+	}
+	if unseen := s.Unseen(); len(unseen) > 0 {
+		warn(cmd, "%s could not be searched for downstreams, so a kind that no policy names may be left out", display.Count(len(unseen), "resource", "resources"))
+	}
+	rules := []rbacv1.PolicyRule{}
+	for _, p := range needs.Permissions() {
+		rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{p.Group}, Resources: []string{p.Resource}, Verbs: p.Verbs})
+	}
+	return rules
+}
