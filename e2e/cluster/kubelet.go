@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/informers"
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // standInNode is the node of the pods that the stand-in kubelet runs. It serves
@@ -40,7 +41,7 @@ func (c *Cluster) startKubelet() error {
 			return
 		}
 		c.tasks.Go(func() {
-			if err := k.runPod(c.life, pod); err != nil && c.life.Err() == nil {
+			if err := k.runPod(c.life, pod); client.IgnoreNotFound(err) != nil && c.life.Err() == nil {
 				c.progress("Pod %s/%s: %v", pod.Namespace, pod.Name, err)
 			}
 		})

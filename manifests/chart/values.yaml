@@ -40,7 +40,7 @@ certManager:
 
 rbac:
   # kyverno: what Kyverno's background controller can reach, plus `rules`.
-  # least-privilege: `rules` alone; `gpol-reaper rbac` prints them.
+  # least-privilege: `rules` alone; `gpol-reaper rbac -o values` prints them.
   mode: kyverno
   rules: []
   # The ClusterRoles that mode kyverno takes over.

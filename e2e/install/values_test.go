@@ -1,0 +1,106 @@
+package install
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
+)
+
+func template(t *testing.T, values string) (string, error) {
+	out, err := exec.CommandContext(t.Context(), cluster.Tool("helm"), "template", release, cluster.Chart(), "--set", values).CombinedOutput()
+	return string(out), err
+}
+
+// render returns the chart's objects by "Kind/name".
+func render(t *testing.T, values string) map[string]*unstructured.Unstructured {
+	t.Helper()
+	out, err := template(t, values)
+	if err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	objects, err := cluster.Objects(out)
+	if err != nil {
+		t.Fatal(err)
+	}
+	byName := map[string]*unstructured.Unstructured{}
+	for _, object := range objects {
+		byName[object.GetKind()+"/"+object.GetName()] = object
+	}
+	return byName
+}
+
+func TestBadValuesAreRefusedByName(t *testing.T) {
+	for value, name := range map[string]string{
+		"replica=3":                   "replica",
+		"mode=observer":               "mode",
+		"sweepInterval=5":             "sweepInterval",
+		"webhook.url=http://a":        "url",
+		"rbac.rules[0].verbs={get}":   "apiGroups",
+		"certManager.enabled=perhaps": "enabled",
+	} {
+		if out, err := template(t, value); err == nil || !strings.Contains(out, name) {
+			t.Errorf("--set %s: got %v, want an error that names %s:\n%.300s", value, err, name, out)
+		}
+	}
+}
+
+func TestValuesAddAndRemoveObjects(t *testing.T) {
+	defaults := render(t, "replicas=2")
+	for values, want := range map[string][]string{
+		"serviceMonitor.enabled=true":       {"+ServiceMonitor/gpol-reaper"},
+		"dashboard.expose=true":             {"+Service/gpol-reaper-dashboard"},
+		"podDisruptionBudget.enabled=false": {"-PodDisruptionBudget/gpol-reaper"},
+		"webhook.type=mutating":             {"+MutatingWebhookConfiguration/gpol-reaper", "-ValidatingWebhookConfiguration/gpol-reaper"},
+		"certManager.issuerRef.name=ours":   {"-Certificate/gpol-reaper-ca", "-Issuer/gpol-reaper", "-Issuer/gpol-reaper-root"},
+		"certManager.enabled=false":         {"-Certificate/gpol-reaper", "-Certificate/gpol-reaper-ca", "-Issuer/gpol-reaper", "-Issuer/gpol-reaper-root"},
+	} {
+		objects := render(t, values)
+		var got []string
+		for name := range objects {
+			if defaults[name] == nil {
+				got = append(got, "+"+name)
+			}
+		}
+		for name := range defaults {
+			if objects[name] == nil {
+				got = append(got, "-"+name)
+			}
+		}
+		slices.Sort(got)
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("--set %s (-want +got):\n%s", values, diff)
+		}
+	}
+}
+
+// Both files use {{ }} themselves, which Helm must leave alone.
+func TestMonitoringFilesArriveUnchanged(t *testing.T) {
+	objects := render(t, "prometheusRule.enabled=true,grafanaDashboard.enabled=true")
+	read := func(name string) string {
+		text, err := os.ReadFile(filepath.Join(cluster.Chart(), "files", name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(text)
+	}
+	var alerts any
+	if err := yaml.Unmarshal([]byte(read("alerts.yaml")), &alerts); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(alerts, objects["PrometheusRule/gpol-reaper"].Object["spec"]); diff != "" {
+		t.Errorf("alert rules (-file +chart):\n%s", diff)
+	}
+	dashboard, _, _ := unstructured.NestedString(objects["ConfigMap/gpol-reaper-grafana-dashboard"].Object, "data", "gpol-reaper.json")
+	if diff := cmp.Diff(read("grafana-dashboard.json"), dashboard); diff != "" {
+		t.Errorf("Grafana dashboard (-file +chart):\n%s", diff)
+	}
+}
