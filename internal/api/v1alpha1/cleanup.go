@@ -22,6 +22,7 @@ type Cleanup struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec CleanupSpec `json:"spec"`
+	// +optional
 	// +kubebuilder:default={phase: Pending}
 	Status CleanupStatus `json:"status,omitzero"`
 }
