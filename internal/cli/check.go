@@ -96,7 +96,7 @@ func (r checkResult) Write(page *display.Page) {
 		}
 	}
 	page.Gap()
-	summary := fmt.Sprintf("Compiled %d of %s.", len(r.Policies)-r.Broken, display.Count(len(r.Policies), "policy", "policies"))
+	summary := fmt.Sprintf("Checked %s: %d compiled, %d did not.", display.Count(len(r.Policies), "policy", "policies"), len(r.Policies)-r.Broken, r.Broken)
 	if r.Skipped > 0 {
 		summary += " Skipped " + display.Count(r.Skipped, "document of another kind.", "documents of other kinds.")
 	}

@@ -11,6 +11,7 @@ import (
 	kyverno "github.com/kyverno/api/api/policies.kyverno.io/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -87,8 +88,8 @@ func (p Policy) validate() error {
 		return fmt.Errorf("%s: must be %s, not %s", mistyped.Field, describe(mistyped.Type), mistyped.Value)
 	case err != nil:
 		return err
-	case typed.Metadata.Name == "":
-		unknown = append(unknown, errors.New("metadata.name: is required"))
+	case len(validation.IsDNS1123Subdomain(typed.Metadata.Name)) > 0:
+		unknown = append(unknown, fmt.Errorf("metadata.name: must be made of lower-case letters, digits, - and ., not %q", typed.Metadata.Name))
 	}
 	return errors.Join(unknown...)
 }

@@ -2,7 +2,6 @@
 package input
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -92,7 +91,12 @@ func (f *Found) decode(name string, r io.Reader) error {
 	case len(data) > MaxSize:
 		return fmt.Errorf("%s is larger than the limit of %d MiB: split it", name, MaxSize>>20)
 	}
-	decoder := yaml.NewYAMLOrJSONDecoder(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop)), 4096)
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	// YAML also ends a line at a lone CR. The decoder does not split documents there, and would drop all but the first.
+	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)), 4096)
 	for n := 1; ; n++ {
 		var document any
 		err := decoder.Decode(&document)

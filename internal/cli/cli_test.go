@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+type outcome struct {
+	code           int
+	stdout, stderr string
+}
+
+// run has no cluster: neither the developer's nor, in a pod, that pod's.
+func run(t *testing.T, stdin string, args ...string) outcome {
+	t.Helper()
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "absent"))
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	var stdout, stderr strings.Builder
+	code := Run(t.Context(), args, strings.NewReader(stdin), &stdout, &stderr)
+	return outcome{code, stdout.String(), stderr.String()}
+}
+
+func (o outcome) refused(t *testing.T, fix string) {
+	t.Helper()
+	if o.code != exitError || o.stdout != "" || strings.Count(o.stderr, "\n") != 1 || !strings.Contains(o.stderr, fix) {
+		t.Errorf("want exit code 2 and one line with %q, got %+v", fix, o)
+	}
+}
+
+func TestAMistakeGetsOneLineThatNamesTheFix(t *testing.T) {
+	for line, fix := range map[string]string{
+		"serve --mode=dry":                     "use one of enforce, observe",
+		"serve --sweep-intervall=1m":           "see `gpol-reaper serve --help`",
+		"serve --sweep-interval=5":             `"--sweep-interval" flag: time: missing unit`,
+		"serve --sweep-interval=0s":            "--sweep-interval must be at least 100ms",
+		"serve --history-max-count=0":          "--history-max-count must be at least 1",
+		"serve --webhook-url=http://127.0.0.1": "--webhook-url must look like https://host:port",
+		"serve --hold-kinds=pvc":               "such as PersistentVolumeClaim",
+		"serve":                                "pass --kubeconfig or set KUBECONFIG",
+		"audit -o wide":                        "use one of table, json, yaml",
+		"explain team-a":                       "KIND/NAME",
+		"explain cm/team-a/settings":           "namespace in -n",
+		"approve":                              "either the names of Cleanups or --policy",
+		"approve a --policy b":                 "either the names of Cleanups or --policy",
+		"check":                                "files, folders, or -",
+		"audti":                                "Did you mean this? audit",
+	} {
+		t.Run(line, func(t *testing.T) { run(t, "", strings.Fields(line)...).refused(t, fix) })
+	}
+}
+
+func TestNoKubeconfigIsNotTakenForALocalPort(t *testing.T) {
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "absent"))
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	config, err := addConnection(printCommand("test", "", "")).config()
+	if err == nil || !strings.Contains(err.Error(), "--kubeconfig") {
+		t.Errorf("got %v, %v", config, err)
+	}
+}
