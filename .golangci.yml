@@ -1,5 +1,9 @@
 version: "2"
 
+run:
+  # Wait for another run, instead of failing.
+  allow-serial-runners: true
+
 linters:
   default: standard
   enable:
