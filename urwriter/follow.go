@@ -22,8 +22,17 @@ const (
 	busyPage        = 200
 )
 
+// timeout is longer for generating: Kyverno judges the live trigger then, so the
+// request cannot go stale, and a new one would only join the back of its queue.
+func (w *Writer) timeout(r Request) time.Duration {
+	if r.Delete {
+		return w.options.Timeout
+	}
+	return 6 * w.options.Timeout
+}
+
 func (w *Writer) carryOut(ctx context.Context, r Request, name string, triggers []Trigger, written func(Receipt)) (Receipt, error) {
-	ctx, cancel := context.WithTimeout(ctx, w.options.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, w.timeout(r))
 	defer cancel()
 	receipt := Receipt{Request: r, Namespace: w.options.Namespace, Name: name, Triggers: len(triggers), State: Pending, CreatedAt: time.Now()}
 	created, err := w.client.Create(ctx, r.Manifest(receipt.Namespace, name, triggers...), metav1.CreateOptions{})
@@ -39,7 +48,7 @@ func (w *Writer) carryOut(ctx context.Context, r Request, name string, triggers 
 	written(receipt)
 
 	var gone bool
-	receipt.State, receipt.Message, gone = w.follow(ctx, created)
+	receipt.State, receipt.Message, gone = w.follow(ctx, r, created)
 	receipt.FinishedAt = time.Now()
 	if !gone && receipt.State != Completed {
 		if err := w.withdraw(ctx, name); err != nil {
@@ -50,7 +59,7 @@ func (w *Writer) carryOut(ctx context.Context, r Request, name string, triggers 
 }
 
 // follow watches from the creation, because Kyverno may be done before the watch begins.
-func (w *Writer) follow(ctx context.Context, created *unstructured.Unstructured) (state State, message string, gone bool) {
+func (w *Writer) follow(ctx context.Context, r Request, created *unstructured.Unstructured) (state State, message string, gone bool) {
 	events, err := watchtools.NewRetryWatcherWithContext(ctx, created.GetResourceVersion(), &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 			opts.FieldSelector = fields.OneTermEqualSelector("metadata.name", created.GetName()).String()
@@ -80,7 +89,7 @@ func (w *Writer) follow(ctx context.Context, created *unstructured.Unstructured)
 		}
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return TimedOut, fmt.Sprintf("Kyverno's background controller did not complete it in %s", w.options.Timeout), false
+		return TimedOut, fmt.Sprintf("Kyverno's background controller did not complete it in %s", w.timeout(r)), false
 	}
 	return Cancelled, "it was taken back", false
 }

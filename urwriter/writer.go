@@ -48,7 +48,7 @@ type Receipt struct {
 type Options struct {
 	// Namespace is Kyverno's.
 	Namespace string
-	// Timeout is how long Kyverno has before a request is taken back.
+	// Timeout is how long Kyverno has before a deleting request is taken back. A generating one gets six times that.
 	Timeout time.Duration
 	// Finished, if set, is called once for each UpdateRequest.
 	Finished func(Receipt)

@@ -94,9 +94,11 @@ func (r *Reconciler) carryOut(ctx context.Context, d *records.Draft) (time.Durat
 
 // rest concludes a Cleanup that has nothing to delete now, and says when to look again.
 func (r *Reconciler) rest(d *records.Draft) time.Duration {
-	quiet := min(d.SinceAttempt(), time.Since(d.Spec.ChangedAt.Time))
-	if !slices.ContainsFunc(d.Status.Downstreams, func(e api.DownstreamStatus) bool { return e.GoneAt != nil }) {
-		quiet = settle
+	quiet := settle
+	for _, e := range d.Status.Downstreams {
+		if e.GoneAt != nil {
+			quiet = min(quiet, time.Since(e.GoneAt.Time))
+		}
 	}
 	conclude(d, quiet >= settle)
 	switch {

@@ -2,6 +2,7 @@
 package reap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,7 +105,8 @@ func (r *Reaper) Release(ctx context.Context, o *downstream.Object) error {
 
 func (r *Reaper) release(ctx context.Context, o *downstream.Object) error {
 	return r.call(ctx, o, func(ctx context.Context, client dynamic.ResourceInterface) error {
-		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		var refusal error
+		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			object, err := client.Get(ctx, o.Name, metav1.GetOptions{})
 			if err != nil || !slices.Contains(object.GetFinalizers(), downstream.Finalizer) {
 				return err
@@ -117,15 +119,18 @@ func (r *Reaper) release(ctx context.Context, o *downstream.Object) error {
 				switch {
 				case err == nil:
 					object = disowned
-				case !Refused(err):
+				case Refused(err):
+					// The finalizer must come off all the same.
+					refusal = err
+				default:
 					return err
 				}
-				// If a webhook refuses that edit, the finalizer must still come off.
 			}
 			object.SetFinalizers(withoutOurs(object))
 			_, err = client.Update(ctx, object, metav1.UpdateOptions{})
 			return err
 		})
+		return cmp.Or(refusal, err)
 	})
 }
 

@@ -1,0 +1,39 @@
+// Command demo shows an orphan and its cleanup on a local cluster, and stays up until Ctrl-C.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err := run(ctx)
+	interrupted := ctx.Err() != nil
+	if stop(); err != nil && !interrupted {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	c, err := cluster.Start(ctx, cluster.Options{Kyverno: cluster.Versions[0], Log: os.Stdout})
+	if err != nil {
+		return err
+	}
+	defer c.Stop()
+	d := &demo{ctx: ctx, Cluster: c}
+	for _, act := range []func() error{d.orphan, d.startReaper, d.cleanup, d.hold, d.withdraw, d.invite} {
+		if err := act(); err != nil {
+			return err
+		}
+	}
+	<-ctx.Done()
+	fmt.Println("\nStopping the cluster")
+	return nil
+}

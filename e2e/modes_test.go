@@ -1,0 +1,54 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
+	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+)
+
+// runModes runs the scenarios that need other flags, one after the other.
+func (st *stage) runModes(t *testing.T) {
+	st.play(t, scenario{"observe-then-enforce", func(p *play) {
+		st.restart(t, "--mode=observe")
+		w := p.pair(optInByKey(p))
+		p.Label(w.a, p.Off())
+		p.Record(w.a, api.Held, api.ObserveMode)
+		p.Expect(scene.End{Untouched: refs(w.ofA, w.ofB)})
+		p.noCleanupRequest()
+
+		// The record carries the witness across the restart.
+		st.restart(t, "--history-max-count=3")
+		p.Expect(scene.End{Gone: refs(w.ofA), Untouched: refs(w.ofB)})
+		p.Eventually(func() string {
+			var all api.CleanupList
+			p.Must(p.Client.List(p.Context(), &all, client.InNamespace(cluster.Namespace)))
+			expirable := slices.DeleteFunc(all.Items, func(c api.Cleanup) bool { return !c.Finished() || c.Spec.Evidence == api.Inferred })
+			if len(expirable) > 3 {
+				return fmt.Sprintf("%d finished Cleanups are left, want 3", len(expirable))
+			}
+			return ""
+		})
+	}}, nil, nil)
+
+	st.play(t, scenario{"mutating-webhook", func(p *play) {
+		p.Must(st.reaper.Stop())
+		p.Must(p.InstallReaper(p.Context(), "webhook.type=mutating"))
+		st.start(t)
+		validating, err := p.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().List(p.Context(), metav1.ListOptions{FieldSelector: "metadata.name=gpol-reaper"})
+		if p.Must(err); len(validating.Items) > 0 {
+			p.Error("the validating webhook is still registered")
+		}
+		w := p.pair(optInByKey(p))
+		// Someone empties the rules, and the server puts them back.
+		p.kubectl("patch", "mutatingwebhookconfiguration", "gpol-reaper", "--type=json", "-p", `[{"op": "remove", "path": "/webhooks/0/rules"}]`)
+		p.warned(w.a)
+		p.Expect(scene.End{Gone: refs(w.ofA), Untouched: refs(w.ofB)})
+	}}, nil, nil)
+}

@@ -1,0 +1,313 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"path"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
+	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
+	"github.com/gpol-reaper/gpol-reaper/internal/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+)
+
+// atOnce bounds the scenarios that run together: Kyverno's work grows with the square of it.
+const atOnce = 6
+
+var alone = os.Getenv("E2E_REAPER") == "off"
+
+// scenario is one row of the table in docs/scenarios.md.
+type scenario struct {
+	name string
+	run  func(*play)
+}
+
+// stage is one cluster, with gpol-reaper unless the run is of Kyverno alone.
+type stage struct {
+	*cluster.Cluster
+	reaper *cluster.Reaper
+
+	mu sync.Mutex
+	// requests are our UpdateRequests, as Kyverno got them.
+	requests map[string]*unstructured.Unstructured
+}
+
+// play is one scenario on a stage.
+type play struct {
+	*scene.Scene
+	stage *stage
+	// outage returns when the disruption that the scenario's group shares has begun.
+	outage func()
+	// recovery returns when it is over.
+	recovery func()
+}
+
+func TestScenarios(t *testing.T) {
+	if kubeconfig := os.Getenv("E2E_KUBECONFIG"); kubeconfig != "" {
+		newStage(t, cluster.Options{Kubeconfig: kubeconfig}).runAll(t)
+		return
+	}
+	for _, version := range cluster.Versions {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			newStage(t, cluster.Options{Kyverno: version}).runAll(t)
+		})
+	}
+}
+
+// TestKubeconfigMode runs the first scenarios the way that `make e2e-kind` does.
+func TestKubeconfigMode(t *testing.T) {
+	if alone || os.Getenv("E2E_KUBECONFIG") != "" {
+		t.Skip("skipped: it needs a local cluster with gpol-reaper")
+	}
+	host, err := cluster.Start(t.Context(), cluster.Options{Kyverno: cluster.Versions[0], Kubelet: true})
+	if errors.Is(err, cluster.ErrUnsupported) && os.Getenv("CI") == "" {
+		t.Skip("skipped:", err)
+	}
+	must(t, err)
+	t.Cleanup(host.Stop)
+	must(t, host.InstallReaper(t.Context()))
+	newStage(t, cluster.Options{Kubeconfig: host.Kubeconfig}).run(t, updateScenarios[:4])
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newStage(t *testing.T, options cluster.Options) *stage {
+	options.CRDs = []string{crd("Widget")}
+	c, err := cluster.Start(t.Context(), options)
+	must(t, err)
+	t.Cleanup(c.Stop)
+	st := &stage{Cluster: c, requests: map[string]*unstructured.Unstructured{}}
+	must(t, c.Apply(t.Context(), exampleGrant))
+	if alone {
+		must(t, c.WaitRBAC(t.Context()))
+		return st
+	}
+	must(t, c.InstallReaper(t.Context()))
+	st.recordRequests(t)
+	st.start(t)
+	return st
+}
+
+func (st *stage) start(t *testing.T, args ...string) {
+	reaper, err := st.StartReaper(t.Context(), cluster.ReaperOptions{Args: append([]string{"--sweep-interval=1500ms"}, args...)})
+	must(t, err)
+	st.reaper = reaper
+}
+
+func (st *stage) restart(t *testing.T, args ...string) {
+	must(t, st.reaper.Stop())
+	st.start(t, args...)
+}
+
+func (st *stage) runAll(t *testing.T) {
+	st.run(t, slices.Concat(updateScenarios, orphanScenarios, survivorScenarios))
+	st.runThrough(t, restartScenarios, func() { must(t, st.RestartBackground(t.Context())) }, func() {})
+	st.runThrough(t, downtimeScenarios, func() {
+		must(t, st.StopBackground(t.Context()))
+		if !alone {
+			must(t, st.reaper.Stop())
+		}
+	}, func() {
+		must(t, st.StartBackground(t.Context()))
+		if !alone {
+			must(t, st.reaper.Start(t.Context()))
+		}
+	})
+	if alone {
+		return
+	}
+	st.run(t, slices.Concat(recordScenarios, holdScenarios, keepScenarios, sweepScenarios))
+	st.runModes(t)
+}
+
+func (st *stage) play(t *testing.T, s scenario, outage, recovery func()) {
+	t.Run(s.name, func(t *testing.T) {
+		p := &play{scene.New(t, st.Cluster, s.name), st, outage, recovery}
+		if alone {
+			p.Patience = 15 * time.Second
+		}
+		// Runs before the scene deletes its policies.
+		defer func() {
+			if t.Failed() && !alone {
+				all := p.Records()
+				for i := range all {
+					all[i].ManagedFields = nil
+				}
+				records, _ := yaml.Marshal(all)
+				t.Logf("Cleanups:\n%s\nfindings: %+v", records, p.findings())
+			}
+		}()
+		s.run(p)
+	})
+}
+
+func (st *stage) run(t *testing.T, scenarios []scenario) {
+	var running sync.WaitGroup
+	slots := make(chan struct{}, atOnce)
+	for _, s := range scenarios {
+		slots <- struct{}{}
+		running.Go(func() {
+			defer func() { <-slots }()
+			st.play(t, s, nil, nil)
+		})
+	}
+	running.Wait()
+}
+
+// runThrough runs scenarios that share one disruption.
+func (st *stage) runThrough(t *testing.T, scenarios []scenario, begin, end func()) {
+	var running, prepared, changed sync.WaitGroup
+	begun, ended := make(chan struct{}), make(chan struct{})
+	prepared.Add(len(scenarios))
+	changed.Add(len(scenarios))
+	for _, s := range scenarios {
+		isPrepared, hasChanged := sync.OnceFunc(prepared.Done), sync.OnceFunc(changed.Done)
+		running.Go(func() {
+			defer hasChanged()
+			defer isPrepared()
+			st.play(t, s, func() { isPrepared(); <-begun }, func() { hasChanged(); <-ended })
+		})
+	}
+	defer running.Wait()
+	defer close(ended)
+	prepared.Wait()
+	func() {
+		defer close(begun)
+		begin()
+	}()
+	changed.Wait()
+	end()
+}
+
+func (st *stage) recordRequests(t *testing.T) {
+	resource := schema.GroupVersionResource{Group: "kyverno.io", Version: "v2", Resource: "updaterequests"}
+	health := &stream.Health{}
+	go stream.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
+		Client: st.Dynamic.Resource(resource), Options: metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=gpol-reaper"},
+		Sink: st, Health: health,
+	}.Run(t.Context())
+	scene.New(t, st.Cluster, "").Eventually(func() string {
+		if err := health.Err(); err != nil {
+			return err.Error()
+		}
+		return ""
+	})
+}
+
+func (*stage) Begin()                                             {}
+func (*stage) End(context.Context)                                {}
+func (*stage) Delete(context.Context, *unstructured.Unstructured) {}
+
+func (st *stage) Put(_ context.Context, request *unstructured.Unstructured) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if state, _, _ := unstructured.NestedString(request.Object, "status", "state"); state == "Pending" {
+		st.requests[request.GetName()] = request
+	}
+}
+
+// cleanupRequests returns our UpdateRequests with deleteDownstream for the scene's policy.
+func (p *play) cleanupRequests() []*unstructured.Unstructured {
+	p.stage.mu.Lock()
+	defer p.stage.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Values(p.stage.requests)), func(request *unstructured.Unstructured) bool {
+		policy, _, _ := unstructured.NestedString(request.Object, "spec", "policy")
+		entries, _, _ := unstructured.NestedSlice(request.Object, "spec", "ruleContext")
+		return policy != p.ID || entries[0].(map[string]any)["deleteDownstream"] != true
+	})
+}
+
+func (p *play) noCleanupRequest() {
+	p.Helper()
+	if requests := p.cleanupRequests(); len(requests) > 0 {
+		p.Errorf("gpol-reaper wrote a cleanup request: %v", requests[0].Object)
+	}
+}
+
+func items[T any](p *play, route string) []T {
+	p.Helper()
+	response, err := http.Get(p.stage.reaper.DashboardURL + "/api/v1/" + route + "?perPage=1000")
+	p.Must(err)
+	defer response.Body.Close()
+	var page struct{ Items []T }
+	p.Must(json.NewDecoder(response.Body).Decode(&page))
+	return page.Items
+}
+
+type finding struct {
+	Policy, Reason, Message string
+	Downstream              scene.Ref
+}
+
+func (p *play) findings() []finding {
+	return slices.DeleteFunc(items[finding](p, "orphans"), func(f finding) bool { return path.Base(f.Policy) != p.ID })
+}
+
+// status waits until gpol-reaper's view of the scene's policy passes a check.
+func (p *play) status(what string, passes func(report.Policy) bool) {
+	p.Helper()
+	p.Eventually(func() string {
+		all := slices.DeleteFunc(items[report.Policy](p, "policies"), func(policy report.Policy) bool { return policy.Name != p.ID })
+		if slices.ContainsFunc(all, passes) {
+			return ""
+		}
+		return fmt.Sprintf("gpol-reaper does not show %s: %+v", what, all)
+	})
+}
+
+// generated waits for a downstream, and until gpol-reaper has seen it too.
+func (p *play) generated(ref scene.Ref) scene.Ref {
+	p.Helper()
+	ref = p.Generated(ref)
+	if !alone {
+		p.status("a downstream", func(policy report.Policy) bool { return policy.Downstreams > 0 })
+	}
+	return ref
+}
+
+// pair is the usual start: namespaces A and B opt in, and each gets its downstream.
+type pair struct{ a, b, ofA, ofB scene.Ref }
+
+func (p *play) pair(policy scene.Policy, labels ...string) pair {
+	p.Helper()
+	p.Policy(policy)
+	labels = append(labels, p.On())
+	a := p.Namespace("a", labels...)
+	ofA := p.generated(p.DownstreamOf(a))
+	b := p.Namespace("b", labels...)
+	return pair{a, b, ofA, p.generated(p.DownstreamOf(b))}
+}
+
+// account is the other usual start: a ServiceAccount opts in, and gets its downstream.
+func (p *play) account(policy scene.Policy) (trigger, downstream scene.Ref) {
+	p.Helper()
+	namespace := p.Namespace("ns", p.On())
+	policy.Resource = "serviceaccounts"
+	p.Policy(policy)
+	trigger = p.Account(namespace, "app", p.On())
+	return trigger, p.generated(p.DownstreamOf(trigger))
+}
+
+func refs(all ...scene.Ref) []scene.Ref { return all }
+
+func when(conditions ...string) scene.Policy { return scene.Policy{Conditions: conditions} }

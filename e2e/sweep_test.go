@@ -1,0 +1,119 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/report"
+)
+
+// sweepScenarios are about changes that no admission review announces, and about repairs.
+var sweepScenarios = []scenario{
+	{"status-change", func(p *play) {
+		namespace := p.Namespace("ns")
+		p.Policy(scene.Policy{Group: "example.com", Resource: "widgets", Conditions: []string{"object.?status.?phase.orValue('') != 'Retired'"}})
+		widget := p.Create(scene.Ref{APIVersion: "example.com/v1", Kind: "Widget", Namespace: namespace.Name, Name: "w"})
+		downstream := p.generated(p.DownstreamOf(widget))
+		p.kubectl("-n", namespace.Name, "patch", "widget", "w", "--subresource=status", "--type=merge", "-p", `{"status": {"phase": "Retired"}}`)
+		p.Expect(scene.End{Gone: refs(downstream)})
+	}},
+	{"kind-comes-and-goes", func(p *play) {
+		namespace := p.Namespace("ns")
+		// Kyverno learns of a kind only when it starts, and until then its webhook refuses the objects.
+		policy := scene.Policy{Name: p.ID, Group: "later.example.com", Resource: "*", Conditions: []string{p.OptInByKey()}}
+		p.Manifest(strings.Replace(policy.YAML(), "evaluation: {", "evaluation: {admission: {enabled: false}, ", 1))
+		p.Must(p.Apply(p.Context(), crdIn("later.example.com", "Gadget")))
+		gadget := func(name string) (trigger, downstream scene.Ref) {
+			trigger = p.Create(scene.Ref{APIVersion: "later.example.com/v1", Kind: "Gadget", Namespace: namespace.Name, Name: name}, p.On())
+			return trigger, p.plant(scene.ConfigMap(namespace.Name, p.ID+"-"+name), trigger, kyverno)
+		}
+		trigger, downstream := gadget("first")
+		p.status("the trigger", func(policy report.Policy) bool { return policy.Triggers == 1 && policy.Downstreams == 1 })
+		p.Label(trigger, p.Off())
+		if done := p.Record(trigger, api.Done, ""); done.Spec.ChangedBy == "" {
+			p.Error("the webhook did not see the update")
+		}
+		p.kubectl("delete", "crd", "gadgets.later.example.com")
+		stranded := p.plant(downstream, trigger, kyverno)
+		p.reported(stranded, api.TriggerUnreadable)
+		p.Expect(scene.End{Untouched: refs(stranded)})
+	}},
+	{"false-beside-request", func(p *play) {
+		trigger, downstream := p.account(when("request.userInfo.username != 'nobody'", p.OptInByKey()))
+		p.Label(trigger, p.Off())
+		p.Expect(scene.End{Gone: refs(downstream)})
+	}},
+	{"namesake-does-not-match", func(p *play) {
+		trigger := p.Account(p.Namespace("ns"), "app")
+		orphan := p.plant(p.DownstreamOf(trigger), vanished(scene.Ref{Name: trigger.Namespace}, "app"), kyverno)
+		p.Policy(scene.Policy{Resource: "serviceaccounts", Conditions: []string{p.OptIn()}})
+		if done := p.Record(trigger, api.Done, api.TriggerUnmatched); done.Spec.Evidence != api.Inferred {
+			p.Errorf("the evidence is %s", done.Spec.Evidence)
+		}
+		p.Expect(scene.End{Gone: refs(orphan)})
+	}},
+	{"set-changes-kind", func(p *play) {
+		namespace := p.Namespace("ns")
+		secret := scene.Object("v1", "Secret", "'as-secret'")
+		p.Policy(scene.Policy{
+			Resource: "serviceaccounts", Conditions: []string{p.OptIn()},
+			Generate: "generator.Apply(object.metadata.namespace, 'secret' in object.metadata.labels ? [" + secret + "] : " + scene.ConfigMaps("'as-map'") + ")",
+		})
+		trigger := p.Account(namespace, "app", p.On(), "secret=yes")
+		before := p.generated(scene.Ref{APIVersion: "v1", Kind: "Secret", Namespace: namespace.Name, Name: "as-secret"})
+		p.Label(trigger, "secret-")
+		p.Expect(scene.End{Gone: refs(before), There: refs(scene.ConfigMap(namespace.Name, "as-map"))})
+		p.noCleanupRequest()
+	}},
+	{"namespaced-role-binding", func(p *play) {
+		p.needsNamespacedPolicies()
+		namespace := p.Namespace("ns")
+		// Unlike a ConfigMap, a RoleBinding can be created by an update, such as Kyverno's revert.
+		binding := scene.Object("rbac.authorization.k8s.io/v1", "RoleBinding", "'access'",
+			"'roleRef': dyn({'apiGroup': 'rbac.authorization.k8s.io', 'kind': 'ClusterRole', 'name': 'view'})")
+		p.Policy(scene.Policy{Namespace: namespace.Name, Resource: "serviceaccounts", Conditions: []string{p.OptIn()}, Cleanup: "confirm", Generate: "generator.Apply([" + binding + "])"})
+		trigger := p.Account(namespace, "app", p.On())
+		access := p.generated(scene.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "RoleBinding", Namespace: namespace.Name, Name: "access"})
+		p.Delete(trigger)
+		// The approval must also cover what Kyverno puts back under a new UID.
+		p.approve(p.Record(trigger, api.Held, api.ConfirmRequired).Name)
+		p.Record(trigger, api.Done, api.TriggerGone)
+		p.Expect(scene.End{Gone: refs(access)})
+	}},
+	{"repair-fight", func(p *play) {
+		trigger, downstream := p.account(scene.Policy{Operations: "CREATE", Conditions: []string{p.OptIn()}})
+		// Under a CREATE-only policy, Kyverno deletes the downstream on every update.
+		for round := range 6 {
+			before := p.Generated(downstream)
+			p.Label(trigger, fmt.Sprint("round=", round))
+			p.Eventually(func() string {
+				if o := p.Get(downstream); o != nil && o.GetUID() == before.UID {
+					return "Kyverno has not deleted it"
+				}
+				return ""
+			})
+		}
+		p.Record(trigger, api.Failed, api.RepairFight)
+		p.event("RepairFailed", trigger.Name, p.ID)
+	}},
+	{"repair-of-one-kind", func(p *play) {
+		secret := scene.Object("v1", "Secret", "'key'")
+		w := p.pair(scene.Policy{
+			Conditions: []string{p.OptIn()},
+			Generate:   "generator.Apply(object.metadata.name, [" + secret + "] + " + scene.ConfigMaps("'"+p.ID+"'") + ")",
+		})
+		key := p.Generated(scene.Ref{APIVersion: "v1", Kind: "Secret", Namespace: w.a.Name, Name: "key"})
+		if !strings.HasPrefix(p.Kyverno, "v1.18.") {
+			p.Delete(key)
+			p.Expect(scene.End{There: refs(key), Untouched: refs(w.ofA, w.ofB)})
+			return
+		}
+		// Kyverno 1.18 puts an object back once. Asked for the Secret alone, it would delete every ConfigMap.
+		p.Delete(key)
+		p.Delete(p.Generated(key))
+		p.Record(w.a, api.Failed, api.Unrepairable)
+		p.Expect(scene.End{Untouched: refs(w.ofA, w.ofB)})
+	}},
+}
