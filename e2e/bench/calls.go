@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"slices"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
+	"github.com/gpol-reaper/gpol-reaper/e2e/proxy"
+)
+
+const (
+	callsPerEdit = 200
+	// quiet is longer than any wait between a change and gpol-reaper's first call about it.
+	quiet = 3 * time.Second
+)
+
+func measureCalls(ctx context.Context, s scale) ([]row, error) {
+	r, err := startWithoutKyverno(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Stop()
+	if err := r.seedPolicies(ctx); err != nil {
+		return nil, err
+	}
+	triggers, err := r.seedTriggers(ctx, 0, 1)
+	if err != nil {
+		return nil, err
+	}
+	trigger := triggers[0]
+	recorder, err := proxy.Start(r.Config)
+	if err != nil {
+		return nil, err
+	}
+	defer recorder.Close()
+	calls := func() []proxy.Request {
+		return slices.DeleteFunc(recorder.Requests(), func(r proxy.Request) bool { return r.Resource == "leases" })
+	}
+	reaper, err := r.newReplica(ctx, cluster.ReaperOptions{Server: recorder.URL})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := reaper.start(ctx, perTrigger); err != nil {
+		return nil, err
+	}
+	var before int
+	err = until(ctx, "the calls of the start to end", func(ctx context.Context) (bool, error) {
+		before = len(calls())
+		err := pause(ctx, quiet)
+		return len(calls()) == before, err
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	updates := len(harmlessEdits) * s.of(callsPerEdit)
+	for i := range updates {
+		if err := harmlessEdits[i%len(harmlessEdits)].apply(ctx, r, trigger); err != nil {
+			return nil, err
+		}
+	}
+	if err := errors.Join(pause(ctx, quiet), reaper.reviewed(ctx, updates)); err != nil {
+		return nil, err
+	}
+	made := calls()[before:]
+	for _, call := range made[:min(len(made), 10)] {
+		log.Printf("Unexpected call: %s", call)
+	}
+
+	// A count of 0 means something only if a real change does show.
+	delete(trigger.Labels, policyName(0))
+	if _, err := r.Kube.CoreV1().Namespaces().Update(ctx, trigger, metav1.UpdateOptions{}); err != nil {
+		return nil, err
+	}
+	err = until(ctx, "a lost match to show at the proxy", func(context.Context) (bool, error) {
+		return slices.ContainsFunc(calls(), func(r proxy.Request) bool { return r.Is("create", "cleanups") }), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	what := fmt.Sprintf("API calls for %d updates that change no verdict or wanted set", updates)
+	return []row{{what: what, ours: strconv.Itoa(len(made)), target: "0", met: len(made) == 0}}, nil
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
+	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
+	"github.com/gpol-reaper/gpol-reaper/webhook"
+)
+
+const (
+	cleanupRounds    = 5
+	cleanupsPerBlock = 12
+	// breather lets the requests about one update end before the next is timed.
+	breather = 150 * time.Millisecond
+	optIn    = "opt-in"
+)
+
+// measureCleanup uses one policy for both sides. Kyverno cleans up by itself when
+// the label turns to another value, and not when the label is removed.
+func measureCleanup(ctx context.Context, s scale) ([]row, error) {
+	r, err := startWithKyverno(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Stop()
+	if err := r.Apply(ctx, scene.Policy{Name: optIn, Conditions: []string{byKey(optIn)}}.YAML()); err != nil {
+		return nil, err
+	}
+	if err := r.WaitPolicy(ctx, "", optIn); err != nil {
+		return nil, err
+	}
+	reaper, err := r.newReplica(ctx, cluster.ReaperOptions{})
+	if err != nil {
+		return nil, err
+	}
+
+	var baseline, ours []time.Duration
+	for range s.of(cleanupRounds) {
+		// While gpol-reaper is stopped, its webhook must not be tried either.
+		restore, err := r.unregister(ctx)
+		if err != nil {
+			return nil, err
+		}
+		block, err := r.timeCleanups(ctx, func(labels map[string]string) { labels[optIn] = "off" })
+		if err = errors.Join(err, restore()); err != nil {
+			return nil, fmt.Errorf("with Kyverno alone: %w", err)
+		}
+		baseline = append(baseline, block...)
+
+		if _, err := reaper.start(ctx, 0); err != nil {
+			return nil, err
+		}
+		block, err = r.timeCleanups(ctx, func(labels map[string]string) { delete(labels, optIn) })
+		if err = errors.Join(err, reaper.Stop()); err != nil {
+			return nil, fmt.Errorf("with gpol-reaper: %w", err)
+		}
+		ours = append(ours, block...)
+	}
+	const what = "From update to downstream gone, against Kyverno on a case that it cleans itself: p50"
+	return []row{ratioRow(what, percentile(baseline, 50), percentile(ours, 50), 1)}, nil
+}
+
+// timeCleanups has Kyverno generate for new namespaces, and opts them out one by one.
+func (r rig) timeCleanups(ctx context.Context, optOut func(labels map[string]string)) ([]time.Duration, error) {
+	namespaces := r.Kube.CoreV1().Namespaces()
+	triggers := make([]*corev1.Namespace, cleanupsPerBlock)
+	err := inParallel(ctx, 0, len(triggers), func(ctx context.Context, i int) (err error) {
+		meta := metav1.ObjectMeta{GenerateName: "trigger-", Labels: map[string]string{optIn: "on"}}
+		triggers[i], err = namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: meta}, metav1.CreateOptions{})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	events, err := r.watchGenerated(ctx, optIn, len(triggers))
+	if err != nil {
+		return nil, err
+	}
+	defer events.Stop()
+
+	var samples []time.Duration
+	for _, trigger := range triggers {
+		optOut(trigger.Labels)
+		started := time.Now()
+		if _, err := namespaces.Update(ctx, trigger, metav1.UpdateOptions{}); err != nil {
+			return nil, err
+		}
+		event, err := next(ctx, events)
+		if err != nil {
+			return nil, err
+		}
+		samples = append(samples, time.Since(started))
+		if downstream := event.Object.(*corev1.ConfigMap); event.Type != watch.Deleted || downstream.Namespace != trigger.Name {
+			return nil, fmt.Errorf("expected the downstream in %s to go, but the one in %s was %s", trigger.Name, downstream.Namespace, event.Type)
+		}
+		if err := pause(ctx, breather); err != nil {
+			return nil, err
+		}
+	}
+	return samples, nil
+}
+
+// unregister takes gpol-reaper's webhook configuration away until restore is called.
+func (r rig) unregister(ctx context.Context) (restore func() error, err error) {
+	configurations := r.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	saved, err := configurations.Get(ctx, webhook.ConfigurationName, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	saved.ResourceVersion = ""
+	return func() error {
+		_, err := configurations.Create(ctx, saved, metav1.CreateOptions{})
+		return err
+	}, configurations.Delete(ctx, saved.Name, metav1.DeleteOptions{})
+}
