@@ -14,7 +14,6 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/cleanup"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/report"
@@ -50,13 +49,15 @@ func Take(ctx context.Context, j *judge.Judge, history []*api.Cleanup) Survey {
 		group   errgroup.Group
 		mu      sync.Mutex
 		settled []judge.Ruling
+		budget  = newBudget(history)
 	)
 	group.SetLimit(workers)
 	for _, subject := range census.Suspects {
 		group.Go(func() error {
-			known, fresh := examine(ctx, j, subject, open[subject])
+			known, fresh, postponed := examine(ctx, j, subject, open[subject])
 			mu.Lock()
 			defer mu.Unlock()
+			budget.count(fresh, postponed)
 			if settled = append(settled, known...); len(fresh) > 0 {
 				survey.found = append(survey.found, &finding{subject: subject, rulings: fresh})
 			}
@@ -65,8 +66,14 @@ func Take(ctx context.Context, j *judge.Judge, history []*api.Cleanup) Survey {
 	}
 	_ = group.Wait()
 
-	applyBudget(survey.found, history, census, j.Index)
 	for _, f := range survey.found {
+		p := f.rulings[0].Policies[0]
+		triggers := j.Index.Matches(p.Policy)
+		if p.Namespace == "" {
+			// After a bad edit nothing matches, so count who has downstreams too.
+			triggers = max(triggers, census.Owners[p.Name])
+		}
+		f.overBudget = budget.exceeded(f.rulings, triggers)
 		for _, r := range f.rulings {
 			if f.overBudget {
 				r.Decision = r.IfOverBudget
@@ -79,8 +86,9 @@ func Take(ctx context.Context, j *judge.Judge, history []*api.Cleanup) Survey {
 	return survey
 }
 
-// examine splits a subject's downstreams into those that need no new record, and those that do.
-func examine(ctx context.Context, j *judge.Judge, subject downstream.Subject, open []*api.Cleanup) (known, fresh []judge.Ruling) {
+// examine splits a subject's downstreams into those that need no new record, and those
+// that do. postponed are likely orphans that could not be confirmed this time.
+func examine(ctx context.Context, j *judge.Judge, subject downstream.Subject, open []*api.Cleanup) (known, fresh, postponed []judge.Ruling) {
 	covering := func(r judge.Ruling) *api.Cleanup {
 		for _, c := range slices.Backward(open) {
 			if records.Covers(c, r.Object.Key) {
@@ -89,7 +97,8 @@ func examine(ctx context.Context, j *judge.Judge, subject downstream.Subject, op
 		}
 		return nil
 	}
-	rulings := j.Cached(judge.Case{Subject: subject})
+	cached := j.Cached(judge.Case{Subject: subject})
+	rulings := cached
 	if slices.ContainsFunc(rulings, func(r judge.Ruling) bool {
 		return (r.Action != decide.Keep || r.Transient()) && !held(covering(r), r)
 	}) {
@@ -100,6 +109,12 @@ func examine(ctx context.Context, j *judge.Judge, subject downstream.Subject, op
 		switch c := covering(r); {
 		case r.Action == decide.Keep:
 			known = append(known, r)
+			i := slices.IndexFunc(cached, func(other judge.Ruling) bool { return other.Object.Key == r.Object.Key })
+			if c == nil && r.Reason == api.IndexNotReady {
+				postponed = append(postponed, r)
+			} else if c == nil && r.Transient() && i >= 0 && cached[i].Action != decide.Keep {
+				postponed = append(postponed, cached[i])
+			}
 		case c == nil:
 			fresh = append(fresh, r)
 		case held(c, r):
@@ -116,7 +131,7 @@ func examine(ctx context.Context, j *judge.Judge, subject downstream.Subject, op
 			}
 		}
 	}
-	return known, fresh
+	return known, fresh, postponed
 }
 
 // held reports whether a record holds the object for approval, so that a live read would only repeat the reconciler's.
@@ -147,58 +162,5 @@ func (s *Survey) list(rulings []judge.Ruling) {
 			x, y := a.Downstream, b.Downstream
 			return cmp.Or(cmp.Compare(a.Policy.Name, b.Policy.Name), cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Kind, y.Kind), cmp.Compare(x.Name, y.Name))
 		})
-	}
-}
-
-// Budget is how many triggers of a policy the sweep may clean in an hour.
-func Budget(triggers int) int { return max(10, triggers/10) }
-
-// applyBudget holds all of a policy's findings if they do not all fit. So many at
-// once point to a mistake, and then deleting the first ten is as wrong as the rest.
-func applyBudget(found []*finding, history []*api.Cleanup, census index.Census, x *index.Index) {
-	deleting, all := map[string]int{}, map[string]int{}
-	for _, c := range history {
-		if spends(c) {
-			deleting[c.Spec.Policy.String()]++
-			all[c.Spec.Policy.String()]++
-		}
-	}
-	deletes := func(f *finding) bool {
-		return slices.ContainsFunc(f.rulings, func(r judge.Ruling) bool { return r.Action == decide.Delete || r.Reason == api.ObserveMode })
-	}
-	for _, f := range found {
-		policy := f.rulings[0].Policy().String()
-		if all[policy]++; deletes(f) {
-			deleting[policy]++
-		}
-	}
-	for _, f := range found {
-		p := f.rulings[0].Policies[0]
-		triggers := x.Matches(p.Policy)
-		if p.Namespace == "" {
-			// After a bad edit nothing matches, so count who has downstreams too.
-			triggers = max(triggers, census.Owners[p.Name])
-		}
-		// What is held for another reason does not block the rest, but must not slip through when that reason ends.
-		count := all[p.Key()]
-		if deletes(f) {
-			count = deleting[p.Key()]
-		}
-		f.overBudget = count > Budget(triggers)
-	}
-}
-
-// spends reports whether a record counts against the budget.
-func spends(c *api.Cleanup) bool {
-	if c.Spec.Evidence != api.Inferred || len(c.Spec.Approved) > 0 {
-		return false
-	}
-	switch c.Status.Phase {
-	case api.Held:
-		return c.Status.Reason == api.OverBudget || c.Status.Reason == api.ObserveMode
-	case api.Done:
-		return c.Status.LastAttemptAt != nil && time.Since(c.Status.LastAttemptAt.Time) < records.BudgetWindow
-	default:
-		return c.Status.Phase != api.Withdrawn
 	}
 }
