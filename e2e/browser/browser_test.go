@@ -4,6 +4,7 @@ package browser_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -92,7 +93,7 @@ func (b tab) until(t *testing.T, expression string) {
 	eventually(t, func() error {
 		if ok, err := evaluate[bool](b, "!!("+expression+")"); err != nil || !ok {
 			page, _ := evaluate[string](b, `location.href + "\n" + document.body.innerText`)
-			return fmt.Errorf("%s is not true (error: %v) at %s", expression, err, page)
+			return errors.Join(err, fmt.Errorf("%s is not true at %s", expression, page))
 		}
 		return nil
 	})

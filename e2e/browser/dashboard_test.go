@@ -79,7 +79,7 @@ func TestDashboard(t *testing.T) {
 		b.sees(t, "#downstreams", "ConfigMap team-a/settings")
 		b.sees(t, "#downstreams .badge", "Deleted")
 		b.sees(t, "#requests", "deleteDownstream: true")
-		b.until(t, `!document.querySelector("marquee") && document.querySelectorAll("#timeline li").length > 1`)
+		b.until(t, `!document.querySelector("marquee") && document.querySelectorAll("#timeline li").length > 2`)
 	})
 
 	step("the printed command releases a held cleanup", func(t *testing.T) {

@@ -44,8 +44,8 @@ func TestAttentionPutsFailuresFirstWithTheirCommands(t *testing.T) {
 	}
 	want := []string{
 		`1 PermissionDenied: gpol-reaper rbac [{apiGroups: [""], resources: ["configmaps"], verbs: [delete]}]`,
-		"1 DeleteRefused: kubectl delete configmap/settings -n ns-refused --dry-run=server []",
-		"1 ForeignFinalizer: kubectl get configmap/settings -n ns-stuck -o 'jsonpath={.metadata.finalizers}' []",
+		"1 DeleteRefused: kubectl delete --dry-run=server configmap/settings -n ns-refused []",
+		"1 ForeignFinalizer: kubectl get -o 'jsonpath={.metadata.finalizers}' configmap/settings -n ns-stuck []",
 		"2 ProtectedKind: gpol-reaper approve held held-too -n reaper []",
 		"4 OverBudget: gpol-reaper approve --policy pull -n reaper []",
 		"1 ObserveMode:  []",

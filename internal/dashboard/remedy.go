@@ -68,7 +68,8 @@ func (r request) fix(c *v1alpha1.Cleanup) remedy {
 	if i := slices.IndexFunc(c.Status.Downstreams, func(d v1alpha1.DownstreamStatus) bool { return d.Outcome == v1alpha1.OutcomeFailed }); i >= 0 {
 		object := target(c.Status.Downstreams[i].ObjectRef)
 		kubectl := func(verb string, flags ...string) string {
-			return shell(slices.Concat([]string{"kubectl", verb}, object, flags)...)
+			// Flags come first, so that a dry run that is copied only in part is still one.
+			return shell(slices.Concat([]string{"kubectl", verb}, flags, object)...)
 		}
 		switch c.Status.Reason {
 		case v1alpha1.DeleteRefused, v1alpha1.DeleteFailed:
