@@ -1,0 +1,66 @@
+package faults
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
+)
+
+// runawayPolicies puts policies that cannot be evaluated beside a healthy one,
+// on the same kind. Their triggers exist first and never change, so that Kyverno,
+// which has no such limits, does not run them.
+func runawayPolicies(r *rig) {
+	r.Policy(r.configMaps(r.ID))
+	triggers, p := r.triggers(2), r.start()
+	var victims []scene.Ref
+	for i := range 10 {
+		victims = append(victims, r.Account(r.namespace, fmt.Sprint("victim", i), "victim=yes"))
+	}
+	r.Must(r.Drain(r.Context()))
+
+	const apply = "generator.Apply(object.metadata.namespace, %s)"
+	policies := []struct{ name, condition, generate, limit string }{
+		{"endless-condition", loops(9, "object.metadata.name != ''"), fmt.Sprintf(apply, "[]"), "limit"},
+		{"endless-generate", "true", loops(9, "object.metadata.name != ''"), "limit"},
+		{"hundred-thousand", "true", loops(5, fmt.Sprintf(apply, scene.ConfigMaps("'n' + d0 + d1 + d2 + d3 + d4"))), "limit of 1000 objects"},
+	}
+	for _, policy := range policies {
+		r.Policy(scene.Policy{
+			Name: policy.name, Resource: "serviceaccounts", Constraints: "objectSelector: {matchLabels: {victim: 'yes'}}",
+			Conditions: []string{policy.condition}, Generate: policy.generate,
+		})
+	}
+	r.optOut(triggers[0])
+	for _, policy := range policies {
+		r.Eventually(func() string {
+			events, err := r.Kube.CoreV1().Events("").List(r.Context(), metav1.ListOptions{FieldSelector: "reason=PolicyError,involvedObject.name=" + policy.name})
+			r.Must(err)
+			if !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return strings.Contains(e.Message, policy.limit) }) {
+				return fmt.Sprintf("no Event on %s names the %s: %v", policy.name, policy.limit, events.Items)
+			}
+			if p.metric(fmt.Sprintf("gpol_reaper_policy_errors{policy=%q}", policy.name)) == 0 {
+				return "the metrics show no error for " + policy.name
+			}
+			return ""
+		})
+	}
+	if n := p.metric(fmt.Sprintf("gpol_reaper_policy_errors{policy=%q}", r.ID)); n != 0 {
+		r.Errorf("the healthy policy has %v errors", n)
+	}
+	_, err := p.review(r.forgeOptOut(r.account(victims[0])))
+	r.Must(err)
+	r.optOut(triggers[1])
+}
+
+// loops runs body 10^depth times, with the digits d0, d1 and so on.
+func loops(depth int, body string) string {
+	for i := range depth {
+		body = fmt.Sprintf("['0','1','2','3','4','5','6','7','8','9'].all(d%d, %s)", i, body)
+	}
+	return body
+}
