@@ -167,7 +167,7 @@ func (e *evaluation) condition(c *program) Verdict {
 	case !isErr:
 		return unknown(Failed, &c.clause, "does not return a bool")
 	case c.ownReads[err.NodeID()] && strings.HasPrefix(err.Error(), "no such key"):
-		return unknown(MissingKey, &c.clause, "reads a key that is missing"+e.quote(err))
+		return unknown(MissingKey, &c.clause, "reads a missing key"+strings.Replace(e.quote(err), ": no such key", "", 1))
 	default:
 		return unknown(Failed, &c.clause, "fails"+e.quote(err))
 	}

@@ -73,7 +73,7 @@ func (r *Reconciler) carryOut(ctx context.Context, d *records.Draft) (time.Durat
 	// What we are about to do is on record before we do it.
 	ask := len(d.Status.UpdateRequests) == 0 && d.Status.Attempts == 0 && len(doomed) == len(rulings) && r.canAsk(doomed)
 	if d.Status.Attempts == 0 {
-		d.Note("Confirmed by a live read: %s", doomed[0].Message)
+		d.Note("A live read confirms that %s", doomed[0].Message)
 	}
 	d.Attempt()
 	for _, ruling := range doomed {

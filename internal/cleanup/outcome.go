@@ -183,7 +183,7 @@ func conclude(d *records.Draft, settled bool) {
 	case !settled:
 		d.SetPhase(api.Pending, d.Status.Reason, "making sure that nothing comes back")
 	case count[api.OutcomeDeleted] > 0:
-		d.SetPhase(api.Done, first(api.OutcomeDeleted).Reason, fmt.Sprintf("deleted %d of %d", count[api.OutcomeDeleted], len(all)))
+		d.SetPhase(api.Done, first(api.OutcomeDeleted).Reason, fmt.Sprintf("deleted %d of %d downstreams", count[api.OutcomeDeleted], len(all)))
 	case count[api.OutcomeKept] > 0:
 		about(api.Withdrawn, first(api.OutcomeKept))
 	default:

@@ -117,7 +117,7 @@ func byTrigger(object cel.Key, c Candidate) Decision {
 	case t.Terminating:
 		return keep(NoOrphan, api.TriggerTerminating, "its trigger is terminating, and keeps it until it is gone")
 	case c.Verdict.Lapsed():
-		return Decision{Delete, Orphan, api.TriggerUnmatched, "its trigger no longer matches: " + c.Verdict.String()}
+		return Decision{Delete, Orphan, api.TriggerUnmatched, "its trigger no longer matches, since " + c.Verdict.String()}
 	case c.Verdict.Cause == cel.LookupFailed:
 		return keep(Undecided, api.ReadFailed, "%s", c.Verdict)
 	case c.Verdict.Result != cel.Match:

@@ -180,7 +180,7 @@ func (r *Repairer) look(ctx context.Context, d *records.Draft, desire *judge.Des
 	switch {
 	case lacking > 0:
 	case restored > 0:
-		d.SetPhase(api.Done, api.Restored, fmt.Sprintf("restored %d of %d", restored, len(d.Status.Downstreams)))
+		d.SetPhase(api.Done, api.Restored, fmt.Sprintf("restored %d of %d downstreams", restored, len(d.Status.Downstreams)))
 	default:
 		d.SetPhase(api.Withdrawn, api.NoLongerWanted, "the trigger no longer wants what was lost")
 	}
