@@ -106,9 +106,9 @@ func byTrigger(object cel.Key, c Candidate) Decision {
 		return keep(Undecided, api.PolicyBroken, "policy %s does not compile", c.Policy)
 	case t.Presence == ReadFailed:
 		return keep(Undecided, api.ReadFailed, "its trigger could not be read: %s", t.Problem)
-	case t.Presence == Unreadable:
+	case t.Presence == Unreadable && !c.GeneratesOnDelete:
 		return keep(Undecided, api.TriggerUnreadable, "its trigger cannot be read back: %s", t.Problem)
-	case c.GeneratesOnDelete && (t.Presence == Gone || t.Namesake):
+	case c.GeneratesOnDelete && (t.Presence != Present || t.Namesake):
 		return keep(NoOrphan, api.GeneratedOnDelete, "policy %s generates on DELETE or CONNECT, so it outlives its trigger", c.Policy)
 	case t.Presence == Gone:
 		return Decision{Delete, Orphan, api.TriggerGone, "its trigger no longer exists"}
