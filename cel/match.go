@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/common/types"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // Match judges one object, whatever operations the rules list. With a nil
@@ -93,7 +94,7 @@ func (p *Policy) match(ctx context.Context, t Trigger, cluster Cluster, observe 
 	if observe == nil && all.verdict.Result == NoMatch {
 		return all.verdict
 	}
-	if p.objectSelector != nil && !all.add(p.objectSelector.judge(t.Object.GetLabels())) {
+	if p.objectSelector != nil && !all.add(p.objectSelector.judge(t.labels())) {
 		return all.verdict
 	}
 	if p.namespaceSelector != nil && !all.add(p.judgeNamespace(t)) {
@@ -117,13 +118,13 @@ func (p *Policy) judgeNamespace(t Trigger) Verdict {
 	s := p.namespaceSelector
 	switch {
 	case t.isNamespace():
-		return s.judge(t.Object.GetLabels())
+		return s.judge(t.labels())
 	case t.Object.GetNamespace() == "":
 		return decided(true, &s.clause, "does not apply outside namespaces", "")
 	case t.Namespace == nil:
 		return unknown(LookupFailed, &s.clause, "needs the namespace, which could not be read")
 	default:
-		return s.judge(t.Namespace.Labels)
+		return s.judge(labels.Set(t.Namespace.Labels))
 	}
 }
 

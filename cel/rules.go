@@ -55,8 +55,33 @@ func (c *compiler) selector(field string, source *metav1.LabelSelector, read *re
 	return &selector{parsed, Clause{Field: field, Expression: parsed.String()}}
 }
 
-func (s *selector) judge(set map[string]string) Verdict {
-	return decided(s.Matches(labels.Set(set)), &s.clause, "selects it", "does not select it")
+func (s *selector) judge(set labels.Labels) Verdict {
+	return decided(s.Matches(set), &s.clause, "selects it", "does not select it")
+}
+
+// labelView reads labels in place. GetLabels would copy them for every policy.
+type labelView map[string]any
+
+func (t Trigger) labels() labelView {
+	metadata, _ := t.Object.Object["metadata"].(map[string]any)
+	set, _ := metadata["labels"].(map[string]any)
+	return set
+}
+
+func (v labelView) Lookup(key string) (string, bool) {
+	value, present := v[key]
+	text, _ := value.(string)
+	return text, present
+}
+
+func (v labelView) Has(key string) bool {
+	_, present := v[key]
+	return present
+}
+
+func (v labelView) Get(key string) string {
+	text, _ := v.Lookup(key)
+	return text
 }
 
 func has[T ~string](list []T, value T) bool {
