@@ -72,7 +72,7 @@ func (f *feed) busy() bool { return f.working || f.stale || f.reassigned || len(
 func (f *feed) listOptions() metav1.ListOptions {
 	// These can be a megabyte each, and a page is decoded whole.
 	if f.resource.Group == "" && (f.resource.Resource == "secrets" || f.resource.Resource == "configmaps") {
-		return metav1.ListOptions{Limit: 25}
+		return metav1.ListOptions{Limit: 10}
 	}
 	return metav1.ListOptions{Limit: 250}
 }
