@@ -50,12 +50,13 @@ func (h *handler) review(ctx context.Context, request *admissionv1.AdmissionRequ
 		if ctx.Err() != nil {
 			break
 		}
-		verdict := p.Match(ctx, cel.Trigger{Object: after, Resource: resource, Namespace: namespace}, nil)
-		if !verdict.Lapsed() {
-			continue
-		}
+		// The old object first: of many policies, it matched few.
 		previous := p.Match(ctx, cel.Trigger{Object: before, Resource: resource, Namespace: namespace}, nil)
 		if !previous.MightMatch() {
+			continue
+		}
+		verdict := p.Match(ctx, cel.Trigger{Object: after, Resource: resource, Namespace: namespace}, nil)
+		if !verdict.Lapsed() {
 			continue
 		}
 		warnings = append(warnings, warning(p, previous, verdict))
