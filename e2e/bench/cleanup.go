@@ -17,10 +17,8 @@ import (
 
 const (
 	cleanupRounds    = 5
-	cleanupsPerBlock = 12
-	// breather lets the requests about one update end before the next is timed.
-	breather = 150 * time.Millisecond
-	optIn    = "opt-in"
+	cleanupsPerBlock = 10
+	optIn            = "opt-in"
 )
 
 // measureCleanup uses one policy for both sides. Kyverno cleans up by itself when
@@ -101,11 +99,23 @@ func (r rig) timeCleanups(ctx context.Context, optOut func(labels map[string]str
 		if downstream := event.Object.(*corev1.ConfigMap); event.Type != watch.Deleted || downstream.Namespace != trigger.Name {
 			return nil, fmt.Errorf("expected the downstream in %s to go, but the one in %s was %s", trigger.Name, downstream.Namespace, event.Type)
 		}
-		if err := pause(ctx, breather); err != nil {
+		if err := r.waitIdle(ctx); err != nil {
 			return nil, err
 		}
 	}
 	return samples, nil
+}
+
+// waitIdle keeps samples apart: Kyverno fails on a missing key, and retries
+// that request several times, in the queue that the next cleanup would join.
+func (r rig) waitIdle(ctx context.Context) error {
+	if err := pause(ctx, 100*time.Millisecond); err != nil {
+		return err
+	}
+	return until(ctx, "the UpdateRequests to end", func(ctx context.Context) (bool, error) {
+		requests, err := r.Dynamic.Resource(updateRequests).Namespace(cluster.KyvernoNamespace).List(ctx, metav1.ListOptions{})
+		return err == nil && len(requests.Items) == 0, err
+	})
 }
 
 // unregister takes gpol-reaper's webhook configuration away until restore is called.
