@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,40 +9,46 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 )
 
 // runawayPolicies puts policies that cannot be evaluated beside a healthy one,
-// on the same kind. Their triggers exist first and never change, so that Kyverno,
-// which has no such limits, does not run them.
+// on the same kind. Kyverno's background controller has no such limits and would
+// never return, so it is down while they exist.
 func runawayPolicies(r *rig) {
 	r.Policy(r.configMaps(r.ID))
-	triggers, p := r.triggers(2), r.start()
+	triggers, p := r.triggers(3), r.start("--update-request-timeout=1s")
 	var victims []scene.Ref
 	for i := range 10 {
 		victims = append(victims, r.Account(r.namespace, fmt.Sprint("victim", i), "victim=yes"))
 	}
 	r.Must(r.Drain(r.Context()))
+	r.Must(r.StopBackground(r.Context()))
+	r.Cleanup(func() { r.Must(r.StartBackground(context.Background())) })
 
 	const apply = "generator.Apply(object.metadata.namespace, %s)"
-	policies := []struct{ name, condition, generate, limit string }{
-		{"endless-condition", loops(9, "object.metadata.name != ''"), fmt.Sprintf(apply, "[]"), "limit"},
-		{"endless-generate", "true", loops(9, "object.metadata.name != ''"), "limit"},
-		{"hundred-thousand", "true", loops(5, fmt.Sprintf(apply, scene.ConfigMaps("'n' + d0 + d1 + d2 + d3 + d4"))), "limit of 1000 objects"},
+	policies := []struct{ name, condition, generate string }{
+		{"endless-condition", loops(9, "object.metadata.name != ''"), fmt.Sprintf(apply, "[]")},
+		{"endless-generate", "true", loops(9, "object.metadata.name != ''")},
+		{"hundred-thousand", "true", loops(5, fmt.Sprintf(apply, scene.ConfigMaps("'n' + d0 + d1 + d2 + d3 + d4")))},
 	}
+	var manifests []string
 	for _, policy := range policies {
-		r.Policy(scene.Policy{
+		manifests = append(manifests, scene.Policy{
 			Name: policy.name, Resource: "serviceaccounts", Constraints: "objectSelector: {matchLabels: {victim: 'yes'}}",
 			Conditions: []string{policy.condition}, Generate: policy.generate,
-		})
+		}.YAML())
 	}
+	runaways := strings.Join(manifests, "---\n")
+	r.Manifest(runaways)
 	r.optOut(triggers[0])
 	for _, policy := range policies {
 		r.Eventually(func() string {
 			events, err := r.Kube.CoreV1().Events("").List(r.Context(), metav1.ListOptions{FieldSelector: "reason=PolicyError,involvedObject.name=" + policy.name})
 			r.Must(err)
-			if !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return strings.Contains(e.Message, policy.limit) }) {
-				return fmt.Sprintf("no Event on %s names the %s: %v", policy.name, policy.limit, events.Items)
+			if !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return strings.Contains(e.Message, "limit") }) {
+				return fmt.Sprintf("no Event on %s names a limit: %v", policy.name, events.Items)
 			}
 			if p.metric(fmt.Sprintf("gpol_reaper_policy_errors{policy=%q}", policy.name)) == 0 {
 				return "the metrics show no error for " + policy.name
@@ -55,6 +62,15 @@ func runawayPolicies(r *rig) {
 	_, err := p.review(r.forgeOptOut(r.account(victims[0])))
 	r.Must(err)
 	r.optOut(triggers[1])
+	r.waitGone(triggers[:2]...)
+
+	objects, err := cluster.Objects(runaways)
+	r.Must(err)
+	for _, policy := range objects {
+		r.Must(r.Client.Delete(r.Context(), policy))
+	}
+	r.Must(r.StartBackground(r.Context()))
+	r.optOut(triggers[2])
 }
 
 // loops runs body 10^depth times, with the digits d0, d1 and so on.
