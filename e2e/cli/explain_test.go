@@ -25,6 +25,13 @@ func explainObjects(o operator) {
 	o.fails([]string{"explain", "cm/plain"}, "default/plain does not exist")
 	o.fails([]string{"explain", "gadget/plain"}, `no kind "gadget"`)
 
+	o.Policy(scene.Policy{Name: "bygone", Resource: "serviceaccounts", Unsynchronized: true})
+	account := o.Account(scene.Ref{Name: "default"}, "robot")
+	left := o.Generated(scene.ConfigMap("default", "bygone-robot"))
+	o.Delete(account)
+	o.says(o.run(0, "explain", "sa/robot").stdout, "ServiceAccount default/robot does not exist.", "ConfigMap default/bygone-robot bygone keep NotSynchronized")
+	o.Delete(left)
+
 	// RBAC allows almost any name, and a policy almost any expression.
 	o.Manifest(scene.Policy{Name: "noisy", Group: "rbac.authorization.k8s.io", Resource: "roles", Operations: "UPDATE", Conditions: []string{"object.kind == '\x1b[2J'"}}.YAML())
 	role := o.Create(scene.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "Role", Namespace: "default", Name: "red\x1b[31m\u009b"})
