@@ -64,6 +64,15 @@ spec:
 		p.needsNamespacedPolicies()
 		policy.Namespace, policy.Cleanup = p.Namespace("tenant").Name, "auto"
 	})},
+	{"labels-with-anothers-uid", func(p *play) {
+		trigger, downstream := p.account(optIn(p))
+		// Kyverno deletes by this UID alone, so a request for the orphan would take the other trigger's object.
+		impostor := vanished(scene.Ref{Name: trigger.Namespace}, "nobody")
+		impostor.UID = trigger.UID
+		orphan := p.plant(p.DownstreamOf(impostor), impostor, kyverno)
+		p.Expect(scene.End{Gone: refs(orphan), Untouched: refs(downstream)})
+		p.noCleanupRequest()
+	}},
 	{"terminating-trigger", func(p *play) {
 		trigger := p.Account(p.Namespace("ns"), "app")
 		finalizers := func(list string) {

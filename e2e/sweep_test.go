@@ -98,6 +98,29 @@ var sweepScenarios = []scenario{
 		p.Record(trigger, api.Failed, api.RepairFight)
 		p.event("RepairFailed", trigger.Name, p.ID)
 	}},
+	{"repair-refused", func(p *play) {
+		w := p.pair(optIn(p))
+		p.Manifest(fmt.Sprintf(`
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: %s}
+spec:
+  validationActions: [Deny]
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}], namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}}
+  validations: [{expression: "false"}]
+`, p.ID, w.a.Name))
+		p.Eventually(func() string {
+			if _, _, err := p.Kubectl(p.Context(), "-n", w.a.Name, "create", "configmap", "probe", "--dry-run=server"); err == nil {
+				return "ConfigMaps are not refused yet"
+			}
+			return ""
+		})
+		p.Delete(w.ofA)
+		p.Record(w.a, api.Failed, api.Unrepairable)
+		// On 1.18 each failed request costs B its object, so the requests must stop.
+		p.Expect(scene.End{There: refs(w.ofB)})
+		p.Expect(scene.End{Untouched: refs(p.Generated(w.ofB))})
+	}},
 	{"repair-of-one-kind", func(p *play) {
 		secret := scene.Object("v1", "Secret", "'key'")
 		w := p.pair(scene.Policy{

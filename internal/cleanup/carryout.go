@@ -23,6 +23,8 @@ const (
 	patience = 8
 	// freshFor is how long a live read is acted on.
 	freshFor = 2 * time.Second
+	// lateReturn is how long after a deletion an object of the same name counts as put back.
+	lateReturn = 15 * time.Minute
 	// regret is how often a pending UpdateRequest is checked against the indexes.
 	regret = 25 * time.Millisecond
 )
@@ -48,7 +50,7 @@ func CaseOf(c *api.Cleanup) judge.Case {
 // state, so the step after a crash is the same as any other.
 func (r *Reconciler) carryOut(ctx context.Context, d *records.Draft) (time.Duration, error) {
 	if d.Status.Reason == api.NeverLanded {
-		d.Status.Downstreams = nil
+		d.Status.Downstreams, d.Status.Reason = nil, ""
 		d.Note("The update landed after all")
 	}
 	d.ListNominated()
@@ -56,8 +58,8 @@ func (r *Reconciler) carryOut(ctx context.Context, d *records.Draft) (time.Durat
 	for _, e := range d.Status.Downstreams {
 		listed = append(listed, e.ObjectRef)
 	}
-	readAt := time.Now()
 	rulings := r.Judge.Live(ctx, CaseOf(d.Cleanup), listed...)
+	readAt := time.Now()
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
@@ -121,9 +123,14 @@ func (r *Reconciler) canAsk(doomed []judge.Ruling) bool {
 	if first.Object.TriggerUID == "" || len(first.Policies) != 1 || first.Reason == api.Surplus {
 		return false
 	}
-	return r.Judge.Index.InventoryKnown(first.Policies[0].Policy) && !slices.ContainsFunc(doomed, func(other judge.Ruling) bool {
-		return other.Object.TriggerUID != first.Object.TriggerUID || other.Policy() != first.Policy()
-	})
+	var objects []*downstream.Object
+	for _, ruling := range doomed {
+		if ruling.Policy() != first.Policy() {
+			return false
+		}
+		objects = append(objects, ruling.Object)
+	}
+	return r.Judge.Index.OwnsOnly(first.Policies[0].Policy, objects)
 }
 
 func (r *Reconciler) ask(ctx context.Context, d *records.Draft, doomed []judge.Ruling) {
@@ -159,27 +166,33 @@ func (r *Reconciler) cancelOnRegret(ctx context.Context, cancel context.CancelFu
 			return
 		case <-ticker.C:
 		}
-		if slices.ContainsFunc(r.Judge.Cached(cs), func(c judge.Ruling) bool { return c.Action != decide.Delete && !c.Transient() }) {
+		if slices.ContainsFunc(r.Judge.Cached(cs), func(c judge.Ruling) bool { return c.Action != decide.Delete && c.Reason != api.IndexNotReady }) {
 			cancel()
 		}
 	}
 }
 
 func (r *Reconciler) remove(ctx context.Context, d *records.Draft, doomed []judge.Ruling, readAt time.Time) {
+	progress := false
 	for i, ruling := range doomed {
 		// The first always goes, so that a slow API server cannot stop all progress.
 		if i > 0 && time.Since(readAt) > freshFor {
+			if progress {
+				// Running out of time is no failure, and earns no backoff.
+				d.Status.Attempts = max(1, d.Status.Attempts-1)
+			}
 			return
 		}
 		o := ruling.Object
 		e := records.EntryOf(d.Cleanup, o.Key)
 		verb, act, did := "delete", r.Reaper.Delete, "Deleted"
-		if e.Returns > 0 {
+		if e.Returns > 0 || r.deletedBefore(d, o) {
 			verb, act, did = "update", r.Reaper.Disown, "Disowned and deleted"
 		}
 		switch err := act(ctx, o); {
 		case err == nil:
 			d.Note("%s %s", did, o.Key)
+			progress = progress || e.Returns < patience
 			set(e, api.OutcomePending, ruling.Reason, ruling.Message)
 			if e.Returns >= patience {
 				set(e, api.OutcomeFailed, api.KeepsComingBack, keepsComingBack(e))
@@ -189,4 +202,13 @@ func (r *Reconciler) remove(ctx context.Context, d *records.Draft, doomed []judg
 			r.fail(d, e, o, verb, err)
 		}
 	}
+}
+
+// deletedBefore reports whether an earlier record has just deleted the same object,
+// which Kyverno then put back too late for that record to see.
+func (r *Reconciler) deletedBefore(d *records.Draft, o *downstream.Object) bool {
+	return slices.ContainsFunc(r.Records.Of(o.Subject), func(c *api.Cleanup) bool {
+		e := records.EntryOf(c, o.Key)
+		return c.Name != d.Name && e != nil && e.Outcome == api.OutcomeDeleted && e.GoneAt != nil && time.Since(e.GoneAt.Time) < lateReturn
+	})
 }

@@ -1,12 +1,11 @@
 package cleanup
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
@@ -57,7 +56,7 @@ func gone(e *api.DownstreamStatus) {
 	case e.Outcome == api.OutcomePending && e.Reason != api.ForeignFinalizer && e.Reason != api.ReadFailed:
 		e.Outcome = api.OutcomeDeleted
 	default:
-		set(e, api.OutcomeDeleted, "", "it is gone at last")
+		set(e, api.OutcomeDeleted, "", "it went after a delay")
 	}
 	e.GoneAt = records.Now()
 }
@@ -76,6 +75,7 @@ func update(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) bool {
 		// A moment of doubt does not hide a hold or a failure.
 		if e.Outcome != api.OutcomeHeld && (e.Outcome != api.OutcomeFailed || e.Reason == api.ReadFailed) {
 			set(e, outcome, r.Reason, r.Message)
+			e.GoneAt = nil
 		}
 		return false
 	case o.UID != e.UID && r.Action == decide.Keep:
@@ -140,13 +140,8 @@ func terminating(e *api.DownstreamStatus, o *downstream.Object) {
 func (r *Reconciler) fail(d *records.Draft, e *api.DownstreamStatus, o *downstream.Object, verb string, err error) {
 	kind, _ := r.Judge.Index.Catalog.ByKind(o.GroupKind)
 	message := err.Error()
-	if kind.GroupResource().String() == "secrets" && !strings.Contains(message, " cannot ") {
-		// A webhook is free to quote the object. Its name is before the first colon.
-		message, _, _ = strings.Cut(message, ":")
-		message += " (details withheld, because it is a Secret)"
-	}
 	switch {
-	case apierrors.IsForbidden(err) && strings.Contains(message, " cannot ") && strings.Contains(message, " resource "):
+	case errors.Is(err, reap.ErrNotPermitted):
 		needed := report.Permission{Group: kind.Group, Resource: kind.Resource, Verbs: slices.Compact([]string{verb, "delete"})}
 		set(e, api.OutcomeFailed, api.PermissionDenied, "gpol-reaper may not "+verb+" it; add this rule to its ClusterRole: "+needed.Rule())
 	case reap.Refused(err):

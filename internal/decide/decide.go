@@ -155,6 +155,9 @@ func held(f Facts) (Decision, bool) {
 	case downstream.Mixed:
 		return hold(api.UnprovenOrigin, "it has the labels of a ClusterPolicy as well as of a GeneratingPolicy"), true
 	}
+	if f.Unlisted != "" {
+		return hold(api.PossibleSharer, "it may be shared: %s", f.Unlisted), true
+	}
 	if d, found := asked("it", f.Object.Cleanup); found {
 		return d, true
 	}
@@ -190,8 +193,8 @@ func doubted(f Facts, c Candidate) (Decision, bool) {
 		return hold(api.MissingKey, "%s; nobody saw the trigger lose it", c.Verdict), true
 	case f.PossibleSharer != "":
 		return hold(api.PossibleSharer, "it may be shared: %s", f.PossibleSharer), true
-	case present && c.Verdict.Result == cel.Match && c.MissingSibling != "":
-		return hold(api.PossiblyRenamed, "its trigger wants %s, which is missing; another webhook may have renamed it to this", c.MissingSibling), true
+	case present && c.Verdict.Result == cel.Match && c.MissingSibling:
+		return hold(api.PossiblyRenamed, "its trigger wants another %s that is missing; a webhook may have renamed that to this", f.Object.Kind), true
 	case f.OverBudget:
 		return hold(api.OverBudget, "the sweep found more orphans of policy %s than it may delete in an hour", c.Policy), true
 	}

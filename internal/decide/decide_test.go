@@ -60,11 +60,12 @@ var doubts = map[api.Reason][]edit{
 	api.NoUpdateRule:    {func(_ *decide.Facts, c *decide.Candidate) { c.GeneratesOnUpdate = false }},
 	api.MissingKey:      {func(_ *decide.Facts, c *decide.Candidate) { c.Verdict = cel.Verdict{Cause: cel.MissingKey} }},
 	api.PossibleSharer:  {func(f *decide.Facts, _ *decide.Candidate) { f.PossibleSharer = "b" }},
-	api.PossiblyRenamed: {func(_ *decide.Facts, c *decide.Candidate) { c.Verdict, c.MissingSibling = matches, "b" }},
+	api.PossiblyRenamed: {func(_ *decide.Facts, c *decide.Candidate) { c.Verdict, c.MissingSibling = matches, true }},
 	api.OverBudget:      {func(f *decide.Facts, _ *decide.Candidate) { f.OverBudget = true }},
 }
 
 var firmHolds = map[api.Reason][]edit{
+	api.PossibleSharer: {func(f *decide.Facts, _ *decide.Candidate) { f.Unlisted = "b" }},
 	api.UnprovenOrigin: {
 		func(f *decide.Facts, _ *decide.Candidate) { f.Object.Origin = downstream.Copied },
 		func(f *decide.Facts, _ *decide.Candidate) { f.Object.Origin = downstream.Mixed },

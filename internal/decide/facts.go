@@ -25,6 +25,8 @@ type Facts struct {
 	WantedBy string
 	// PossibleSharer is one that might, and why we cannot tell.
 	PossibleSharer string
+	// Unlisted is a kind of trigger that may want it, and that we may not list.
+	Unlisted string
 	// Syncing is an index that is not up to date, and will be.
 	Syncing string
 
@@ -68,6 +70,6 @@ type Candidate struct {
 	// Witnessed is set if the trigger was seen to lose its match under this revision.
 	Witnessed bool
 	Wanted    cel.Set
-	// MissingSibling is an object of the same kind that the trigger wants and that does not exist.
-	MissingSibling string
+	// MissingSibling is set if the trigger wants an object of the same kind that does not exist.
+	MissingSibling bool
 }

@@ -92,6 +92,13 @@ type Object struct {
 	Cleanup        annotation.Cleanup
 }
 
+// Finalized reports whether the object carries our finalizer.
+func (o *Object) Finalized() bool { return slices.Contains(o.Finalizers, Finalizer) }
+
+// Tracked reports whether the inventory lists the object. One that is half
+// disowned may look foreign, and must not be lost from sight.
+func (o *Object) Tracked() bool { return o.Origin != Foreign || o.Finalized() }
+
 // Ref names the object in a record.
 func (o *Object) Ref() v1alpha1.ObjectRef { return RefOf(o.Key, o.Version, o.UID) }
 
@@ -121,6 +128,9 @@ func originOf(kind schema.GroupKind, m metav1.Object, managers []string) Origin 
 	written := labels[ManagedByLabel] == "kyverno" && writtenBy(managers, m)
 	switch {
 	case labels[PolicyLabel] == "", hasRule && !hasName:
+		return Foreign
+	case labels[kindLabel] == "":
+		// Kyverno also puts the policy's name on its own UpdateRequests.
 		return Foreign
 	case !written && (metav1.GetControllerOfNoCopy(m) != nil || kind == schema.GroupKind{Kind: "Endpoints"}):
 		// A controller passed a downstream's labels on, as from a Service to its endpoints.

@@ -61,6 +61,7 @@ func TestOrigin(t *testing.T) {
 		"ClusterPolicy":       {"Secret", by(kyverno, labels(map[string]string{prefix + "rule-name": "r", prefix + "trigger-name": "absent"})), downstream.Foreign},
 		"endpoints":           {"Endpoints", by("kube-controller-manager", labels(nil)), downstream.Foreign},
 		"endpoint slice":      {"EndpointSlice", inherited, downstream.Foreign},
+		"Kyverno's request":   {"UpdateRequest", by(kyverno, map[string]string{downstream.PolicyLabel: "p"}), downstream.Foreign},
 		"unlabelled":          {"Secret", by(kyverno, nil), downstream.Foreign},
 	} {
 		if got := downstream.Parse(corev1.SchemeGroupVersion.WithKind(c.kind), &c.meta, downstream.Managers()).Origin; got != c.want {

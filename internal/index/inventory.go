@@ -20,9 +20,18 @@ type inventory struct {
 	bySubject map[downstream.Subject][]*downstream.Object
 	// byPolicy counts objects by their policy label.
 	byPolicy map[string]map[placement]int
+	// byOwner counts objects by the two labels that Kyverno deletes by.
+	byOwner map[owner]int
 	// finalized carry our finalizer.
 	finalized map[*downstream.Object]struct{}
 }
+
+type owner struct {
+	policy  string
+	trigger types.UID
+}
+
+func ownerOf(o *downstream.Object) owner { return owner{o.Subject.Policy, o.TriggerUID} }
 
 // placement is where a policy's objects are. The namespace is set only where a namespaced policy could own them.
 type placement struct {
@@ -33,7 +42,7 @@ type placement struct {
 func newInventory() inventory {
 	return inventory{
 		map[schema.GroupKind]map[types.NamespacedName]*downstream.Object{}, map[downstream.Subject][]*downstream.Object{},
-		map[string]map[placement]int{}, map[*downstream.Object]struct{}{},
+		map[string]map[placement]int{}, map[owner]int{}, map[*downstream.Object]struct{}{},
 	}
 }
 
@@ -53,7 +62,8 @@ func (v inventory) add(o *downstream.Object) {
 		v.byPolicy[o.Subject.Policy] = map[placement]int{}
 	}
 	v.byPolicy[o.Subject.Policy][placement{o.GroupKind, o.Tenant()}]++
-	if slices.Contains(o.Finalizers, downstream.Finalizer) {
+	v.byOwner[ownerOf(o)]++
+	if o.Finalized() {
 		v.finalized[o] = struct{}{}
 	}
 }
@@ -61,6 +71,9 @@ func (v inventory) add(o *downstream.Object) {
 func (v inventory) remove(o *downstream.Object) {
 	delete(v.byKind[o.GroupKind], nameOf(o.Key))
 	delete(v.finalized, o)
+	if v.byOwner[ownerOf(o)]--; v.byOwner[ownerOf(o)] == 0 {
+		delete(v.byOwner, ownerOf(o))
+	}
 	if v.bySubject[o.Subject] = slices.DeleteFunc(v.bySubject[o.Subject], func(other *downstream.Object) bool { return other == o }); len(v.bySubject[o.Subject]) == 0 {
 		delete(v.bySubject, o.Subject)
 	}
@@ -111,7 +124,7 @@ func (s *shelf) End(context.Context) {
 func (s *shelf) Put(_ context.Context, m *metav1.PartialObjectMetadata) {
 	o := s.index.Parse(s.kind, m)
 	delete(s.unlisted, nameOf(o.Key))
-	if o.Origin == downstream.Foreign {
+	if !o.Tracked() {
 		s.set(o.Key, nil)
 	} else {
 		s.set(o.Key, o)
@@ -183,8 +196,29 @@ func (x *Index) Holdings(p *cel.Policy) map[schema.GroupKind]int {
 	return counts
 }
 
-// InventoryKnown reports whether the inventory has every kind that the policy's text can generate.
-func (x *Index) InventoryKnown(p *cel.Policy) bool {
+// OwnsOnly reports whether these objects are known to be all that carries the
+// first one's policy and trigger UID, whatever trigger the other labels name.
+func (x *Index) OwnsOnly(p *cel.Policy, objects []*downstream.Object) bool {
+	if !x.inventoryKnown(p) {
+		return false
+	}
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	whose := ownerOf(objects[0])
+	others := x.inventory.byOwner[whose]
+	for _, o := range objects {
+		if ownerOf(o) != whose {
+			return false
+		}
+		if listed := x.inventory.get(o.Key); listed != nil && ownerOf(listed) == whose {
+			others--
+		}
+	}
+	return others == 0
+}
+
+// inventoryKnown reports whether the inventory has every kind that the policy's text can generate.
+func (x *Index) inventoryKnown(p *cel.Policy) bool {
 	for _, output := range p.Outputs() {
 		if kind, served := policies.OutputKind(output, x.Catalog); served && x.inventoryStreams.Err(kind.Preferred()) != nil {
 			return false

@@ -42,7 +42,7 @@ func (x *Index) Scan(ctx context.Context) (final bool) {
 		group.Go(func() error {
 			client := x.Reader.Metadata.Resource(kind.Preferred())
 			_, err := stream.Each(ctx, client, metav1.ListOptions{LabelSelector: downstream.PolicyLabel}, func(m *metav1.PartialObjectMetadata) error {
-				if downstream.Parse(kind.WithVersion(kind.Versions[0]), m, x.Managers).Origin != downstream.Foreign {
+				if downstream.Parse(kind.WithVersion(kind.Versions[0]), m, x.Managers).Tracked() {
 					return errFound
 				}
 				return nil

@@ -151,6 +151,9 @@ func loss(old *Entry, verdict cel.Verdict, wants cel.Set, from string) (Transiti
 	switch {
 	case !old.Verdict.MightMatch():
 		return transition, false
+	case verdict.Cause == cel.MissingKey && old.Verdict.Result != cel.Match && old.Verdict.Cause != cel.Unrepeatable:
+		// The failure may have hidden that the key was missing all along.
+		return transition, false
 	case verdict.Lapsed():
 		transition.Cause, transition.Dropped = v1alpha1.MatchLost, old.Wanted.Keys
 		return transition, true

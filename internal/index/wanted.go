@@ -18,6 +18,8 @@ import (
 // ErrNotFollowed means that the index does not watch a kind for a policy.
 var ErrNotFollowed = errors.New("the policy's rules name no served version of that kind")
 
+var errRejudging = errors.New("they are being judged again")
+
 // Entry is what one trigger wants, or might want, under one policy.
 type Entry struct {
 	Policy  *cel.Policy
@@ -200,6 +202,8 @@ func (x *Index) BlindSpots() ([]BlindSpot, error) {
 		for _, f := range feeds {
 			if err := cmp.Or(failing[f.resource], f.behind(p.Policy)); err != nil {
 				add(p.Policy, f.resource.GroupResource().String(), err, apierrors.IsForbidden(err))
+			} else if f.working || len(f.relabelled) > 0 {
+				add(p.Policy, f.resource.GroupResource().String(), errRejudging, false)
 			}
 		}
 		if len(silent) == 0 {

@@ -138,12 +138,9 @@ func (j *Judge) candidate(c Case, o *downstream.Object, p policies.Policy, v vie
 	}
 	candidate.Witnessed = c.Witnessed == candidate.Policy
 	candidate.Trigger.Namesake = v.ref.UID != o.TriggerUID
-	for _, key := range v.wanted.Keys {
-		if key.GroupKind == o.GroupKind && j.Index.Downstream(key) == nil {
-			candidate.MissingSibling = key.String()
-			break
-		}
-	}
+	candidate.MissingSibling = slices.ContainsFunc(v.wanted.Keys, func(key cel.Key) bool {
+		return key.GroupKind == o.GroupKind && j.Index.Downstream(key) == nil
+	})
 	return candidate
 }
 
@@ -177,7 +174,7 @@ func (j *Judge) others(f *decide.Facts, candidates []policies.Policy, spots []in
 		switch {
 		case !policies.MayGenerate(spot.Policy, o.Key, j.Index.Catalog):
 		case spot.Lasting:
-			f.PossibleSharer = spot.Why
+			f.Unlisted = spot.Why
 		default:
 			f.Syncing = spot.Why
 		}

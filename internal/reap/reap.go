@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,8 +22,15 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/live"
 )
 
-// ErrChanged means that the object is no longer the one that was judged.
-var ErrChanged = errors.New("it changed after it was judged")
+var (
+	// ErrChanged means that the object is no longer the one that was judged.
+	ErrChanged = errors.New("it changed after it was judged")
+	// ErrNotPermitted is a refusal by RBAC, as opposed to one by a webhook.
+	ErrNotPermitted = errors.New("gpol-reaper lacks the permission")
+
+	byRBAC    = regexp.MustCompile(`is forbidden: User ".*" cannot \w+ resource `)
+	byWebhook = regexp.MustCompile(`^admission webhook "[^"]*" denied the request`)
+)
 
 // Reaper acts only on the very revision of an object that it is given.
 type Reaper struct {
@@ -50,9 +58,25 @@ func (r *Reaper) call(ctx context.Context, o *downstream.Object, request func(co
 		return nil
 	case apierrors.IsConflict(err):
 		return ErrChanged
+	case apierrors.IsForbidden(err) && byRBAC.MatchString(err.Error()):
+		return ErrNotPermitted
+	case kind.GroupResource().String() == "secrets":
+		return withoutDetails(err)
 	default:
 		return err
 	}
+}
+
+// withoutDetails keeps who refused and drops why, since a webhook is free to quote the object.
+func withoutDetails(err error) error {
+	var refusal *apierrors.StatusError
+	if !errors.As(err, &refusal) {
+		return err
+	}
+	status := metav1.Status{Code: refusal.ErrStatus.Code, Reason: refusal.ErrStatus.Reason}
+	status.Message = cmp.Or(byWebhook.FindString(refusal.Error()), fmt.Sprintf("the API server answered %d %s", status.Code, status.Reason)) +
+		" (details withheld, because it is a Secret)"
+	return &apierrors.StatusError{ErrStatus: status}
 }
 
 // Delete deletes an object, if it has not changed.

@@ -2,11 +2,14 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"strconv"
 	"time"
+
+	"k8s.io/utils/keymutex"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -35,7 +38,7 @@ type loss struct {
 // Listen must be called before the index and the records run. Every replica
 // remembers the losses, so that a takeover forgets none.
 func (r *Repairer) Listen() {
-	r.losses = map[cel.Key]loss{}
+	r.losses, r.turns = map[cel.Key]loss{}, keymutex.NewHashed(workers)
 	r.Judge.Index.Listen(index.Listener{Downstream: r.downstreamChanged, Wants: func(_ downstream.Subject, wanted cel.Set) {
 		for _, key := range wanted.Keys {
 			if _, lost := r.lossOf(key); lost {
@@ -54,6 +57,9 @@ func (r *Repairer) lossOf(key cel.Key) (loss, bool) {
 }
 
 func (r *Repairer) downstreamChanged(before, after *downstream.Object) {
+	if subject := cmp.Or(after, before).Subject; slices.ContainsFunc(r.Records.Of(subject), open) {
+		defer r.repairs.Add(subject, 0)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if after != nil {

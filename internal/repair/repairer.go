@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/utils/keymutex"
+
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
@@ -42,9 +44,13 @@ type Repairer struct {
 
 	missing work.Queue[cel.Key]
 	repairs work.Queue[downstream.Subject]
+	turns   keymutex.KeyMutex
 
 	mu     sync.Mutex
 	losses map[cel.Key]loss
+	// scoped is what scopesByTrigger found at scopedAt.
+	scoped   bool
+	scopedAt time.Time
 }
 
 func open(c *api.Cleanup) bool { return c.IsRepair() && !c.Finished() }
@@ -101,6 +107,7 @@ func (r *Repairer) step(ctx context.Context, d *records.Draft) (time.Duration, e
 	if err != nil {
 		return 0, err
 	}
+	defer r.takeTurn(desire)()
 	missing, err := r.look(ctx, d, desire)
 	if err != nil || d.Finished() {
 		return 0, err
@@ -113,7 +120,7 @@ func (r *Repairer) step(ctx context.Context, d *records.Draft) (time.Duration, e
 		mark(d, api.Pending, api.OutcomePending, api.Missing, "waiting for Kyverno's own requests")
 		return busyPoll, nil
 	}
-	if obstacle := r.obstacle(ctx, desire, missing); obstacle != "" {
+	if obstacle := r.obstacle(ctx, d.Status, desire, missing); obstacle != "" {
 		mark(d, api.Failed, api.OutcomeFailed, api.Unrepairable, obstacle)
 		return r.Recheck, nil
 	}
@@ -145,6 +152,16 @@ func (r *Repairer) step(ctx context.Context, d *records.Draft) (time.Duration, e
 	return time.Nanosecond, nil
 }
 
+// takeTurn lets the triggers of a policy that share objects be repaired one at a
+// time, so that the second sees what the first one's request has generated.
+func (r *Repairer) takeTurn(desire *judge.Desire) (done func()) {
+	if desire == nil || !slices.ContainsFunc(desire.Wanted.Keys, func(key cel.Key) bool { return len(r.Judge.Index.Claims(key)) > 1 }) {
+		return func() {}
+	}
+	r.turns.LockKey(desire.Policy.Key())
+	return func() { _ = r.turns.UnlockKey(desire.Policy.Key()) }
+}
+
 // look returns everything that the trigger wants and lacks. It finishes the
 // record if none of the objects that it lists is among those.
 func (r *Repairer) look(ctx context.Context, d *records.Draft, desire *judge.Desire) ([]cel.Key, error) {
@@ -168,6 +185,10 @@ func (r *Repairer) look(ctx context.Context, d *records.Draft, desire *judge.Des
 		switch e := &d.Status.Downstreams[i]; {
 		case slices.Contains(missing, downstream.KeyOf(e.ObjectRef)):
 			lacking++
+			if l, lost := r.lossOf(downstream.KeyOf(e.ObjectRef)); lost && l.ref.UID != e.UID && d.Status.Attempts > 0 {
+				// It was restored, and lost again before we looked.
+				e.UID, e.Returns = l.ref.UID, e.Returns+1
+			}
 			if e.Outcome == api.OutcomeRestored || e.Outcome == api.OutcomeGone {
 				e.Outcome = api.OutcomePending
 			}

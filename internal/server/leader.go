@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"os"
 	"sync"
@@ -13,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/live"
+	"github.com/gpol-reaper/gpol-reaper/internal/stream"
 )
 
 // LeaseName is the Lease that the leader holds.
@@ -71,6 +74,10 @@ func (s *server) campaign(ctx context.Context, address net.Addr) {
 func (s *server) lead(ctx context.Context) {
 	// A dead leader's requests have no one to take them back, so they go before anything else.
 	s.purge(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	// This needs no policies: a finalizer must come off even if Kyverno is gone.
+	running.Go(func() { s.keepTidy(ctx) })
 	if wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
 		return s.records.Err() == nil && s.Index.Policies.Err() == nil, nil
 	}) != nil {
@@ -83,12 +90,9 @@ func (s *server) lead(ctx context.Context) {
 	s.reregister.Raise()
 	s.reinspect.Raise()
 
-	var running sync.WaitGroup
-	defer running.Wait()
 	running.Go(func() { s.reconciler.Run(ctx) })
 	running.Go(func() { s.repairer.Run(ctx) })
-	running.Go(func() { wait.UntilWithContext(ctx, s.purge, min(purgeInterval, s.SweepInterval)) })
-	wait.UntilWithContext(ctx, s.tidy, tidyInterval)
+	wait.UntilWithContext(ctx, s.purge, min(purgeInterval, s.SweepInterval))
 }
 
 func (s *server) purge(ctx context.Context) {
@@ -100,14 +104,25 @@ func (s *server) purge(ctx context.Context) {
 	s.warn(ctx, "stale UpdateRequests could not be deleted", s.requests.Purge(call))
 }
 
-// tidy makes no call unless there is something to do.
-func (s *server) tidy(ctx context.Context) {
-	s.warn(ctx, "old Cleanups could not be deleted", s.records.Expire(ctx, s.Retention))
-	if s.Options.Observe {
-		return
-	}
-	for _, o := range s.Index.Finalized() {
-		s.warn(ctx, "our finalizer could not be taken off "+o.Key.String(), s.reaper.Release(ctx, o))
+// keepTidy expires old Cleanups and takes off stranded finalizers. It makes no
+// call unless there is something to do.
+func (s *server) keepTidy(ctx context.Context) {
+	for pause := tidyInterval; stream.Sleep(ctx, pause); {
+		errs := []error{s.records.Expire(ctx, s.Retention)}
+		for _, o := range s.Index.Finalized() {
+			if s.Options.Observe {
+				break
+			}
+			if err := s.reaper.Release(ctx, o); err != nil {
+				errs = append(errs, fmt.Errorf("taking our finalizer off %s: %w", o.Key, err))
+			}
+		}
+		if err := errors.Join(errs...); err != nil {
+			s.warn(ctx, "tidying up failed", err)
+			pause = min(2*pause, purgeInterval)
+		} else {
+			pause = tidyInterval
+		}
 	}
 }
 

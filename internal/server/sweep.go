@@ -2,9 +2,12 @@ package server
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/stream"
 )
 
 const (
@@ -20,6 +23,9 @@ func (s *server) keepSweeping(ctx context.Context) {
 		limited, cancel := context.WithTimeout(ctx, settleLimit)
 		defer cancel()
 		s.warn(ctx, "sweeping before the indexes have settled", s.Index.Settle(limited))
+	}
+	for errors.Is(s.records.Err(), stream.ErrSyncing) && stream.Sleep(ctx, 10*time.Millisecond) {
+		continue
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		started := time.Now()

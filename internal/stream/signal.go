@@ -31,6 +31,9 @@ func (s Signal) Wait(ctx context.Context, atMost time.Duration) bool {
 	return ctx.Err() == nil
 }
 
+// Sleep returns false when ctx has ended.
+func Sleep(ctx context.Context, d time.Duration) bool { return Signal(nil).Wait(ctx, d) }
+
 // OnChange is a Sink for a caller that only needs to know that something happened.
 type OnChange[T metav1.Object] func()
 
