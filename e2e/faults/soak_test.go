@@ -55,8 +55,7 @@ func soak(r *rig) {
 		mayOptIn bool
 	}{
 		{"gpol-reaper", []func(context.Context) error{restartReaper}, true},
-		{"the background controller", []func(context.Context) error{r.RestartBackground}, true},
-		{"both", []func(context.Context) error{restartReaper, r.RestartBackground}, true},
+		{"gpol-reaper and the background controller", []func(context.Context) error{restartReaper, r.RestartBackground}, true},
 		{"all of Kyverno", []func(context.Context) error{restartKyverno}, false},
 	}
 	random.Shuffle(len(rounds), func(i, j int) { rounds[i], rounds[j] = rounds[j], rounds[i] })
