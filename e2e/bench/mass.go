@@ -59,8 +59,9 @@ func measureMass(ctx context.Context, s scale) ([]row, error) {
 	if _, err := reaper.start(ctx, count); err != nil {
 		return nil, err
 	}
+	// From version "0", since a watch from the latest times out while the API server's cache of a quiet kind is behind.
 	requests, err := r.Dynamic.Resource(updateRequests).Namespace(cluster.KyvernoNamespace).
-		Watch(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=gpol-reaper"})
+		Watch(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=gpol-reaper", ResourceVersion: "0"})
 	if err != nil {
 		return nil, err
 	}
