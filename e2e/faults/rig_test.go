@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -46,8 +47,10 @@ func newRig(t *testing.T, c *cluster.Cluster, id string) *rig {
 	r.namespace = r.Namespace("ns")
 	t.Cleanup(func() {
 		// The next test starts with no history, and need not wait for the Lease, or
-		// for Kyverno to give up on requests whose policy is gone.
+		// for Kyverno to give up on requests whose policy is gone. Nor does it
+		// inherit triggers, on all of which Kyverno would evaluate each new policy.
 		ctx := context.Background()
+		r.Must(c.Client.DeleteAllOf(ctx, &corev1.ServiceAccount{}, client.InNamespace(r.namespace.Name)))
 		r.Must(client.IgnoreNotFound(r.requests().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})))
 		r.Must(c.Client.DeleteAllOf(ctx, &api.Cleanup{}, client.InNamespace(cluster.Namespace)))
 		r.Must(client.IgnoreNotFound(c.Kube.CoordinationV1().Leases(cluster.Namespace).Delete(ctx, "gpol-reaper", metav1.DeleteOptions{})))
@@ -58,13 +61,17 @@ func newRig(t *testing.T, c *cluster.Cluster, id string) *rig {
 // configMaps returns a policy that generates a ConfigMap for each trigger that opts in.
 func (r *rig) configMaps(name string) scene.Policy {
 	r.outputs = append(r.outputs, output{name, "v1", "ConfigMap"})
-	return scene.Policy{Name: name, Resource: "serviceaccounts", Conditions: []string{r.OptInByKey()}}
+	return scene.Policy{
+		Name: name, Resource: "serviceaccounts", Conditions: []string{r.OptInByKey()},
+		// Elsewhere the condition would fail, and Kyverno retries every failure.
+		Constraints: "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: " + r.namespace.Name + "}}",
+	}
 }
 
 // tenantConfigMaps is the namespaced form, whose downstreams Kyverno puts back until they are disowned.
 func (r *rig) tenantConfigMaps(name string) scene.Policy {
 	p := r.configMaps(name)
-	p.Namespace = r.namespace.Name
+	p.Namespace, p.Constraints = r.namespace.Name, ""
 	return p
 }
 
