@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -36,6 +37,8 @@ func (s *server) keepSweeping(ctx context.Context) {
 				scannedAt = time.Now()
 			}
 			settle()
+			// The pages of all those lists are garbage now, and the process may be idle for long.
+			defer debug.FreeOSMemory()
 		}
 		s.warn(ctx, "the sweep did not finish", s.sweeper.Sweep(ctx, started))
 		s.nominator.Prune()
