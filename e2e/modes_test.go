@@ -51,4 +51,20 @@ func (st *stage) runModes(t *testing.T) {
 		p.warned(w.a)
 		p.Expect(scene.End{Gone: refs(w.ofA), Untouched: refs(w.ofB)})
 	}}, nil, nil)
+
+	st.play(t, scenario{"registers-itself", func(p *play) {
+		if p.Attached {
+			p.Skip("skipped: it runs the server outside the cluster")
+		}
+		st.restart(t, "--webhook-preinstalled=false", "--webhook-type=validating", "--webhook-url="+p.ServiceURL(), "--kubeconfig="+p.Kubeconfig)
+		p.warned(p.pair(optInByKey(p)).a)
+		if left := p.kubectl("get", "mutatingwebhookconfiguration", "gpol-reaper", "--ignore-not-found"); left != "" {
+			p.Errorf("the mutating webhook is still registered: %s", left)
+		}
+		const want = `Ignore NoneOnDryRun 2 {} {} [{"apiGroups":[""],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["namespaces"],"scope":"*"}]`
+		if got := p.kubectl("get", "validatingwebhookconfiguration", "gpol-reaper", "-o",
+			"jsonpath={range .webhooks[*]}{.failurePolicy} {.sideEffects} {.timeoutSeconds} {.namespaceSelector} {.objectSelector} {.matchConditions}{.rules}{end}"); got != want {
+			p.Errorf("got %s, want %s", got, want)
+		}
+	}}, nil, nil)
 }

@@ -8,19 +8,13 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
-// orphanScenarios need more than the update of a trigger.
-var orphanScenarios = []scenario{
+// watchScenarios need more than an admission review and an UpdateRequest.
+var watchScenarios = []scenario{
 	{"parent-namespace-relabelled", func(p *play) { relabelParent(p) }},
 	{"wanted-again", func(p *play) {
 		parent, downstream := relabelParent(p)
 		p.Label(parent, p.On())
 		p.Expect(scene.End{There: refs(downstream)})
-	}},
-	{"looked-up-object-changes", func(p *play) {
-		toggle := p.Create(scene.ConfigMap(p.Namespace("config").Name, "switch"), p.On())
-		_, downstream := p.account(when(p.OptIn(), p.switchedOn(scene.Ref{Name: toggle.Namespace})))
-		p.Label(toggle, p.Off())
-		p.Expect(scene.End{Gone: refs(downstream)})
 	}},
 	{"namespaced-policy-unmatch", func(p *play) {
 		p.needsNamespacedPolicies()
@@ -29,6 +23,16 @@ var orphanScenarios = []scenario{
 		p.Expect(scene.End{Gone: refs(downstream)})
 	}},
 	{"desired-set-shrinks", shrinks},
+}
+
+// orphanScenarios are about changes that only a sweep finds.
+var orphanScenarios = []scenario{
+	{"looked-up-object-changes", func(p *play) {
+		toggle := p.Create(scene.ConfigMap(p.Namespace("config").Name, "switch"), p.On())
+		_, downstream := p.account(when(p.OptIn(), p.switchedOn(scene.Ref{Name: toggle.Namespace})))
+		p.Label(toggle, p.Off())
+		p.Expect(scene.End{Gone: refs(downstream)})
+	}},
 	{"policy-narrowed", func(p *play) {
 		w := p.pair(optIn(p))
 		p.Policy(when(p.OptIn(), fmt.Sprintf("object.metadata.name != '%s'", w.a.Name)))

@@ -19,8 +19,8 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/stream"
 )
 
-// atOnce bounds the scenarios that run together: Kyverno's work grows with the square of it.
-const atOnce = 6
+// atOnce bounds the scenarios that run together. They mostly wait.
+const atOnce = 10
 
 var alone = os.Getenv("E2E_REAPER") == "off"
 
@@ -98,7 +98,8 @@ func newStage(t *testing.T, options cluster.Options) *stage {
 	}
 	must(t, c.InstallReaper(t.Context()))
 	st.recordRequests(t)
-	st.start(t)
+	// No sweep at first, so that it cannot cover for a change that was not witnessed.
+	st.start(t, "--sweep-interval=1h")
 	return st
 }
 
@@ -114,8 +115,17 @@ func (st *stage) restart(t *testing.T, args ...string) {
 }
 
 func (st *stage) runAll(t *testing.T) {
-	st.run(t, slices.Concat(updateScenarios, orphanScenarios, survivorScenarios))
+	witnessed, swept := slices.Concat(watchScenarios, updateScenarios), slices.Concat(survivorScenarios, orphanScenarios)
+	if !alone {
+		witnessed = slices.Concat(recordScenarios, witnessed)
+		swept = slices.Concat(sweepScenarios, holdScenarios, swept, keepScenarios)
+	}
+	st.run(t, witnessed)
 	st.runThrough(t, restartScenarios, func() { must(t, st.RestartBackground(t.Context())) }, func() {})
+	if !alone {
+		st.restart(t)
+	}
+	st.run(t, swept)
 	st.runThrough(t, downtimeScenarios, func() {
 		must(t, st.StopBackground(t.Context()))
 		if !alone {
@@ -127,11 +137,9 @@ func (st *stage) runAll(t *testing.T) {
 			must(t, st.reaper.Start(t.Context()))
 		}
 	})
-	if alone {
-		return
+	if !alone {
+		st.runModes(t)
 	}
-	st.run(t, slices.Concat(recordScenarios, holdScenarios, keepScenarios, sweepScenarios))
-	st.runModes(t)
 }
 
 func (st *stage) play(t *testing.T, s scenario, outage, recovery func()) {

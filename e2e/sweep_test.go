@@ -11,6 +11,22 @@ import (
 
 // sweepScenarios are about changes that no admission review announces, and about repairs.
 var sweepScenarios = []scenario{
+	{"repair-fight", func(p *play) {
+		trigger, downstream := p.account(scene.Policy{Operations: "CREATE", Conditions: []string{p.OptIn()}})
+		// Under a CREATE-only policy, Kyverno deletes the downstream on every update.
+		for round := range 6 {
+			before := p.Generated(downstream)
+			p.Label(trigger, fmt.Sprint("round=", round))
+			p.Eventually(func() string {
+				if o := p.Get(downstream); o != nil && o.GetUID() == before.UID {
+					return "Kyverno has not deleted it"
+				}
+				return ""
+			})
+		}
+		p.Record(trigger, api.Failed, api.RepairFight)
+		p.event("RepairFailed", trigger.Name, p.ID)
+	}},
 	{"status-change", func(p *play) {
 		namespace := p.Namespace("ns")
 		p.Policy(scene.Policy{Group: "example.com", Resource: "widgets", Conditions: []string{"object.?status.?phase.orValue('') != 'Retired'"}})
@@ -81,22 +97,6 @@ var sweepScenarios = []scenario{
 		p.approve(p.Record(trigger, api.Held, api.ConfirmRequired).Name)
 		p.Record(trigger, api.Done, api.TriggerGone)
 		p.Expect(scene.End{Gone: refs(access)})
-	}},
-	{"repair-fight", func(p *play) {
-		trigger, downstream := p.account(scene.Policy{Operations: "CREATE", Conditions: []string{p.OptIn()}})
-		// Under a CREATE-only policy, Kyverno deletes the downstream on every update.
-		for round := range 6 {
-			before := p.Generated(downstream)
-			p.Label(trigger, fmt.Sprint("round=", round))
-			p.Eventually(func() string {
-				if o := p.Get(downstream); o != nil && o.GetUID() == before.UID {
-					return "Kyverno has not deleted it"
-				}
-				return ""
-			})
-		}
-		p.Record(trigger, api.Failed, api.RepairFight)
-		p.event("RepairFailed", trigger.Name, p.ID)
 	}},
 	{"repair-refused", func(p *play) {
 		w := p.pair(optIn(p))
