@@ -27,6 +27,10 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer c.Stop()
+	// Early, because the API server delays writes to a CRD that is seconds old. Nothing runs yet.
+	if err := c.InstallReaper(ctx); err != nil {
+		return err
+	}
 	d := &demo{ctx: ctx, Cluster: c}
 	for _, act := range []func() error{d.orphan, d.startReaper, d.cleanup, d.hold, d.withdraw, d.invite} {
 		if err := act(); err != nil {

@@ -115,9 +115,6 @@ func (d *demo) orphan() error {
 }
 
 func (d *demo) startReaper() (err error) {
-	if err := d.InstallReaper(d.ctx); err != nil {
-		return err
-	}
 	d.reaper, err = d.StartReaper(d.ctx, cluster.ReaperOptions{Args: []string{"--sweep-interval=3s"}})
 	return err
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -66,10 +64,7 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	}
 	defer listeners.close()
 
-	if os.Getenv("GOGC") == "" {
-		// The heap is mostly the indexes, which last. Doubling it before each collection wastes more than it saves.
-		debug.SetGCPercent(50)
-	}
+	defer tuneCollector()()
 	config = rest.CopyConfig(config)
 	config.QPS, config.UserAgent = -1, "gpol-reaper/"+version.String()
 	s := &server{Options: o, log: log, registry: prometheus.NewRegistry(), reregister: stream.NewSignal(), reinspect: stream.NewSignal()}
