@@ -204,10 +204,10 @@ func (f *feed) review(ctx context.Context, namespace string, due map[*cel.Policy
 		switch t := f.triggers[object.GetNamespace()][object.GetName()]; {
 		case t == nil:
 		case t.version == object.GetResourceVersion():
-			f.evaluate(ctx, t, object, lookups, func(p *cel.Policy, _ *Entry, _ uint64) (bool, string) { return due[p], from })
+			f.evaluate(ctx, t, object, f.digest(object), lookups, func(i int, _ *Entry) (bool, string) { return due[f.policies[i]], from })
 		default:
 			// The list is ahead of the watch. The event that is on its way must not be skipped.
-			t.digest = 0
+			t.digests = digests{}
 			for _, e := range t.entries {
 				if due[e.Policy] {
 					e.due, e.dueFrom = true, from

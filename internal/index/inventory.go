@@ -1,18 +1,15 @@
 package index
 
 import (
-	"context"
 	"maps"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/policies"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
 )
 
 type inventory struct {
@@ -84,82 +81,6 @@ func (v inventory) remove(o *downstream.Object) {
 	if len(counts) == 0 {
 		delete(v.byPolicy, o.Subject.Policy)
 	}
-}
-
-// shelf feeds the downstreams of one kind to the inventory.
-type shelf struct {
-	index *Index
-	kind  schema.GroupVersionKind
-	// unlisted are the objects that a complete list has not brought yet.
-	unlisted map[types.NamespacedName]*downstream.Object
-}
-
-func (x *Index) runInventory(ctx context.Context, resource schema.GroupVersionResource, health *stream.Health) {
-	kind, _ := x.Catalog.ByResource(resource.GroupResource())
-	s := &shelf{index: x, kind: kind.WithVersion(resource.Version)}
-	stream.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
-		Client: x.Reader.Metadata.Resource(resource), Options: metav1.ListOptions{LabelSelector: downstream.PolicyLabel},
-		Sink: s, Health: health, Once: x.Once,
-	}.Run(ctx)
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	for _, o := range x.inventory.byKind[kind.GroupKind] {
-		x.inventory.remove(o)
-	}
-}
-
-func (s *shelf) Begin() {
-	s.index.mu.RLock()
-	defer s.index.mu.RUnlock()
-	s.unlisted = maps.Clone(s.index.inventory.byKind[s.kind.GroupKind()])
-}
-
-func (s *shelf) End(context.Context) {
-	for _, o := range s.unlisted {
-		s.set(o.Key, nil)
-	}
-	s.unlisted = nil
-}
-
-func (s *shelf) Put(_ context.Context, m *metav1.PartialObjectMetadata) {
-	o := s.index.Parse(s.kind, m)
-	delete(s.unlisted, nameOf(o.Key))
-	if !o.Tracked() {
-		s.set(o.Key, nil)
-	} else {
-		s.set(o.Key, o)
-	}
-}
-
-func (s *shelf) Delete(_ context.Context, m *metav1.PartialObjectMetadata) {
-	s.set(cel.Key{GroupKind: s.kind.GroupKind(), Namespace: m.Namespace, Name: m.Name}, nil)
-}
-
-func (s *shelf) set(key cel.Key, after *downstream.Object) {
-	x := s.index
-	x.mu.Lock()
-	before := x.inventory.get(key)
-	if before != nil {
-		x.inventory.remove(before)
-	}
-	if after != nil {
-		x.inventory.add(after)
-	}
-	x.mu.Unlock()
-	for _, l := range x.listeners {
-		if l.Downstream != nil && (before != nil || after != nil) {
-			l.Downstream(before, after)
-		}
-	}
-}
-
-// Parse reads a downstream's metadata, and finds the trigger's name if only its UID is there.
-func (x *Index) Parse(kind schema.GroupVersionKind, m metav1.Object) *downstream.Object {
-	o := downstream.Parse(kind, m, x.Managers)
-	if o.Origin != downstream.Foreign && o.Subject.Trigger.Name == "" && o.TriggerUID != "" {
-		o.Subject.Trigger.Name = x.NameOf(o.Subject.Trigger, o.TriggerUID)
-	}
-	return o
 }
 
 // Downstream returns one object of the inventory, or nil.

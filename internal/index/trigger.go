@@ -1,7 +1,6 @@
 package index
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -22,7 +21,7 @@ type trigger struct {
 	version         string
 	// entries leaves out the policies that it does not match.
 	entries     []*Entry
-	digest      uint64
+	digests     digests
 	pass        uint32
 	terminating bool
 	cleanup     annotation.Cleanup
@@ -61,16 +60,16 @@ func (f *feed) Put(ctx context.Context, object *unstructured.Unstructured) {
 	if t.version == object.GetResourceVersion() {
 		return
 	}
-	if f.digest(object) != t.digest {
+	if now := f.digest(object); now != t.digests {
 		lookups := f.listing
 		if lookups == nil {
 			lookups = f.lookups()
 		}
-		f.evaluate(ctx, t, object, lookups, func(p *cel.Policy, old *Entry, digest uint64) (bool, string) {
-			if old != nil && old.Policy == p && old.digest == digest {
+		f.evaluate(ctx, t, object, now, lookups, func(i int, old *Entry) (bool, string) {
+			if p := f.policies[i]; old != nil && old.Policy == p && old.digest == p.Digest(object) {
 				return old.due, old.dueFrom
 			}
-			return true, t.version
+			return old != nil || now[i%len(now)] != t.digests[i%len(now)], t.version
 		})
 		return
 	}
@@ -79,12 +78,19 @@ func (f *feed) Put(ctx context.Context, object *unstructured.Unstructured) {
 	f.store(t, object)
 }
 
-func (f *feed) digest(object *unstructured.Unstructured) uint64 {
-	sum := f.epoch
-	for _, p := range f.policies {
-		sum = sum*1099511628211 + p.Digest(object)
+// digests condense what the policies read of a trigger, dealt into groups: a change
+// then costs only the policies of one group, and a trigger far less than a digest
+// for each. The zero value equals no real one.
+type digests [16]uint64
+
+func (f *feed) digest(object *unstructured.Unstructured) (sums digests) {
+	for i := range sums {
+		sums[i] = f.epoch + 1
 	}
-	return sum | 1 // 0 means "evaluate".
+	for i, p := range f.policies {
+		sums[i%len(sums)] = sums[i%len(sums)]*1099511628211 + p.Digest(object)
+	}
+	return sums
 }
 
 // store must be called with the lock held.
@@ -100,20 +106,16 @@ func (f *feed) store(t *trigger, object *unstructured.Unstructured) {
 
 // selection says whether a policy must judge the trigger again and, if the
 // reason is a change that was witnessed, which state that change left.
-type selection func(p *cel.Policy, old *Entry, digest uint64) (due bool, from string)
+type selection func(policy int, old *Entry) (due bool, from string)
 
-func (f *feed) evaluate(ctx context.Context, t *trigger, object *unstructured.Unstructured, lookups cel.Cluster, selected selection) {
+func (f *feed) evaluate(ctx context.Context, t *trigger, object *unstructured.Unstructured, sums digests, lookups cel.Cluster, selected selection) {
 	x := f.index
 	input := cel.Trigger{Object: object, Resource: f.resource, Namespace: x.namespaceOf(ctx, t.namespace)}
 	var entries, fresh []*Entry
 	var lost []Transition
-	for _, p := range f.policies {
+	for i, p := range f.policies {
 		old := t.entry(p)
-		var digest uint64
-		if old != nil {
-			digest = p.Digest(object)
-		}
-		due, from := selected(p, old, digest)
+		due, from := selected(i, old)
 		if !due {
 			if old != nil {
 				entries = append(entries, old)
@@ -137,7 +139,7 @@ func (f *feed) evaluate(ctx context.Context, t *trigger, object *unstructured.Un
 	if ctx.Err() != nil {
 		return
 	}
-	t.digest = f.digest(object)
+	t.digests = sums
 	x.mu.Lock()
 	f.store(t, object)
 	x.wanted.replace(t, slices.Clip(entries))
@@ -209,50 +211,4 @@ func (x *Index) announce(fresh []*Entry, lost []Transition) {
 			}
 		}
 	}
-}
-
-// TriggerState is what the index knows of one trigger under one policy.
-type TriggerState struct {
-	Ref             v1alpha1.ObjectRef
-	ResourceVersion string
-	Terminating     bool
-	Cleanup         annotation.Cleanup
-	// Entry is nil if the trigger does not match.
-	Entry *Entry
-}
-
-// Trigger returns nil if the trigger does not exist, and an error if the index cannot tell.
-func (x *Index) Trigger(p *cel.Policy, key cel.Key) (*TriggerState, error) {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	i := slices.IndexFunc(x.plan[p], func(f *feed) bool { return f.kind.GroupKind == key.GroupKind })
-	if i < 0 {
-		return nil, ErrNotFollowed
-	}
-	f := x.plan[p][i]
-	if err := cmp.Or(x.triggerStreams.Err(f.resource), f.behind(p)); err != nil {
-		return nil, err
-	}
-	t := f.triggers[key.Namespace][key.Name]
-	if t == nil {
-		return nil, nil
-	}
-	return &TriggerState{t.ref(), t.version, t.terminating, t.cleanup, t.entry(p)}, nil
-}
-
-// NameOf finds a trigger by its UID, for a downstream whose labels lack the name.
-func (x *Index) NameOf(key cel.Key, uid types.UID) string {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	for _, f := range x.feeds {
-		if f.kind.GroupKind != key.GroupKind {
-			continue
-		}
-		for name, t := range f.triggers[key.Namespace] {
-			if t.uid == uid {
-				return name
-			}
-		}
-	}
-	return ""
 }
