@@ -58,10 +58,13 @@ func (p Policy) YAML() string {
 	for i, expression := range p.Conditions {
 		conditions[i] = fmt.Sprintf("{name: condition-%d, expression: %q}", i, expression)
 	}
+	// A timeout gets the policy a webhook of its own. In a shared one, Kyverno 1.18
+	// applies one policy's selectors to all, and tests would hide each other's triggers.
 	return fmt.Sprintf(`apiVersion: policies.kyverno.io/v1
 kind: %s
 metadata: {%s}
 spec:
+  webhookConfiguration: {timeoutSeconds: 10}
   evaluation: {synchronize: {enabled: %t}}
   matchConstraints: {resourceRules: [{apiGroups: [%q], apiVersions: [v1], operations: [%s], resources: [%q]}], %s}
   matchConditions: [%s]
