@@ -168,7 +168,7 @@ func withoutOurs(object *unstructured.Unstructured) []string {
 }
 
 func (r *Reaper) lock(o *downstream.Object) (unlock func()) {
-	key := o.Key.String()
+	key := o.String()
 	r.locks.LockKey(key)
 	return func() { _ = r.locks.UnlockKey(key) }
 }

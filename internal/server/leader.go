@@ -96,7 +96,7 @@ func (s *server) lead(ctx context.Context) {
 }
 
 func (s *server) purge(ctx context.Context) {
-	if s.Options.Observe {
+	if s.Observe {
 		return
 	}
 	call, cancel := context.WithTimeout(ctx, live.Timeout)
@@ -110,7 +110,7 @@ func (s *server) keepTidy(ctx context.Context) {
 	for pause := tidyInterval; stream.Sleep(ctx, pause); {
 		errs := []error{s.records.Expire(ctx, s.Retention)}
 		for _, o := range s.Index.Finalized() {
-			if s.Options.Observe {
+			if s.Observe {
 				break
 			}
 			if err := s.reaper.Release(ctx, o); err != nil {

@@ -113,7 +113,7 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	defer running.Wait()
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	for _, run := range []func(context.Context){s.Engine.Run, s.records.Run, s.nominator.Run, s.keepRegistered, s.keepInspecting, s.keepSweeping} {
+	for _, run := range []func(context.Context){s.Run, s.records.Run, s.nominator.Run, s.keepRegistered, s.keepInspecting, s.keepSweeping} {
 		running.Go(func() { run(background) })
 	}
 	running.Go(func() {
@@ -143,7 +143,7 @@ func (s *server) certificate(ctx context.Context) (certs.Source, error) {
 }
 
 func (s *server) mode() string {
-	if s.Options.Observe {
+	if s.Observe {
 		return "observe"
 	}
 	return "enforce"

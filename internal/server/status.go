@@ -22,7 +22,7 @@ func (s *server) Status() report.Status {
 }
 
 func (s *server) describe(p policies.Policy) report.Policy {
-	out := outlook.Of(p, s.Options.Settings)
+	out := outlook.Of(p, s.Settings)
 	out.Triggers = s.Index.Matches(p.Policy)
 	for _, n := range s.Index.Holdings(p.Policy) {
 		out.Downstreams += n
