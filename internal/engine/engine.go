@@ -122,7 +122,7 @@ func (e *Engine) Run(ctx context.Context) {
 	for changed.Wait(ctx, idleLook) {
 		for _, delay := range []time.Duration{firstLook, secondLook} {
 			// A failure leaves the old kinds in place, and the next look comes soon.
-			if stream.Sleep(ctx, delay) && x.Catalog.Refresh() == nil {
+			if stream.Sleep(ctx, delay) && x.Catalog.Refresh(ctx) == nil {
 				x.Policies.Follow(ctx, false)
 				x.Replan()
 			}

@@ -3,6 +3,7 @@ package kinds
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,11 +11,16 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 )
+
+// doubtFor is how long a kind is kept that discovery leaves out and that we may not list.
+const doubtFor = 2 * time.Minute
 
 // Kind is one served kind.
 type Kind struct {
@@ -43,8 +49,10 @@ func (k Kind) GroupResource() schema.GroupResource { return k.At("").GroupResour
 
 // Catalog is the last answer of discovery.
 type Catalog struct {
-	client  discovery.ServerResourcesInterface
+	client  discovery.DiscoveryInterface
 	refresh sync.Mutex
+	// missing says since when discovery has left out a kind that is not proven gone.
+	missing map[schema.GroupKind]time.Time
 	current atomic.Pointer[snapshot]
 }
 
@@ -56,14 +64,16 @@ type snapshot struct {
 }
 
 // Discover asks the cluster for the first time.
-func Discover(client discovery.ServerResourcesInterface) (*Catalog, error) {
+func Discover(client discovery.DiscoveryInterface) (*Catalog, error) {
 	c := &Catalog{client: client}
 	c.current.Store(&snapshot{})
-	return c, c.Refresh()
+	// With no kind known yet, the only call is discovery's own, which takes no context.
+	return c, c.Refresh(context.Background())
 }
 
-// Refresh asks again. A group that does not answer keeps the kinds that it had.
-func (c *Catalog) Refresh() error {
+// Refresh asks again. A kind stays until it is known to be gone: an API server that
+// has just started leaves out custom kinds, and they must not look empty.
+func (c *Catalog) Refresh(ctx context.Context) error {
 	c.refresh.Lock()
 	defer c.refresh.Unlock()
 	groups, lists, err := c.client.ServerGroupsAndResources()
@@ -87,13 +97,25 @@ func (c *Catalog) Refresh() error {
 			}
 		}
 	}
+	missing := map[schema.GroupKind]time.Time{}
 	for gk, kind := range c.current.Load().byKind {
-		if next.silent[gk.Group] != nil {
-			next.byKind[gk], next.byResource[kind.GroupResource()] = kind, kind
+		if _, listed := next.byKind[gk]; listed {
+			continue
+		}
+		since := cmp.Or(c.missing[gk], time.Now())
+		if next.silent[gk.Group] != nil || (time.Since(since) < doubtFor && !c.gone(ctx, kind)) {
+			next.byKind[gk], next.byResource[kind.GroupResource()], missing[gk] = kind, kind, since
 		}
 	}
+	c.missing = missing
 	c.current.Store(next)
 	return nil
+}
+
+// gone asks the resource itself, which answers 404 only once the API server knows all of its kinds.
+func (c *Catalog) gone(ctx context.Context, kind Kind) bool {
+	err := c.client.RESTClient().Get().AbsPath("/apis", kind.Group, kind.Versions[0], kind.Resource).Param("limit", "1").Do(ctx).Error()
+	return apierrors.IsNotFound(err)
 }
 
 func (s *snapshot) add(group, version string, r metav1.APIResource) {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -38,8 +39,8 @@ type witness struct {
 	at time.Time
 	// nominated are the downstreams that existed at that moment.
 	nominated []api.ObjectRef
-	// recorded counts the Cleanups so far. Only the subject's worker uses it.
-	recorded int
+	// recorded counts the Cleanups so far.
+	recorded atomic.Int32
 }
 
 func (w *witness) name(extra ...string) string {
@@ -102,6 +103,12 @@ func (n *Nominator) witnessOf(subject downstream.Subject) *witness {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.witnesses[subject]
+}
+
+// Recording reports whether a witnessed transition of the subject is about to get its Cleanup.
+func (n *Nominator) Recording(subject downstream.Subject) bool {
+	w := n.witnessOf(subject)
+	return w != nil && len(w.nominated) > 0 && w.recorded.Load() == 0
 }
 
 func (n *Nominator) lookAgain(subject downstream.Subject) {
@@ -172,7 +179,7 @@ func (n *Nominator) record(ctx context.Context, subject downstream.Subject) (tim
 		return 0, nil
 	}
 	spec := w.spec()
-	if w.recorded == 0 {
+	if w.recorded.Load() == 0 {
 		// A record that the review made must learn that the update landed, even if nothing is left.
 		if spec.Downstreams = merge(n.orphans(subject, w), w.nominated); len(spec.Downstreams) == 0 && n.records.Get(w.name()) == nil {
 			return 0, nil
@@ -180,7 +187,7 @@ func (n *Nominator) record(ctx context.Context, subject downstream.Subject) (tim
 		n.reviewOf(w.name()).sign(&spec)
 		err := n.records.Create(ctx, w.name(), spec, func(c *api.Cleanup) { confirm(c, spec) })
 		if err == nil {
-			w.recorded++
+			w.recorded.Add(1)
 		}
 		return 0, err
 	}
@@ -189,7 +196,7 @@ func (n *Nominator) record(ctx context.Context, subject downstream.Subject) (tim
 	spec.Downstreams = slices.DeleteFunc(n.orphans(subject, w), func(ref api.ObjectRef) bool {
 		return slices.ContainsFunc(open, func(c *api.Cleanup) bool { return !c.IsRepair() && records.Covers(c, downstream.KeyOf(ref)) })
 	})
-	if len(spec.Downstreams) == 0 || w.recorded > maxFollowUps {
+	if len(spec.Downstreams) == 0 || w.recorded.Load() > maxFollowUps {
 		return 0, nil
 	}
 	var uids []string
@@ -201,7 +208,7 @@ func (n *Nominator) record(ctx context.Context, subject downstream.Subject) (tim
 	}
 	err := n.records.Create(ctx, w.name(uids...), spec, nil)
 	if err == nil {
-		w.recorded++
+		w.recorded.Add(1)
 	}
 	return 0, err
 }

@@ -106,7 +106,7 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	s.reconciler.Listen()
 	s.repairer = &repair.Repairer{Judge: s.Judge, Records: s.records, Requests: s.requests, Recheck: o.SweepInterval, Log: log}
 	s.repairer.Listen()
-	s.sweeper = &sweep.Sweeper{Judge: s.Judge, Records: s.records, Leading: s.leading.Load}
+	s.sweeper = &sweep.Sweeper{Judge: s.Judge, Records: s.records, Leading: s.leading.Load, Witnessed: s.nominator.Recording}
 
 	// The watches outlast ctx: the webhook needs them while it drains.
 	var running sync.WaitGroup

@@ -26,6 +26,8 @@ type Sweeper struct {
 	Judge   *judge.Judge
 	Records *records.Store
 	Leading func() bool
+	// Witnessed reports a subject whose Cleanup is on its way from a watch.
+	Witnessed func(downstream.Subject) bool
 
 	seen map[sighting]bool
 	last atomic.Pointer[report.Sweep]
@@ -53,7 +55,7 @@ func (s *Sweeper) Sweep(ctx context.Context, started time.Time) error {
 			s.seen[sighting{f.subject, r.Object.Key}] = true
 		}
 		f.rulings = slices.DeleteFunc(f.rulings, func(r judge.Ruling) bool { return !before[sighting{f.subject, r.Object.Key}] })
-		if len(f.rulings) > 0 && s.Leading() && failure == nil {
+		if len(f.rulings) > 0 && s.Leading() && !s.Witnessed(f.subject) && failure == nil {
 			failure = s.record(ctx, f)
 		}
 	}
