@@ -11,7 +11,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
@@ -34,8 +33,6 @@ const (
 	// idleLook is for what no CRD announces, such as an aggregated API.
 	idleLook = time.Minute
 )
-
-var definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 
 // ErrNoKyverno is a cluster that does not serve GeneratingPolicy.
 var ErrNoKyverno = errors.New("this cluster has no GeneratingPolicy API: install Kyverno 1.18 or later, or point --kubeconfig at a cluster that has it")
@@ -116,7 +113,7 @@ func (e *Engine) Run(ctx context.Context) {
 	changed := stream.NewSignal()
 	running.Go(func() {
 		stream.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
-			Client: x.Reader.Metadata.Resource(definitions), Sink: stream.OnChange[*metav1.PartialObjectMetadata](changed.Raise), Health: &stream.Health{},
+			Client: x.Reader.Metadata.Resource(kinds.Definitions), Sink: stream.OnChange[*metav1.PartialObjectMetadata](changed.Raise), Health: &stream.Health{},
 		}.Run(ctx)
 	})
 	for changed.Wait(ctx, idleLook) {

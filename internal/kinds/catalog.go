@@ -22,6 +22,9 @@ import (
 // doubtFor is how long a kind is kept that discovery leaves out and that we may not list.
 const doubtFor = 2 * time.Minute
 
+// Definitions is the resource of CRDs.
+var Definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+
 // Kind is one served kind.
 type Kind struct {
 	schema.GroupKind

@@ -7,16 +7,14 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
 	"github.com/gpol-reaper/gpol-reaper/internal/policies"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
-
-var definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 
 // obstacle says why a generating UpdateRequest would not help or would do harm, or returns "".
 func (r *Repairer) obstacle(ctx context.Context, status api.CleanupStatus, desire *judge.Desire, missing []cel.Key) string {
@@ -68,7 +66,7 @@ func (r *Repairer) scopesByTrigger(ctx context.Context) bool {
 	if time.Since(at) < time.Minute {
 		return scoped
 	}
-	crd, err := r.Judge.Index.Reader.Get(ctx, definitions, "", "generatingpolicies."+policies.Group)
+	crd, err := r.Judge.Index.Reader.Get(ctx, kinds.Definitions, "", "generatingpolicies."+policies.Group)
 	if crd == nil || err != nil {
 		return false
 	}
