@@ -38,7 +38,7 @@ test-unit: ## Run the unit tests with the race detector, and fuzz briefly
 	@echo "==> Unit tests, with the race detector"
 	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v '/e2e\(/\|$$\)')
 	@echo "==> Fuzzing the admission handler"
-	go test -run='^$$' -fuzz=FuzzReview -fuzztime=10s -fuzzminimizetime=20x ./webhook
+	go test -run='^$$' -fuzz=FuzzReview -fuzztime=20000x -fuzzminimizetime=20x ./webhook
 
 .PHONY: test-e2e
 test-e2e: tools build ## Run the scenarios and the install tests on real Kyverno
