@@ -69,7 +69,9 @@ func (s *Scene) Policy(p Policy) {
 	if p.Name == "" {
 		p.Name = s.ID
 	}
+	wait := s.firstPass(p)
 	s.Manifest(p.YAML())
+	wait()
 	s.Must(s.WaitPolicy(s.Context(), p.Namespace, p.Name))
 }
 
