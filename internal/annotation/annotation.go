@@ -1,4 +1,4 @@
-// Package annotation reads gpol-reaper.io/cleanup.
+// Package annotation reads gpol-reaper's annotations.
 package annotation
 
 // Key is the annotation that overrides the holds.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -38,20 +39,27 @@ func (c *choice) Set(value string) error {
 }
 
 // ruleFlags change the decision, so every command that predicts it takes the same ones as serve.
-type ruleFlags struct{ holdKinds, extraManagers []string }
+type ruleFlags struct {
+	holdKinds, extraManagers []string
+	delay                    time.Duration
+}
 
 func addRuleFlags(cmd *cobra.Command) *ruleFlags {
 	r := &ruleFlags{}
 	cmd.Flags().StringSliceVar(&r.holdKinds, "hold-kinds", judge.DefaultHoldKinds(), "kinds that are only deleted on approval, as Kind or Kind.group")
 	cmd.Flags().StringSliceVar(&r.extraManagers, "field-managers", nil,
 		"field managers that Kyverno writes under, besides "+strings.Join(downstream.Managers(), ", "))
+	cmd.Flags().DurationVar(&r.delay, "delay", 0, "time for which an orphan is kept, unless its policy has the annotation gpol-reaper.io/delay")
 	return r
 }
 
 func (r *ruleFlags) managers() []string { return append(downstream.Managers(), r.extraManagers...) }
 
 func (r *ruleFlags) settings() (judge.Settings, error) {
-	var settings judge.Settings
+	settings := judge.Settings{Delay: r.delay}
+	if r.delay < 0 {
+		return settings, fmt.Errorf("--delay must be at least 0s, not %s", r.delay)
+	}
 	for _, name := range r.holdKinds {
 		// A plural or a short name would silently protect nothing.
 		kind := schema.ParseGroupKind(strings.TrimSpace(name))

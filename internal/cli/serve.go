@@ -29,6 +29,8 @@ func serveCommand() *cobra.Command {
 	f.StringVar(&overrides.CurrentContext, "context", "", "kubeconfig context")
 	f.StringVarP(&o.Namespace, "namespace", "n", "", "gpol-reaper's own namespace (default: the pod's, else "+ownNamespace+")")
 	f.StringVar(&o.KyvernoNamespace, "kyverno-namespace", "kyverno", "Kyverno's namespace")
+	f.StringVar(&o.KyvernoServiceAccount, "kyverno-service-account", "kyverno-background-controller", "the account of Kyverno's background controller, in --kyverno-namespace")
+	gate := addChoice(cmd, "gate", "", "what the gate may refuse Kyverno: recreation refuses no DELETE", "all", "recreation", "off")
 	mode := addChoice(cmd, "mode", "", "observe records every Cleanup and deletes nothing", "enforce", "observe")
 	rules := addRuleFlags(cmd)
 	f.DurationVar(&o.SweepInterval, "sweep-interval", 5*time.Minute, "time between two searches for orphans that no event announced")
@@ -39,7 +41,7 @@ func serveCommand() *cobra.Command {
 	f.StringVar(&o.WebhookAddr, "webhook-addr", "127.0.0.1:9443", "address of /validate and /mutate")
 	f.StringVar(&o.WebhookURL, "webhook-url", "", "base URL to register instead of the Service")
 	f.StringVar(&o.WebhookService, "webhook-service", "gpol-reaper", "Service to register, on port 443")
-	webhookType := addChoice(cmd, "webhook-type", "", "kind of webhook to register; neither ever patches or denies", "validating", "mutating")
+	webhookType := addChoice(cmd, "webhook-type", "", "kind of webhook to register; neither ever patches", "validating", "mutating")
 	f.BoolVar(&o.WebhookPreinstalled, "webhook-preinstalled", false, "an installer owns the webhook configuration: set only its rules and a self-signed CA")
 	f.StringVar(&o.CertDir, "cert-dir", "", "folder with tls.crt and tls.key (default: self-sign)")
 	f.StringVar(&o.CertSecret, "cert-secret", "gpol-reaper-self-signed", "Secret through which replicas share the self-signed certificate")
@@ -58,6 +60,7 @@ func serveCommand() *cobra.Command {
 			return err
 		}
 		o.Managers, o.Observe, o.WebhookMutating = rules.managers(), mode.value == "observe", webhookType.value == "mutating"
+		o.Gate = gate.value
 		if err := o.Validate(); err != nil {
 			return err
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/live"
 	"github.com/gpol-reaper/gpol-reaper/internal/policies"
 	"github.com/gpol-reaper/gpol-reaper/internal/stream"
@@ -95,7 +96,7 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 		Reader: reader, Namespaces: kube.CoreV1().Namespaces(), Catalog: catalog, Policies: store,
 		Managers: options.Managers, Once: options.Once,
 	})
-	return &Engine{&judge.Judge{Settings: options.Settings, Index: x}, kube}, nil
+	return &Engine{&judge.Judge{Settings: options.Settings, Index: x, Kyverno: func() kyverno.Settings { return kyverno.Settings{} }}, kube}, nil
 }
 
 // Run keeps the Engine up to date until ctx ends.

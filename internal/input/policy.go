@@ -15,7 +15,6 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/policies"
 )
 
@@ -64,7 +63,7 @@ func (p Policy) Compile() policies.Policy {
 	if err := p.validate(); err != nil {
 		compiled.Err = err
 	}
-	return policies.Policy{Policy: compiled, Cleanup: annotation.OfPolicy(p.Object.GetAnnotations())}
+	return policies.Annotated(compiled, p.Object.GetAnnotations())
 }
 
 // validate finds what would otherwise be dropped in silence: a misspelt field, or

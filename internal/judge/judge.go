@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -15,6 +16,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/policies"
 )
 
@@ -28,6 +30,8 @@ type Settings struct {
 	// HoldKinds without a group stand for that kind in any group.
 	HoldKinds []schema.GroupKind
 	Observe   bool
+	// Delay is for the policies that have none of their own.
+	Delay time.Duration
 }
 
 // Protects reports whether a kind always waits for approval.
@@ -41,6 +45,8 @@ func (s Settings) Protects(kind schema.GroupKind) bool {
 type Judge struct {
 	Settings
 	Index *index.Index
+	// Kyverno returns the current settings.
+	Kyverno func() kyverno.Settings
 }
 
 // Case is a subject, and what its record adds to the facts.

@@ -14,10 +14,16 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
 )
 
-// Policy is a compiled revision, and its annotation, which changes without a new revision.
+// Policy is a compiled revision, and its annotations, which change without a new revision.
 type Policy struct {
 	*cel.Policy
 	Cleanup annotation.Cleanup
+	Delay   annotation.Delay
+}
+
+// Annotated pairs a revision with its annotations.
+func Annotated(p *cel.Policy, annotations map[string]string) Policy {
+	return Policy{p, annotation.OfPolicy(annotations), annotation.DelayOf(annotations)}
 }
 
 // Ref names a revision in a record.

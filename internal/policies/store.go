@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
 	"github.com/gpol-reaper/gpol-reaper/internal/live"
 	"github.com/gpol-reaper/gpol-reaper/internal/stream"
@@ -126,7 +125,7 @@ func (s *Store) Live(ctx context.Context, namespace, name string) (Policy, bool,
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Policy{s.compile(object, s.exceptionsByPolicy()).policy, annotation.OfPolicy(object.GetAnnotations())}, true, nil
+	return Annotated(s.compile(object, s.exceptionsByPolicy()).policy, object.GetAnnotations()), true, nil
 }
 
 // exceptionsByPolicy is keyed by kind and name: an exception applies from any namespace.
@@ -179,7 +178,7 @@ func (s *Store) publish() {
 	all := make([]Policy, 0, len(s.policies))
 	for key, object := range s.policies {
 		compiled[key] = s.compile(object, byPolicy)
-		all = append(all, Policy{compiled[key].policy, annotation.OfPolicy(object.GetAnnotations())})
+		all = append(all, Annotated(compiled[key].policy, object.GetAnnotations()))
 	}
 	s.compiled = compiled
 	if next := NewSet(all); !slices.Equal(next.All, s.Set().All) {

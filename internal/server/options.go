@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/records"
 )
@@ -13,6 +15,10 @@ import (
 // Options are the flags of serve.
 type Options struct {
 	Namespace, KyvernoNamespace string
+	// KyvernoServiceAccount is the background controller's, in KyvernoNamespace.
+	KyvernoServiceAccount string
+	// Gate is "all", "recreation" or "off".
+	Gate string
 
 	WebhookAddr, HTTPAddr, DashboardAddr string
 	WebhookURL, WebhookService           string
@@ -44,6 +50,9 @@ func (o Options) Validate() error {
 			return fmt.Errorf("%s must be at least %s, not %s", d.flag, d.least, d.value)
 		}
 	}
+	if len(validation.IsDNS1123Subdomain(o.KyvernoServiceAccount)) > 0 {
+		return fmt.Errorf("--kyverno-service-account takes the bare name of a ServiceAccount in --kyverno-namespace, not %q", o.KyvernoServiceAccount)
+	}
 	if o.MaxCount < 1 {
 		return errors.New("--history-max-count must be at least 1")
 	}
@@ -61,4 +70,9 @@ func (o Options) hosts() []string {
 		return []string{u.Hostname()}
 	}
 	return []string{o.WebhookService + "." + o.Namespace + ".svc"}
+}
+
+// kyvernoUser is the background controller as an admission review names it.
+func (o Options) kyvernoUser() string {
+	return "system:serviceaccount:" + o.KyvernoNamespace + ":" + o.KyvernoServiceAccount
 }
