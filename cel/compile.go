@@ -23,7 +23,7 @@ const NamespacedKind = "NamespacedGeneratingPolicy"
 // Compile compiles a policy of any served version, with the PolicyExceptions that
 // name it. It always returns a Policy: one that does not compile has Err set.
 func Compile(policy *unstructured.Unstructured, exceptions ...*unstructured.Unstructured) *Policy {
-	p := &Policy{Name: policy.GetName(), UID: policy.GetUID(), Generation: policy.GetGeneration()}
+	p := &Policy{Name: policy.GetName(), UID: policy.GetUID(), Generation: policy.GetGeneration(), Admission: true}
 	newEnv := clusterEnv
 	if policy.GetKind() == NamespacedKind {
 		p.Namespace = cmp.Or(policy.GetNamespace(), "default")
@@ -40,7 +40,7 @@ func Compile(policy *unstructured.Unstructured, exceptions ...*unstructured.Unst
 		p.Err = err
 		return p
 	}
-	p.Synchronized = spec.SynchronizationEnabled()
+	p.Synchronized, p.Admission = spec.SynchronizationEnabled(), spec.AdmissionEnabled()
 	c := &compiler{policy: p, env: env, defined: map[string][]Output{}}
 	c.constraints(spec.MatchConstraints)
 	p.conditions = c.conditions(spec.MatchConditions)

@@ -20,6 +20,8 @@ type Policy struct {
 	UID             types.UID
 	Generation      int64
 	Synchronized    bool
+	// Admission is false if Kyverno has no webhook for the policy, and so sees no change of a trigger.
+	Admission bool
 	// Err names the fields that do not compile. If it is set, every answer is unknown.
 	Err error
 
