@@ -5,15 +5,12 @@ import (
 	"os/exec"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
-const kyverno = "background-controller"
+const kyverno = scene.KyvernoManager
 
 const exampleGrant = `
 apiVersion: rbac.authorization.k8s.io/v1
@@ -42,23 +39,9 @@ spec:
 `, group, kind, strings.ToLower(kind)+"s")
 }
 
-// plant writes a ConfigMap with a downstream's labels that the running Kyverno
-// does not remember, as one from before a restart. The manager says who wrote it.
 func (p *play) plant(ref, trigger scene.Ref, manager string) scene.Ref {
 	p.Helper()
-	const prefix = "generate.kyverno.io/"
-	gvk := trigger.GroupVersionKind()
-	created, err := p.Kube.CoreV1().ConfigMaps(ref.Namespace).Create(p.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-		Name: ref.Name,
-		Labels: map[string]string{
-			"app.kubernetes.io/managed-by": "kyverno", prefix + "policy-name": p.ID,
-			prefix + "trigger-group": gvk.Group, prefix + "trigger-version": gvk.Version, prefix + "trigger-kind": gvk.Kind,
-			prefix + "trigger-namespace": trigger.Namespace, prefix + "trigger-name": trigger.Name, prefix + "trigger-uid": string(trigger.UID),
-		},
-	}}, metav1.CreateOptions{FieldManager: manager})
-	p.Must(err)
-	ref.UID = created.UID
-	return ref
+	return p.Plant(ref, trigger, manager)
 }
 
 // vanished names a ServiceAccount that does not exist.

@@ -11,7 +11,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
@@ -202,10 +201,9 @@ func (st *stage) runThrough(t *testing.T, scenarios []scenario, begin, end func(
 }
 
 func (st *stage) recordRequests(t *testing.T) {
-	resource := schema.GroupVersionResource{Group: "kyverno.io", Version: "v2", Resource: "updaterequests"}
 	health := &stream.Health{}
 	go stream.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
-		Client: st.Dynamic.Resource(resource), Options: metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=gpol-reaper"},
+		Client: st.Dynamic.Resource(cluster.UpdateRequests), Options: metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=gpol-reaper"},
 		Sink: st, Health: health,
 	}.Run(t.Context())
 	scene.New(t, st.Cluster, "").Eventually(func() string {

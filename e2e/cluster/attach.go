@@ -23,8 +23,13 @@ func (c *Cluster) attach(ctx context.Context, opts Options) error {
 	if err != nil {
 		return fmt.Errorf("looking for Kyverno: %w", err)
 	}
-	image := deployment.Spec.Template.Spec.Containers[0].Image
-	c.Kyverno = image[strings.LastIndex(image, ":")+1:]
+	if err := c.learn(deployment); err != nil {
+		return err
+	}
+	// Before the restart below, during which Kyverno's webhooks come and go.
+	if c.Protected, err = c.protects(ctx); err != nil {
+		return fmt.Errorf("looking for label protection: %w", err)
+	}
 
 	values, _, err := c.Helm(ctx, "get", "values", release, "--output", "yaml")
 	if err != nil {

@@ -32,9 +32,6 @@ const (
 	KyvernoNamespace = "kyverno"
 )
 
-// Versions are the supported Kyverno versions, newest first.
-var Versions = []string{"v1.19.1", "v1.18.2"}
-
 // ErrUnsupported marks an operation that this kind of cluster cannot do. A
 // test skips on it, with the error as its reason.
 var ErrUnsupported = errors.New("not possible on this cluster")
@@ -43,6 +40,12 @@ var ErrUnsupported = errors.New("not possible on this cluster")
 type Options struct {
 	// Kyverno is one of Versions, or empty for none.
 	Kyverno string
+	// Protected stands in for Kyverno 1.19.2 and 1.20 at their defaults: label
+	// protection, ten workers and no PolicyExceptions. Otherwise there is one
+	// worker, and exceptions apply from every namespace.
+	Protected bool
+	// Workers replaces that number of generate workers, unless it is 0.
+	Workers int
 	// Kubeconfig names an existing cluster that runs Kyverno and the chart. Start
 	// then starts nothing, and leaves only CRDs and Log with a meaning.
 	Kubeconfig string
@@ -70,6 +73,12 @@ type Cluster struct {
 	Dir string
 	// Kyverno is the version that runs, if any.
 	Kyverno string
+	// Protected is whether only Kyverno may write its labels.
+	Protected bool
+	// Exceptions is whether Kyverno honours PolicyExceptions.
+	Exceptions bool
+	// Workers is how many UpdateRequests Kyverno works on at once.
+	Workers int
 	// Attached is whether the cluster came from Options.Kubeconfig.
 	Attached bool
 	// ControllerManager is whether namespaces and owned objects get collected.
@@ -84,6 +93,8 @@ type Cluster struct {
 	apiServer *process
 	kyverno   map[string]*process
 	service   *forwarder
+	// abandoned holds each attempt that Drain no longer waits for.
+	abandoned sync.Map
 
 	mu       sync.Mutex
 	undo     []func()
@@ -111,7 +122,8 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 	if opts.Kubeconfig != "" {
 		return c.attach(ctx, opts)
 	}
-	c.Kyverno, c.deployed = opts.Kyverno, opts.Kubelet
+	c.choose(opts)
+	c.deployed = opts.Kubelet
 	c.ControllerManager = (opts.ControllerManager || opts.Kubelet) && Installed("kube-controller-manager")
 	if opts.Kubelet && !c.ControllerManager {
 		return fmt.Errorf("%w: running Deployments needs kube-controller-manager", ErrUnsupported)
@@ -124,6 +136,11 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 	}
 	if err := c.Apply(ctx, strings.Join(opts.CRDs, "\n---\n")); err != nil {
 		return err
+	}
+	if c.Protected {
+		if err := c.Apply(ctx, protection); err != nil {
+			return err
+		}
 	}
 	if opts.Kyverno != "" {
 		if err := c.installKyverno(ctx, opts.Kyverno); err != nil {
@@ -141,7 +158,7 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 		}
 	}
 	if opts.Kyverno == "" {
-		return nil
+		return c.waitProtection(ctx)
 	}
 	return c.StartKyverno(ctx)
 }

@@ -20,6 +20,9 @@ func (c *Cluster) StartKyverno(ctx context.Context) error {
 	if err := c.waitAdmission(ctx); err != nil {
 		return err
 	}
+	if err := c.waitProtection(ctx); err != nil {
+		return err
+	}
 	return c.waitBackground(ctx)
 }
 

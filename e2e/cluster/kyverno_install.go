@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // Kyverno's two controllers, by the name of their Deployment and ServiceAccount.
@@ -35,9 +37,10 @@ func (c *Cluster) installKyverno(ctx context.Context, version string) error {
 	for _, object := range objects {
 		switch object.GetKind() {
 		case "Deployment":
-			if name := object.GetName(); !c.deployed || (name != admission && name != background) {
-				continue
+			if err := c.putController(ctx, object); err != nil {
+				return err
 			}
+			continue
 		case kindCRD:
 			dropDescriptions(object.Object["spec"])
 			crds = append(crds, object)
@@ -55,6 +58,20 @@ func (c *Cluster) installKyverno(ctx context.Context, version string) error {
 		return err
 	}
 	return c.prepareKyverno(ctx, dir)
+}
+
+// putController creates the Deployment of a controller that runs here, since gpol-reaper
+// reads Kyverno's settings from it. Without a Kubelet, nothing makes pods for it.
+func (c *Cluster) putController(ctx context.Context, object *unstructured.Unstructured) error {
+	if name := object.GetName(); name != admission && name != background {
+		return nil
+	}
+	var deployment appsv1.Deployment
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &deployment); err != nil {
+		return err
+	}
+	c.describe(&deployment)
+	return c.Client.Create(ctx, &deployment)
 }
 
 // dropDescriptions removes the help texts, which are most of the CRDs' size
@@ -80,17 +97,13 @@ func (c *Cluster) prepareKyverno(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	const accounts = "system:serviceaccount:" + KyvernoNamespace + ":"
 	c.kyverno = map[string]*process{
 		admission: c.newProcess(admission, filepath.Join(dir, "kyverno"),
 			"--metricsPort="+ports[0],
 			"--serverIP="+address(ports[1]), "--webhookServerHost="+loopback, "--webhookServerPort="+ports[1],
 			"--caSecretName=kyverno-svc.kyverno.svc.kyverno-tls-ca", "--tlsSecretName=kyverno-svc.kyverno.svc.kyverno-tls-pair",
-			"--backgroundServiceAccountName="+accounts+background, "--reportsServiceAccountName="+accounts+"kyverno-reports-controller"),
-		// 1.18's workers share their state, and label objects with each other's
-		// triggers. One worker also takes requests in order, which Drain relies on.
-		background: c.newProcess(background, filepath.Join(dir, "background-controller"),
-			"--metricsPort="+ports[2], "--genWorkers=1"),
+			"--backgroundServiceAccountName="+BackgroundUser, "--reportsServiceAccountName="+accounts+"kyverno-reports-controller"),
+		background: c.newProcess(background, filepath.Join(dir, "background-controller"), "--metricsPort="+ports[2]),
 	}
 	for name, p := range c.kyverno {
 		kubeconfig, err := c.KubeconfigFor(ctx, KyvernoNamespace, name)
@@ -98,9 +111,9 @@ func (c *Cluster) prepareKyverno(ctx context.Context, dir string) error {
 			return err
 		}
 		p.revive = true
+		p.args = append(p.args, c.settings(name)...)
 		p.args = append(p.args, "--kubeconfig="+kubeconfig,
-			"--metricsHost="+loopback, "--controllerRuntimeMetricsAddress=0", "--enableReporting=", "--disableLogColor",
-			"--enablePolicyException", "--exceptionNamespace=*",
+			"--metricsHost="+loopback, "--controllerRuntimeMetricsAddress=0", "--disableLogColor",
 			// The Lease lasts six periods, so a starved controller keeps it.
 			"--leaderElectionRetryPeriod=30s")
 		p.env = []string{

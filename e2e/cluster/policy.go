@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,18 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
-
-// ProbeName is spec.policy in the empty UpdateRequests that Drain sends.
-const ProbeName = "e2e-probe"
 
 var (
 	generatingPolicies = schema.GroupVersionResource{Group: "policies.kyverno.io", Version: "v1", Resource: "generatingpolicies"}
 	namespacedPolicies = generatingPolicies.GroupVersion().WithResource("namespacedgeneratingpolicies")
-	updateRequests     = schema.GroupVersionResource{Group: "kyverno.io", Version: "v2", Resource: "updaterequests"}
 )
 
 // WaitPolicy returns when Kyverno acts on a policy; namespace is empty for a
@@ -64,31 +57,4 @@ func target(config admissionregistrationv1.WebhookClientConfig) string {
 		return *config.URL
 	}
 	return ptr.Deref(config.Service.Path, "")
-}
-
-// Drain returns when the background controller has taken up every
-// UpdateRequest that was Pending before the call.
-func (c *Cluster) Drain(ctx context.Context) error {
-	requests := c.Dynamic.Resource(updateRequests).Namespace(KyvernoNamespace)
-	request, err := requests.Create(ctx, &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "kyverno.io/v2", "kind": "UpdateRequest",
-		"metadata": map[string]any{"generateName": ProbeName + "-"},
-		"spec": map[string]any{
-			"requestType": "cel-generate", "policy": ProbeName, "rule": "", "deleteDownstream": false,
-			"resource": map[string]any{}, "context": map[string]any{},
-		},
-	}}, metav1.CreateOptions{})
-	if err != nil {
-		return fmt.Errorf("probing Kyverno: %w", err)
-	}
-	pending := []byte(`{"status":{"state":"Pending"}}`)
-	if _, err := requests.Patch(ctx, request.GetName(), types.MergePatchType, pending, metav1.PatchOptions{}, "status"); err != nil {
-		return fmt.Errorf("probing Kyverno: %w", err)
-	}
-	return waitFor(ctx, "Kyverno's background controller", func(ctx context.Context) error {
-		if _, err := requests.Get(ctx, request.GetName(), metav1.GetOptions{}); err != nil {
-			return client.IgnoreNotFound(err)
-		}
-		return errors.New("it has not finished our UpdateRequest")
-	})
 }

@@ -22,6 +22,11 @@ type Policy struct {
 	Unsynchronized bool
 	// Cleanup is the value of the annotation gpol-reaper.io/cleanup.
 	Cleanup string
+	// Delay is the value of the annotation gpol-reaper.io/delay.
+	Delay            string
+	GenerateExisting bool
+	// NoAdmission switches evaluation.admission off.
+	NoAdmission bool
 }
 
 // Object is a CEL literal for an object. name is an expression; fields are more map entries.
@@ -51,8 +56,20 @@ func (p Policy) YAML() string {
 		kind, metadata = "NamespacedGeneratingPolicy", metadata+", namespace: "+p.Namespace
 		generate = strings.Replace(generate, "object.metadata.namespace, ", "", 1)
 	}
+	var annotations []string
 	if p.Cleanup != "" {
-		metadata += fmt.Sprintf(", annotations: {gpol-reaper.io/cleanup: %q}", p.Cleanup)
+		annotations = append(annotations, fmt.Sprintf("gpol-reaper.io/cleanup: %q", p.Cleanup))
+	}
+	if p.Delay != "" {
+		annotations = append(annotations, fmt.Sprintf("gpol-reaper.io/delay: %q", p.Delay))
+	}
+	metadata += ", annotations: {" + strings.Join(annotations, ", ") + "}"
+	evaluation := fmt.Sprintf("synchronize: {enabled: %t}", !p.Unsynchronized)
+	if p.GenerateExisting {
+		evaluation += ", generateExisting: {enabled: true}"
+	}
+	if p.NoAdmission {
+		evaluation += ", admission: {enabled: false}"
 	}
 	conditions := make([]string, len(p.Conditions))
 	for i, expression := range p.Conditions {
@@ -65,10 +82,10 @@ kind: %s
 metadata: {%s}
 spec:
   webhookConfiguration: {timeoutSeconds: 10}
-  evaluation: {synchronize: {enabled: %t}}
+  evaluation: {%s}
   matchConstraints: {resourceRules: [{apiGroups: [%q], apiVersions: [v1], operations: [%s], resources: [%q]}], %s}
   matchConditions: [%s]
   generate: [{expression: %q}]
-`, kind, metadata, !p.Unsynchronized, p.Group, cmp.Or(p.Operations, "CREATE, UPDATE"), cmp.Or(p.Resource, "namespaces"),
+`, kind, metadata, evaluation, p.Group, cmp.Or(p.Operations, "CREATE, UPDATE"), cmp.Or(p.Resource, "namespaces"),
 		p.Constraints, strings.Join(conditions, ", "), cmp.Or(p.Generate, generate))
 }
