@@ -3,8 +3,6 @@ package webhook
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -14,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	apply "k8s.io/client-go/applyconfigurations/admissionregistration/v1"
 	client "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 )
@@ -23,6 +22,7 @@ const ConfigurationName = "gpol-reaper"
 
 const (
 	webhookName    = "transitions.gpol-reaper.io"
+	manager        = "gpol-reaper"
 	validatePath   = "/validate"
 	mutatePath     = "/mutate"
 	timeoutSeconds = 2
@@ -35,18 +35,45 @@ type Registration struct {
 	// URL is a base URL. Without it, Service is used, on port 443.
 	URL     string
 	Service types.NamespacedName
-	// Preinstalled leaves the configuration to an installer, except for its rules and the CA bundle.
+	// Preinstalled leaves the first webhook to an installer, except for what it covers and the CA bundle.
 	Preinstalled bool
+	// Gate, if set, also registers the second webhook. No installer declares that one.
+	Gate *GateScope
 }
 
-// Apply makes the configuration cover UPDATE on every trigger kind of the policies.
+// Apply makes the configuration cover UPDATE on the trigger kinds of the policies, and registers the gate.
 // An empty caBundle leaves that field to whoever injects it.
 func (r Registration) Apply(ctx context.Context, api client.AdmissionregistrationV1Interface, policies []*cel.Policy, caBundle []byte) error {
-	kind, path := "ValidatingWebhookConfiguration", validatePath
-	if r.Mutating {
-		kind, path = "MutatingWebhookConfiguration", mutatePath
+	first := r.firstEntry(policies, caBundle)
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := r.patch(ctx, api, manager, apply.ValidatingWebhookConfiguration(ConfigurationName).WithWebhooks(first))
+		if err != nil || r.Gate == nil {
+			return err
+		}
+		return r.applyGate(ctx, api, live)
+	})
+	if err != nil {
+		return fmt.Errorf("applying %s %s: %w", r.kind(), ConfigurationName, err)
 	}
-	// The two kinds have these fields in common.
+	if r.Preinstalled {
+		return nil
+	}
+	return r.removeOtherKind(ctx, api)
+}
+
+func (r Registration) kind() string {
+	if r.Mutating {
+		return "MutatingWebhookConfiguration"
+	}
+	return "ValidatingWebhookConfiguration"
+}
+
+// firstEntry serves for both kinds, which have these fields in common.
+func (r Registration) firstEntry(policies []*cel.Policy, caBundle []byte) *apply.ValidatingWebhookApplyConfiguration {
+	path := validatePath
+	if r.Mutating {
+		path = mutatePath
+	}
 	hook := apply.ValidatingWebhook().WithName(webhookName).WithRules(rulesFor(policies)...)
 	target := apply.WebhookClientConfig().WithCABundle(caBundle...)
 	if !r.Preinstalled {
@@ -55,31 +82,57 @@ func (r Registration) Apply(ctx context.Context, api client.Admissionregistratio
 		} else {
 			target.WithService(apply.ServiceReference().WithNamespace(r.Service.Namespace).WithName(r.Service.Name).WithPath(path))
 		}
-		hook.WithAdmissionReviewVersions("v1").WithTimeoutSeconds(timeoutSeconds).
-			WithFailurePolicy(admissionregistrationv1.Ignore).WithMatchPolicy(admissionregistrationv1.Equivalent).
-			WithSideEffects(admissionregistrationv1.SideEffectClassNoneOnDryRun)
+		failingOpen(hook, timeoutSeconds)
 	}
 	if !r.Preinstalled || len(caBundle) > 0 {
 		hook.WithClientConfig(target)
 	}
-	body, err := json.Marshal(apply.ValidatingWebhookConfiguration(ConfigurationName).WithKind(kind).WithWebhooks(hook))
+	return hook
+}
+
+func failingOpen(hook *apply.ValidatingWebhookApplyConfiguration, timeout int32) *apply.ValidatingWebhookApplyConfiguration {
+	return hook.WithAdmissionReviewVersions("v1").WithTimeoutSeconds(timeout).
+		WithFailurePolicy(admissionregistrationv1.Ignore).WithMatchPolicy(admissionregistrationv1.Equivalent).
+		WithSideEffects(admissionregistrationv1.SideEffectClassNoneOnDryRun)
+}
+
+// configuration is what is stored, of either kind.
+type configuration struct {
+	version string
+	entries map[string]entry
+}
+
+type entry struct {
+	address admissionregistrationv1.WebhookClientConfig
+	rules   []admissionregistrationv1.RuleWithOperations
+}
+
+func (r Registration) patch(ctx context.Context, api client.AdmissionregistrationV1Interface, manager string, wanted *apply.ValidatingWebhookConfigurationApplyConfiguration) (configuration, error) {
+	body, err := json.Marshal(wanted.WithKind(r.kind()))
 	if err != nil {
-		return err
+		return configuration{}, err
 	}
 	force := true
-	options := metav1.PatchOptions{FieldManager: "gpol-reaper", Force: &force}
+	options := metav1.PatchOptions{FieldManager: manager, Force: &force}
+	entries := map[string]entry{}
 	if r.Mutating {
-		_, err = api.MutatingWebhookConfigurations().Patch(ctx, ConfigurationName, types.ApplyPatchType, body, options)
-	} else {
-		_, err = api.ValidatingWebhookConfigurations().Patch(ctx, ConfigurationName, types.ApplyPatchType, body, options)
+		stored, err := api.MutatingWebhookConfigurations().Patch(ctx, ConfigurationName, types.ApplyPatchType, body, options)
+		if err != nil {
+			return configuration{}, err
+		}
+		for _, hook := range stored.Webhooks {
+			entries[hook.Name] = entry{hook.ClientConfig, hook.Rules}
+		}
+		return configuration{stored.ResourceVersion, entries}, nil
 	}
+	stored, err := api.ValidatingWebhookConfigurations().Patch(ctx, ConfigurationName, types.ApplyPatchType, body, options)
 	if err != nil {
-		return fmt.Errorf("applying %s %s: %w", kind, ConfigurationName, err)
+		return configuration{}, err
 	}
-	if r.Preinstalled {
-		return nil
+	for _, hook := range stored.Webhooks {
+		entries[hook.Name] = entry{hook.ClientConfig, hook.Rules}
 	}
-	return r.removeOtherKind(ctx, api)
+	return configuration{stored.ResourceVersion, entries}, nil
 }
 
 // removeOtherKind takes away what an earlier run registered under the other type.
@@ -92,37 +145,4 @@ func (r Registration) removeOtherKind(ctx context.Context, api client.Admissionr
 		return fmt.Errorf("removing the webhook configuration of the other type: %w", err)
 	}
 	return nil
-}
-
-// rulesFor leaves out names, selectors and conditions, since each could hide a
-// transition. It makes one rule per resource, so that no policy, however odd its
-// rules, makes the configuration invalid.
-func rulesFor(policies []*cel.Policy) []*apply.RuleWithOperationsApplyConfiguration {
-	unique := map[[3]string]bool{}
-	for _, p := range policies {
-		for _, rule := range p.Rules() {
-			for _, group := range rule.APIGroups {
-				for _, version := range rule.APIVersions {
-					for _, resource := range rule.Resources {
-						base, subresource, _ := strings.Cut(resource, "/")
-						if base == "" || version == "" {
-							continue
-						}
-						if subresource == "" || subresource == "*" || subresource == "status" {
-							unique[[3]string{group, version, base}] = true
-						}
-						if subresource == "*" || subresource == "status" {
-							unique[[3]string{group, version, base + "/status"}] = true
-						}
-					}
-				}
-			}
-		}
-	}
-	var rules []*apply.RuleWithOperationsApplyConfiguration
-	for _, r := range slices.SortedFunc(maps.Keys(unique), func(a, b [3]string) int { return slices.Compare(a[:], b[:]) }) {
-		rules = append(rules, apply.RuleWithOperations().WithOperations(admissionregistrationv1.Update).
-			WithAPIGroups(r[0]).WithAPIVersions(r[1]).WithResources(r[2]).WithScope(admissionregistrationv1.AllScopes))
-	}
-	return rules
 }

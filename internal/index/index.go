@@ -42,6 +42,8 @@ type Listener struct {
 	Wants func(downstream.Subject, cel.Set)
 	// Downstream reports a change in the inventory. One of the two may be nil.
 	Downstream func(before, after *downstream.Object)
+	// Planned reports that the kinds that are followed may have changed.
+	Planned func()
 }
 
 // Options are what an Index needs.
@@ -184,6 +186,7 @@ func (x *Index) follow(ctx context.Context) {
 	x.mu.Lock()
 	x.planned, x.served = set, asked
 	x.mu.Unlock()
+	x.announcePlan()
 }
 
 // Refresh evaluates again what no watch announces: policies with lookups, and evaluations that failed.

@@ -23,8 +23,8 @@ const (
 	registerPause = 100 * time.Millisecond
 )
 
-// keepRegistered applies the webhook configuration whenever the policies or the CA
-// change. Only the leader also undoes other edits, so that replicas never fight.
+// keepRegistered applies the webhook configuration whenever what it follows from
+// changes. Only the leader also undoes other edits, so that replicas never fight.
 func (s *server) keepRegistered(ctx context.Context) {
 	registration := webhook.Registration{
 		Mutating: s.WebhookMutating, URL: s.WebhookURL, Preinstalled: s.WebhookPreinstalled,
@@ -61,7 +61,8 @@ func (s *server) keepRegistered(ctx context.Context) {
 		if s.WebhookPreinstalled && s.CertDir != "" {
 			caBundle = nil // cert-manager injects it.
 		}
-		wanted := string(caBundle)
+		registration.Gate = s.gateScope()
+		wanted := string(caBundle) + fmt.Sprint(*registration.Gate)
 		for _, p := range s.Index.Policies.Set().All {
 			all, wanted = append(all, p.Policy), wanted+fmt.Sprint(p.UID, p.Generation)
 		}
@@ -75,6 +76,21 @@ func (s *server) keepRegistered(ctx context.Context) {
 			}
 			applied = wanted
 		}
-		next = time.Hour
+		// Nothing announces the end of a scan that found nothing new.
+		if !s.leading.Load() || !registration.Gate.Partial {
+			next = time.Hour
+		}
 	}
+}
+
+// gateScope lets every replica add kinds, and only a leader that has looked everywhere drop one.
+func (s *server) gateScope() *webhook.GateScope {
+	generated, complete := s.Index.Generated()
+	scope := &webhook.GateScope{User: s.kyvernoUser(), Operations: s.gateOperations(), Partial: !complete || !s.leading.Load()}
+	for _, kind := range generated {
+		for _, version := range kind.Versions {
+			scope.Resources = append(scope.Resources, kind.At(version))
+		}
+	}
+	return scope
 }

@@ -21,6 +21,7 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cleanup"
 	"github.com/gpol-reaper/gpol-reaper/internal/engine"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/metrics"
 	"github.com/gpol-reaper/gpol-reaper/internal/nominate"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
@@ -75,6 +76,7 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	if err != nil {
 		return err
 	}
+	s.Index.Listen(index.Listener{Planned: s.reregister.Raise})
 	client, err := records.NewClient(config, o.Namespace)
 	if err != nil {
 		return err

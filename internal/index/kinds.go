@@ -1,0 +1,39 @@
+package index
+
+import (
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
+	"github.com/gpol-reaper/gpol-reaper/internal/policies"
+)
+
+// Generated returns the kinds that the inventory follows, or is about to, in a fixed order.
+// They are complete once a scan has looked at every kind that we may list.
+func (x *Index) Generated() (generated []kinds.Kind, complete bool) {
+	x.mu.RLock()
+	followed := maps.Clone(x.generated)
+	complete = x.unscanned != nil && len(x.Catalog.Silent()) == 0
+	for _, err := range x.unscanned {
+		complete = complete && (apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err))
+	}
+	x.mu.RUnlock()
+	for _, p := range x.Policies.Set().All {
+		for _, output := range p.Outputs() {
+			if kind, served := policies.OutputKind(output, x.Catalog); served {
+				followed[kind.GroupKind] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(x.Catalog.Watchable(), func(kind kinds.Kind) bool { return !followed[kind.GroupKind] }), complete
+}
+
+func (x *Index) announcePlan() {
+	for _, l := range x.listeners {
+		if l.Planned != nil {
+			l.Planned()
+		}
+	}
+}
