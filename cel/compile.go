@@ -36,6 +36,9 @@ func Compile(policy *unstructured.Unstructured, exceptions ...*unstructured.Unst
 	}
 	// Every version shares one spec.
 	spec, err := decodeSpec[policies.GeneratingPolicySpec](policy)
+	if err == nil {
+		p.unknownFields, err = unknownFields(policy)
+	}
 	if err != nil {
 		p.Err = err
 		return p

@@ -37,7 +37,7 @@ type Policy struct {
 	objectReads, namespaceReads reads
 	lookups                     []Lookup
 	outputs                     []Output
-	unrepeatable                []string
+	unrepeatable, unknownFields []string
 	loops                       bool
 	generateBreaker             breaker
 }

@@ -40,6 +40,8 @@ const (
 	Broken Cause = "Broken"
 	// Unreadable is a trigger that cannot be read back in the form that the policy matches.
 	Unreadable Cause = "Unreadable"
+	// UnknownField is a spec with a field that may make Kyverno generate more than this package sees.
+	UnknownField Cause = "UnknownField"
 )
 
 // Clause is one rule, selector or condition of a policy.

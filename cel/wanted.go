@@ -66,6 +66,9 @@ func (p *Policy) Wanted(ctx context.Context, t Trigger, cluster Cluster) Set {
 			break
 		}
 	}
+	if set.Incomplete == "" && len(p.unknownFields) > 0 {
+		set.Incomplete, set.Detail = UnknownField, p.unknownFields[0]+" is a field that gpol-reaper does not know, so the policy may generate more"
+	}
 	p.generateBreaker.record(e.cause == OverLimit)
 	if e.cause != OverLimit {
 		set.Keys = slices.Clip(e.recorder.keys)

@@ -32,6 +32,8 @@ type Report struct {
 	Undecided []report.Finding `json:"undecided"`
 	Unseen    []report.Unseen  `json:"unseen"`
 	Notes     []string         `json:"notes"`
+	// Kyverno has settings that are not known without making the audit incomplete: each has a careful side.
+	Kyverno report.Kyverno `json:"kyverno"`
 }
 
 // Run judges the whole cluster, and reports on one namespace or, given "", on all.
@@ -51,7 +53,7 @@ func Run(ctx context.Context, config *rest.Config, options snapshot.Options, nam
 	r := &Report{
 		Namespace: namespace, Policies: len(s.Index.Policies.Set().All), Downstreams: found.Downstreams,
 		Orphans: slices.DeleteFunc(found.Orphans, elsewhere), Undecided: slices.DeleteFunc(found.Undecided, elsewhere),
-		Unseen: found.Unseen, Notes: []string{},
+		Unseen: found.Unseen, Notes: []string{}, Kyverno: s.KyvernoReport(),
 	}
 	if note != "" {
 		r.Notes = append(r.Notes, note)

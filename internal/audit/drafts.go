@@ -63,7 +63,8 @@ func Preview(ctx context.Context, config *rest.Config, options snapshot.Options,
 	}
 	after.subtract(before)
 	if len(after.Orphans) > 0 {
-		after.Notes = append(after.Notes, "Kyverno itself may delete these when the policy is applied, and no hold of gpol-reaper's stops that.")
+		after.Notes = append(after.Notes, "Kyverno itself may delete these when the policy is applied. From Kyverno 1.19 the gate stops that for those that "+
+			"cleanup=confirm or off, --hold-kinds or a delay covers. The budget and gpol-reaper's other holds do not stop it.")
 	}
 	if slices.ContainsFunc(after.Orphans, func(f report.Finding) bool { return f.Reason == api.PossiblyRenamed }) {
 		after.Notes = append(after.Notes, "A PossiblyRenamed hold ends as soon as Kyverno has generated the missing object.")

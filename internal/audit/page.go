@@ -14,6 +14,7 @@ const maxNamed = 8
 
 // Write lays the report out for people.
 func (r *Report) Write(page *display.Page) {
+	settings(page, r.Kyverno)
 	findings(page, "", r.Orphans)
 	findings(page, "Orphans already, but treated differently after this change:", r.Escalated)
 	findings(page, "Undecided, and so kept:", r.Undecided)
@@ -36,6 +37,18 @@ func (r *Report) Write(page *display.Page) {
 	}
 	page.Gap()
 	page.Linef("%s", r.summary())
+}
+
+func settings(page *display.Page, kyverno report.Kyverno) {
+	rows := [][]string{{"KYVERNO", "VALUE", "SOURCE"}}
+	for _, s := range kyverno.Settings {
+		rows = append(rows, []string{s.Name, s.Value, s.Origin()})
+	}
+	page.Table("", rows)
+	for _, warning := range kyverno.Warnings {
+		page.Linef("Warning: %s", warning)
+	}
+	page.Gap()
 }
 
 func findings(page *display.Page, title string, all []report.Finding) {

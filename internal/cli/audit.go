@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/internal/audit"
 	"github.com/gpol-reaper/gpol-reaper/internal/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/snapshot"
 )
 
@@ -16,17 +17,20 @@ type prediction struct {
 	connection
 	output
 	rules        *ruleFlags
+	kyverno      *kyverno.Options
 	ownNamespace string
 }
 
 func addPrediction(cmd *cobra.Command) *prediction {
-	p := &prediction{connection: addConnection(cmd), output: addOutput(cmd), rules: addRuleFlags(cmd)}
+	p := &prediction{connection: addConnection(cmd), output: addOutput(cmd), rules: addRuleFlags(cmd), kyverno: addKyvernoFlags(cmd)}
 	cmd.Flags().StringVar(&p.ownNamespace, "reaper-namespace", ownNamespace, "gpol-reaper's own namespace, if it is installed")
 	return p
 }
 
 func (p *prediction) prepare(cmd *cobra.Command) (config *rest.Config, o snapshot.Options, err error) {
 	o.Namespace, o.Managers, o.Progress = p.ownNamespace, p.rules.managers(), display.Progress(cmd.ErrOrStderr())
+	o.Kyverno = *p.kyverno
+	o.Kyverno.OwnNamespace = p.ownNamespace
 	if o.Settings, err = p.rules.settings(); err == nil {
 		config, err = p.config()
 	}

@@ -29,6 +29,7 @@ type checkedPolicy struct {
 	Compiles         bool            `json:"compiles"`
 	Cleaning         report.Cleaning `json:"cleaning"`
 	Why              []string        `json:"why"`
+	Delay            string          `json:"delay,omitempty"`
 	TriggerResources []string        `json:"triggerResources"`
 	Errors           []string        `json:"errors"`
 }
@@ -62,7 +63,7 @@ func checkCommand() *cobra.Command {
 			p := read.Compile()
 			o := outlook.Of(p, settings)
 			ref := api.PolicyRef{Namespace: p.Namespace, Name: p.Name}
-			result.Policies = append(result.Policies, checkedPolicy{read.File, ref, p.Err == nil, o.Cleaning, o.Why, o.TriggerResources, o.Errors})
+			result.Policies = append(result.Policies, checkedPolicy{read.File, ref, p.Err == nil, o.Cleaning, o.Why, o.Delay, o.TriggerResources, o.Errors})
 			if p.Err != nil {
 				result.Broken++
 			}

@@ -33,6 +33,7 @@ type overview struct {
 	Unseen           top[report.Unseen] `json:"unseen"`
 	History          history            `json:"history"`
 	Recent           []cleanupRow       `json:"recent"`
+	Kyverno          report.Kyverno     `json:"kyverno"`
 }
 
 type counts struct {
@@ -83,6 +84,7 @@ func loadOverview(r request) (overview, error) {
 		Unseen:           topOf(needed(r.status.Sweep.Unseen), shownProblems, same),
 		History:          newHistory(cleanups, r.Get("range"), time.Now()),
 		Recent:           topOf(cleanups, shownRecent, newCleanupRow).Items,
+		Kyverno:          report.Kyverno{Settings: orEmpty(r.status.Kyverno.Settings), Warnings: orEmpty(r.status.Kyverno.Warnings)},
 	}, nil
 }
 

@@ -3,9 +3,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -47,14 +49,21 @@ type Options struct {
 	Once bool
 	// Drafts take the place of the cluster's policies of the same name.
 	Drafts []*unstructured.Unstructured
-	// PoliciesChanged, if set, must not block.
+	// PoliciesChanged, if set, is also called when Kyverno's settings change. It must not block.
 	PoliciesChanged func()
+	Kyverno         kyverno.Options
+	// Log, if set, is told of Kyverno's settings.
+	Log *slog.Logger
 }
 
 // Engine makes no write.
 type Engine struct {
 	*judge.Judge
 	Kube kubernetes.Interface
+
+	watcher *kyverno.Watcher
+	changed func()
+	log     *slog.Logger
 }
 
 // New connects to the cluster, and fails if Kyverno is not there.
@@ -85,18 +94,24 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 	if _, served := catalog.ByKind(policies.ClusterKind); !served {
 		return nil, ErrNoKyverno
 	}
+	changed := options.PoliciesChanged
+	if changed == nil {
+		changed = func() {}
+	}
 	var x *index.Index
 	store := policies.NewStore(reader, catalog, func() {
 		x.Replan()
-		if options.PoliciesChanged != nil {
-			options.PoliciesChanged()
-		}
+		changed()
 	}, options.Drafts...)
 	x = index.New(index.Options{
 		Reader: reader, Namespaces: kube.CoreV1().Namespaces(), Catalog: catalog, Policies: store,
 		Managers: options.Managers, Once: options.Once,
 	})
-	return &Engine{&judge.Judge{Settings: options.Settings, Index: x, Kyverno: func() kyverno.Settings { return kyverno.Settings{} }}, kube}, nil
+	watcher := kyverno.NewWatcher(kube, options.Kyverno)
+	return &Engine{
+		Judge: &judge.Judge{Settings: options.Settings, Index: x, Kyverno: watcher.Settings}, Kube: kube,
+		watcher: watcher, changed: changed, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
+	}, nil
 }
 
 // Run keeps the Engine up to date until ctx ends.
@@ -105,6 +120,14 @@ func (e *Engine) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer x.Policies.Wait()
+	// The settings say which exceptions a policy is compiled with.
+	read := make(chan struct{})
+	running.Go(func() { e.followSettings(ctx, read) })
+	select {
+	case <-read:
+	case <-ctx.Done():
+		return
+	}
 	x.Policies.Follow(ctx, x.Once)
 	running.Go(func() { x.Run(ctx) })
 	if x.Once {

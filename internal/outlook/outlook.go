@@ -32,6 +32,11 @@ func Of(p policies.Policy, settings judge.Settings) report.Policy {
 	if p.Cleanup == annotation.Misspelt {
 		out.Errors = append(out.Errors, "metadata.annotations: "+annotation.Key+" must be auto, confirm or off; until then it acts as confirm")
 	}
+	if p.Delay.Invalid {
+		out.Errors = append(out.Errors, "metadata.annotations: "+annotation.DelayKey+" must be a duration such as 30m or 24h; until then it acts as confirm")
+	} else if delay := p.Delay.Or(settings.Delay); delay > 0 {
+		out.Delay = delay.String()
+	}
 	out.Cleaning, out.Why = cleaning(p, settings)
 	return out
 }
@@ -58,11 +63,17 @@ func cleaning(p policies.Policy, settings judge.Settings) (report.Cleaning, []st
 	}
 
 	var notes []string
+	if delay := p.Delay.Or(settings.Delay); delay > 0 {
+		notes = append(notes, fmt.Sprintf("An orphan is kept for %s first.", delay))
+	}
 	if on(admissionregistrationv1.Delete) || on(admissionregistrationv1.Connect) {
 		notes = append(notes, "It generates on DELETE or CONNECT, so the downstreams of triggers that are gone stay.")
 	}
 	if unknown := p.Unrepeatable(); len(unknown) > 0 {
 		notes = append(notes, fmt.Sprintf("It reads %s, which cannot be repeated: what depends on that is kept.", strings.Join(unknown, ", ")))
+	}
+	if unknown := p.UnknownFields(); len(unknown) > 0 {
+		notes = append(notes, fmt.Sprintf("It has %s, which gpol-reaper does not know: what a matching trigger seems to generate no longer is kept, and nothing is repaired.", strings.Join(unknown, ", ")))
 	}
 	if len(p.Lookups()) > 0 {
 		notes = append(notes, "A change to an object that it looks up takes two sweeps to act on.")
@@ -72,6 +83,8 @@ func cleaning(p policies.Policy, settings judge.Settings) (report.Cleaning, []st
 		return c, append([]string{why}, notes...)
 	}
 	switch {
+	case p.Delay.Invalid:
+		return verdict(report.OnApproval, "Its annotation "+annotation.DelayKey+" is not a duration, which acts as confirm.")
 	case p.Cleanup == annotation.Auto:
 		return verdict(report.Automatic, "It has the annotation "+annotation.Key+"=auto, which lifts the holds.")
 	case p.Cleanup == annotation.Confirm:
@@ -80,9 +93,13 @@ func cleaning(p policies.Policy, settings judge.Settings) (report.Cleaning, []st
 		return verdict(report.OnApproval, "Its annotation "+annotation.Key+" is misspelt, which acts as confirm.")
 	case all:
 		return verdict(report.OnApproval, "All that it generates is of a protected kind: "+protected+".")
-	case !on(admissionregistrationv1.Update):
+	case !on(admissionregistrationv1.Update), !p.Admission:
 		notes = append(notes, "The downstreams of a deleted trigger need no approval.")
-		return verdict(report.OnApproval, "It does not list UPDATE, so nothing would generate a downstream again after a lost match.")
+		why := "It does not list UPDATE"
+		if !p.Admission {
+			why = "Its spec.evaluation.admission is disabled"
+		}
+		return verdict(report.OnApproval, why+", so nothing would generate a downstream again after a lost match.")
 	case protected != "":
 		notes = append(notes, "These kinds wait for approval: "+protected+".")
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/live"
 	"github.com/gpol-reaper/gpol-reaper/internal/stream"
 )
@@ -51,6 +52,7 @@ type Store struct {
 	mu         sync.Mutex
 	policies   map[objectKey]*unstructured.Unstructured
 	exceptions map[objectKey]*unstructured.Unstructured
+	honoured   kyverno.Exceptions
 	compiled   map[objectKey]revision
 }
 
@@ -104,6 +106,16 @@ func (s *Store) Follow(ctx context.Context, once bool) {
 	})
 }
 
+// Honour leaves out the exceptions that Kyverno ignores. Until it is called, all count.
+func (s *Store) Honour(exceptions kyverno.Exceptions) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.honoured != exceptions {
+		s.honoured = exceptions
+		s.publish()
+	}
+}
+
 // Wait returns when the watches have stopped.
 func (s *Store) Wait() { s.streams.Wait() }
 
@@ -128,10 +140,13 @@ func (s *Store) Live(ctx context.Context, namespace, name string) (Policy, bool,
 	return Annotated(s.compile(object, s.exceptionsByPolicy()).policy, object.GetAnnotations()), true, nil
 }
 
-// exceptionsByPolicy is keyed by kind and name: an exception applies from any namespace.
+// exceptionsByPolicy is keyed by kind and name: an exception that counts applies to a policy of any namespace.
 func (s *Store) exceptionsByPolicy() map[objectKey][]*unstructured.Unstructured {
 	byPolicy := map[objectKey][]*unstructured.Unstructured{}
 	for _, exception := range s.exceptions {
+		if !s.honoured.Honours(exception.GetNamespace()) {
+			continue
+		}
 		for _, key := range exceptedPolicies(exception) {
 			byPolicy[key] = append(byPolicy[key], exception)
 		}

@@ -48,9 +48,6 @@ type Repairer struct {
 
 	mu     sync.Mutex
 	losses map[cel.Key]loss
-	// scoped is what scopesByTrigger found at scopedAt.
-	scoped   bool
-	scopedAt time.Time
 }
 
 func open(c *api.Cleanup) bool { return c.IsRepair() && !c.Finished() }
@@ -120,7 +117,7 @@ func (r *Repairer) step(ctx context.Context, d *records.Draft) (time.Duration, e
 		mark(d, api.Pending, api.OutcomePending, api.Missing, "waiting for Kyverno's own requests")
 		return busyPoll, nil
 	}
-	if obstacle := r.obstacle(ctx, d.Status, desire, missing); obstacle != "" {
+	if obstacle := r.obstacle(d.Status, desire, missing); obstacle != "" {
 		mark(d, api.Failed, api.OutcomeFailed, api.Unrepairable, obstacle)
 		return r.Recheck, nil
 	}

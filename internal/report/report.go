@@ -15,6 +15,7 @@ type Status struct {
 	Mode     string   `json:"mode"`
 	Policies []Policy `json:"policies"`
 	Sweep    Sweep    `json:"sweep"`
+	Kyverno  Kyverno  `json:"kyverno"`
 }
 
 // Sweep is the result of comparing what exists with what is wanted.
@@ -68,6 +69,8 @@ type Policy struct {
 	Cleaning  Cleaning `json:"cleaning"`
 	// Why explains Cleaning in its first sentence; the others are exceptions to it.
 	Why []string `json:"why"`
+	// Delay is the time for which an orphan is kept, such as "1h0m0s", if there is one.
+	Delay string `json:"delay,omitempty"`
 	// TriggerResources are the resources that its rules name.
 	TriggerResources []string `json:"triggerResources"`
 	// Triggers counts the objects that match now.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/records"
 )
 
@@ -17,6 +18,7 @@ type Options struct {
 	Namespace, KyvernoNamespace string
 	// KyvernoServiceAccount is the background controller's, in KyvernoNamespace.
 	KyvernoServiceAccount string
+	KyvernoOverrides      kyverno.Overrides
 	// Gate is "all", "recreation" or "off".
 	Gate string
 
@@ -70,6 +72,10 @@ func (o Options) hosts() []string {
 		return []string{u.Hostname()}
 	}
 	return []string{o.WebhookService + "." + o.Namespace + ".svc"}
+}
+
+func (o Options) kyverno() kyverno.Options {
+	return kyverno.Options{Namespace: o.KyvernoNamespace, OwnNamespace: o.Namespace, Overrides: o.KyvernoOverrides}
 }
 
 // kyvernoUser is the background controller as an admission review names it.

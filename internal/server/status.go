@@ -14,7 +14,7 @@ import (
 
 // Status is the dashboard's and the metrics' view of the policies and the last sweep.
 func (s *server) Status() report.Status {
-	status := report.Status{Mode: s.mode(), Sweep: s.sweeper.Report(), Policies: []report.Policy{}}
+	status := report.Status{Mode: s.mode(), Sweep: s.sweeper.Report(), Policies: []report.Policy{}, Kyverno: s.KyvernoReport()}
 	for _, p := range s.Index.Policies.Set().All {
 		status.Policies = append(status.Policies, s.describe(p))
 	}

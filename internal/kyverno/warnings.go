@@ -1,0 +1,51 @@
+package kyverno
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// newest is the last minor release whose behaviour is known.
+var newest = version.MajorMinor(1, 20)
+
+func (o Options) warnings(s Settings) []string {
+	warnings := []string{}
+	switch {
+	case s.Version == nil:
+		warnings = append(warnings, "Kyverno's version is not known, so the gate refuses no DELETE: pass --"+VersionFlag+".")
+	case !s.ScopesByTrigger():
+		warnings = append(warnings, fmt.Sprintf("Kyverno %s updates a downstream by deleting it, so the gate refuses no DELETE: that needs %s or later.", s.Version, v119))
+	case s.Version.AtLeast(newest.WithMinor(newest.Minor() + 1)):
+		warnings = append(warnings, fmt.Sprintf("Kyverno %s is newer than %s, the last that this gpol-reaper knows: upgrade gpol-reaper, or run it with --mode=observe.", s.Version, newest))
+	}
+	if s.ProtectManagedResources == On && o.OwnNamespace != o.Namespace {
+		warnings = append(warnings, fmt.Sprintf("Kyverno protects managed resources from accounts outside namespace %s, "+
+			"so gpol-reaper can delete only through UpdateRequests: install it in that namespace.", o.Namespace))
+	}
+	return warnings
+}
+
+// Log writes what differs from the last Reading, which is nil at the start.
+func (r *Reading) Log(log *slog.Logger, last *Reading) {
+	var before Reading
+	if last != nil {
+		before = *last
+	}
+	for _, s := range r.Report.Settings {
+		switch {
+		case slices.Contains(before.Report.Settings, s):
+		case s.Known:
+			log.Info("read a setting of Kyverno", "setting", s.Name, "value", s.Value, "source", s.Source)
+		default:
+			log.Info("a setting of Kyverno is not known", "setting", s.Name, "why", s.Source, "flag", s.Flag)
+		}
+	}
+	for _, warning := range r.Report.Warnings {
+		if !slices.Contains(before.Report.Warnings, warning) {
+			log.Warn(warning)
+		}
+	}
+}
