@@ -148,12 +148,62 @@ spec:
                   type: object
                 type: array
               evidence:
-                description: Evidence is Reviewed, Witnessed or Inferred.
+                description: Evidence is Reviewed, Witnessed, Inferred or Requested.
                 type: string
               fromResourceVersion:
                 description: FromResourceVersion is the trigger's resourceVersion
                   before the change.
                 type: string
+              gate:
+                description: Gate lists what Kyverno tried at the gate. It is here
+                  because every replica may write the spec.
+                items:
+                  description: GateReview is the gate's answer to one request of Kyverno's.
+                  properties:
+                    allowed:
+                      type: boolean
+                    at:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    object:
+                      description: ObjectRef names a trigger or a downstream.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                    operation:
+                      description: Operation is CREATE or DELETE.
+                      type: string
+                    reason:
+                      description: |-
+                        Reason says why an object is deleted, held or kept. docs/reasons.md lists
+                        every one, and a test keeps that page complete.
+                      type: string
+                  required:
+                  - allowed
+                  - at
+                  - object
+                  - operation
+                  type: object
+                type: array
               message:
                 type: string
               overBudget:
@@ -183,8 +233,8 @@ spec:
                 - name
                 type: object
               reason:
-                description: Reason is MatchLost, TriggerDeleted, NoLongerGenerated
-                  or, for a repair, DownstreamLost.
+                description: Reason is MatchLost, TriggerDeleted, NoLongerGenerated,
+                  KyvernoDeletion or, for a repair, DownstreamLost.
                 type: string
               reviewedAt:
                 description: ReviewedAt is when that review arrived.
@@ -261,6 +311,11 @@ spec:
                     name:
                       type: string
                     namespace:
+                      type: string
+                    orphanedAt:
+                      description: OrphanedAt is set if it became an orphan later
+                        than the change. A delay counts from then.
+                      format: date-time
                       type: string
                     outcome:
                       description: Outcome is Pending, Deleted, Gone, Held, Kept,

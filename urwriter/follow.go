@@ -139,3 +139,24 @@ func (w *Writer) Busy(ctx context.Context, policy string) (bool, error) {
 	}
 	return theirs.GetContinue() != "", nil
 }
+
+// PurgeUnmarked deletes one request if it was never marked Pending, unless this Writer is about to
+// mark it. Kyverno 1.20 starts such a request after 5 s, sooner than a dead leader is replaced.
+func (w *Writer) PurgeUnmarked(ctx context.Context, name string) error {
+	w.mu.Lock()
+	followed := w.following[name]
+	w.mu.Unlock()
+	if followed {
+		return nil
+	}
+	request, err := w.client.Get(ctx, name, metav1.GetOptions{})
+	if err == nil {
+		if state, _, _ := unstructured.NestedString(request.Object, "status", "state"); state == "" && request.GetLabels()[ownerLabel] == owner {
+			err = w.client.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: new(request.GetResourceVersion())}})
+		}
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

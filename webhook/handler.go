@@ -1,21 +1,24 @@
-// Package webhook is the admission server that notices when an UPDATE makes a
-// trigger stop matching. It only nominates: it always allows, never patches and
-// makes no API call.
+// Package webhook is the admission server. It notices when an UPDATE makes a trigger
+// stop matching, and there it only nominates: it always allows, never patches and
+// makes no API call. It also serves the gate, which may refuse Kyverno.
 package webhook
 
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"mime"
 	"net/http"
+	"runtime/debug"
 	"time"
 
 	"github.com/go-chi/chi/v5"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -43,7 +46,7 @@ type Nomination struct {
 	User    string
 }
 
-// Options connect a handler to its caches. None of the functions may block.
+// Options connect a handler to its caches. None of the functions but Gate may block.
 type Options struct {
 	// Policies returns those that may trigger on a resource.
 	Policies func(schema.GroupResource) []*cel.Policy
@@ -51,7 +54,9 @@ type Options struct {
 	Namespace func(name string) *corev1.Namespace
 	// Nominate is not called for a dry run, or for a policy that is not synchronized.
 	Nominate func(Nomination)
-	// Observe, if set, gets the time that each review took.
+	// Gate, if set, is served on /gate, and may block. It returns why a request is refused, or "".
+	Gate func(context.Context, *admissionv1.AdmissionRequest) (refusal string)
+	// Observe, if set, gets the time that each review of an update took.
 	Observe func(time.Duration)
 	Log     *slog.Logger
 }
@@ -66,20 +71,54 @@ func NewHandler(options Options) http.Handler {
 	options.Log = cmp.Or(options.Log, slog.Default())
 	h := &handler{options, make(chan struct{}, largeAtOnce)}
 	router := chi.NewRouter()
-	router.Post(validatePath, h.serve)
-	router.Post(mutatePath, h.serve)
+	updates := func(w http.ResponseWriter, r *http.Request) {
+		started := time.Now()
+		if h.serve(w, r, h.update) && h.Observe != nil {
+			h.Observe(time.Since(started))
+		}
+	}
+	router.Post(validatePath, updates)
+	router.Post(mutatePath, updates)
+	if h.Gate != nil {
+		router.Post(gateEntryPath, func(w http.ResponseWriter, r *http.Request) { h.serve(w, r, h.gate) })
+	}
 	return router
 }
 
-func (h *handler) serve(w http.ResponseWriter, r *http.Request) {
-	started := time.Now()
+// reviewer fills in a response that starts as "allowed". An error is bad input.
+type reviewer func(context.Context, *admissionv1.AdmissionRequest, *admissionv1.AdmissionResponse) error
+
+func (h *handler) update(ctx context.Context, request *admissionv1.AdmissionRequest, response *admissionv1.AdmissionResponse) (err error) {
+	response.Warnings, err = h.review(ctx, request)
+	return err
+}
+
+func (h *handler) gate(ctx context.Context, request *admissionv1.AdmissionRequest, response *admissionv1.AdmissionResponse) error {
+	if refusal := h.Gate(ctx, request); refusal != "" {
+		response.Allowed, response.Result = false, &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: refusal}
+	}
+	return nil
+}
+
+func (h *handler) answer(ctx context.Context, request *admissionv1.AdmissionRequest, review reviewer) (response *admissionv1.AdmissionResponse, _ error) {
+	defer func() {
+		if recover() != nil {
+			// The value is left out: it could quote the object.
+			h.Log.Error("a review panicked, and was allowed", "stack", string(debug.Stack()))
+		}
+	}()
+	response = &admissionv1.AdmissionResponse{UID: request.UID, Allowed: true}
+	return response, review(ctx, request, response)
+}
+
+func (h *handler) serve(w http.ResponseWriter, r *http.Request, reviewer reviewer) (answered bool) {
 	if media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); media != "application/json" {
 		http.Error(w, "the Content-Type must be application/json", http.StatusUnsupportedMediaType)
-		return
+		return false
 	}
 	if r.ContentLength > maxBody {
 		refuse(w, &http.MaxBytesError{})
-		return
+		return false
 	}
 	if r.ContentLength > smallBody || r.ContentLength < 0 {
 		select {
@@ -87,26 +126,22 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) {
 			defer func() { <-h.large }()
 		case <-time.After(reviewDeadline):
 			http.Error(w, "too many large reviews at once", http.StatusServiceUnavailable)
-			return
+			return false
 		}
 	}
 	review, err := read(w, r)
 	if err != nil {
 		refuse(w, err)
-		return
+		return false
 	}
-	warnings, err := h.review(r.Context(), review.Request)
-	if err != nil {
+	if review.Response, err = h.answer(r.Context(), review.Request, reviewer); err != nil {
 		refuse(w, err)
-		return
+		return false
 	}
-	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true, Warnings: warnings}
 	review.Request = nil
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(review) // The caller has hung up.
-	if h.Observe != nil {
-		h.Observe(time.Since(started))
-	}
+	return true
 }
 
 func read(w http.ResponseWriter, r *http.Request) (*admissionv1.AdmissionReview, error) {

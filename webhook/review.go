@@ -3,7 +3,6 @@ package webhook
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,13 +14,6 @@ import (
 
 // review compares the old and the new object under each policy. An error is bad input.
 func (h *handler) review(ctx context.Context, request *admissionv1.AdmissionRequest) (warnings []string, err error) {
-	defer func() {
-		if recover() != nil {
-			// The value is left out: it could quote the object.
-			h.Log.Error("a review panicked, and was allowed", "stack", string(debug.Stack()))
-			err = nil
-		}
-	}()
 	if request.Operation != admissionv1.Update || (request.SubResource != "" && request.SubResource != "status") {
 		return nil, nil
 	}

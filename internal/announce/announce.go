@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/record"
 
@@ -87,6 +88,22 @@ func (a *Announcer) event(c *api.Cleanup, entries []api.DownstreamStatus, eventT
 	}
 	message := fmt.Sprintf("%s %s: %s (trigger %s, policy %s, Cleanup %s/%s)",
 		verb, strings.Join(names, ", "), entries[0].Message, c.Spec.Trigger, c.Spec.Policy, c.Namespace, c.Name)
+	a.onBoth(c, eventType, reason, message)
+}
+
+// Refusal announces what the gate refused Kyverno.
+func (a *Announcer) Refusal(c *api.Cleanup, review api.GateReview) {
+	reason := "DeletionRefused"
+	if review.Operation == admissionv1.Create {
+		reason = "RecreationRefused"
+	}
+	a.Log.Info("the gate refused Kyverno", "operation", review.Operation, "object", review.Object.String(), "reason", review.Reason, "cleanup", c.Name)
+	if a.Events != nil {
+		a.onBoth(c, corev1.EventTypeNormal, reason, fmt.Sprintf("%s (trigger %s, policy %s, Cleanup %s/%s)", review, c.Spec.Trigger, c.Spec.Policy, c.Namespace, c.Name))
+	}
+}
+
+func (a *Announcer) onBoth(c *api.Cleanup, eventType, reason, message string) {
 	t := c.Spec.Trigger
 	a.Events.Event(&corev1.ObjectReference{APIVersion: t.APIVersion, Kind: t.Kind, Namespace: t.Namespace, Name: t.Name, UID: t.UID}, eventType, reason, message)
 	a.onPolicy(c.Spec.Policy, eventType, reason, message)

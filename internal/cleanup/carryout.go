@@ -23,27 +23,16 @@ const (
 	patience = 8
 	// freshFor is how long a live read is acted on.
 	freshFor = 2 * time.Second
+	// lateSettle is for an object that Kyverno has put back after an earlier record's settle.
+	lateSettle = 30 * time.Second
 	// lateReturn is how long after a deletion an object of the same name counts as put back.
 	lateReturn = 15 * time.Minute
 	// regret is how often a pending UpdateRequest is checked against the indexes.
 	regret = 25 * time.Millisecond
 )
 
-// CaseOf returns what a record adds to the facts.
-func CaseOf(c *api.Cleanup) judge.Case {
-	cs := judge.Case{Subject: downstream.SubjectOf(c), OverBudget: c.Spec.OverBudget}
-	if c.Spec.Evidence == api.Witnessed && c.Spec.Reason == api.MatchLost {
-		cs.Witnessed = c.Spec.Policy
-	}
-	cs.Approved = func(o *downstream.Object) bool {
-		if slices.Contains(c.Spec.Approved, o.UID) {
-			return true
-		}
-		// The approval passes to what Kyverno puts back in the place of an approved object.
-		e := records.EntryOf(c, o.Key)
-		return e != nil && e.Tried && slices.Contains(c.Spec.Approved, e.UID) && o.Origin == downstream.Generated
-	}
-	return cs
+func (r *Reconciler) caseOf(c *api.Cleanup) judge.Case {
+	return records.CaseOf(c, r.Records.Of(downstream.SubjectOf(c)))
 }
 
 // carryOut takes one step, from a fresh live read. The record holds all the
@@ -58,14 +47,15 @@ func (r *Reconciler) carryOut(ctx context.Context, d *records.Draft) (time.Durat
 	for _, e := range d.Status.Downstreams {
 		listed = append(listed, e.ObjectRef)
 	}
-	rulings := r.Judge.Live(ctx, CaseOf(d.Cleanup), listed...)
+	rulings := r.Judge.Live(ctx, r.caseOf(d.Cleanup), listed...)
 	readAt := time.Now()
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
 	}
 	doomed := merge(d, rulings)
+	doomed, retry := r.holdBack(d, doomed)
 	if len(doomed) == 0 {
-		return r.rest(d), nil
+		return work.Soonest(r.rest(d), work.Soonest(retry, delayLeft(d, rulings))), nil
 	}
 	if wait := work.Backoff(d.Status.Attempts, r.Recheck) - d.SinceAttempt(); wait > 0 {
 		conclude(d, false)
@@ -96,24 +86,36 @@ func (r *Reconciler) carryOut(ctx context.Context, d *records.Draft) (time.Durat
 
 // rest concludes a Cleanup that has nothing to delete now, and says when to look again.
 func (r *Reconciler) rest(d *records.Draft) time.Duration {
-	quiet := settle
+	var unsettled time.Duration
 	for _, e := range d.Status.Downstreams {
-		if e.GoneAt != nil {
-			quiet = min(quiet, time.Since(e.GoneAt.Time))
+		if e.GoneAt != nil && e.Tried && r.deletedBefore(d, e) {
+			unsettled = max(unsettled, lateSettle-time.Since(e.GoneAt.Time))
+		} else if e.GoneAt != nil {
+			unsettled = max(unsettled, settle-time.Since(e.GoneAt.Time))
 		}
 	}
-	conclude(d, quiet >= settle)
+	conclude(d, unsettled <= 0)
 	switch {
 	case d.Finished():
 		return 0
-	case quiet < settle:
-		return settle - quiet
+	case unsettled > 0:
+		return unsettled
 	case d.Status.Phase == api.Held:
 		return r.Recheck
 	default:
 		// Waiting for a read, an index or a finalizer: soon at first, then less often.
 		return min(r.Recheck, max(100*time.Millisecond, time.Since(d.Spec.ChangedAt.Time)/4))
 	}
+}
+
+// delayLeft is the time until the first delay runs out, or 0.
+func delayLeft(d *records.Draft, rulings []judge.Ruling) (left time.Duration) {
+	for _, r := range rulings {
+		if r.Reason == api.Delayed && !d.Finished() {
+			left = work.Soonest(left, max(100*time.Millisecond, time.Until(r.Until)))
+		}
+	}
+	return left
 }
 
 // canAsk reports whether an UpdateRequest is safe. It removes everything that
@@ -141,7 +143,7 @@ func (r *Reconciler) ask(ctx context.Context, d *records.Draft, doomed []judge.R
 	go func(cs judge.Case) {
 		defer close(watching)
 		r.cancelOnRegret(requestCtx, cancel, cs)
-	}(CaseOf(d.DeepCopy()))
+	}(r.caseOf(d.DeepCopy()))
 	receipt, err := r.Requests.Send(requestCtx, urwriter.Request{Policy: doomed[0].Policy().String(), Delete: true}, records.TriggerOf(trigger),
 		func(written urwriter.Receipt) {
 			d.SetRequest(written, trigger)
@@ -185,30 +187,16 @@ func (r *Reconciler) remove(ctx context.Context, d *records.Draft, doomed []judg
 		}
 		o := ruling.Object
 		e := records.EntryOf(d.Cleanup, o.Key)
-		verb, act, did := "delete", r.Reaper.Delete, "Deleted"
-		if e.Returns > 0 || r.deletedBefore(d, o) {
-			verb, act, did = "update", r.Reaper.Disown, "Disowned and deleted"
-		}
-		switch err := act(ctx, o); {
+		switch err := r.Reaper.Delete(ctx, o); {
 		case err == nil:
-			d.Note("%s %s", did, o.Key)
-			progress = progress || e.Returns < patience
-			set(e, api.OutcomePending, ruling.Reason, ruling.Message)
-			if e.Returns >= patience {
-				set(e, api.OutcomeFailed, api.KeepsComingBack, keepsComingBack(e))
+			d.Note("Deleted %s", o.Key)
+			if e.Returns < maxReturns {
+				progress = true
+				set(e, api.OutcomePending, ruling.Reason, ruling.Message)
 			}
 		case errors.Is(err, reap.ErrChanged) && d.Status.Attempts < patience:
 		default:
-			r.fail(d, e, o, verb, err)
+			r.fail(d, e, o, err)
 		}
 	}
-}
-
-// deletedBefore reports whether an earlier record has just deleted the same object,
-// which Kyverno then put back too late for that record to see.
-func (r *Reconciler) deletedBefore(d *records.Draft, o *downstream.Object) bool {
-	return slices.ContainsFunc(r.Records.Of(o.Subject), func(c *api.Cleanup) bool {
-		e := records.EntryOf(c, o.Key)
-		return c.Name != d.Name && e != nil && e.Outcome == api.OutcomeDeleted && e.GoneAt != nil && time.Since(e.GoneAt.Time) < lateReturn
-	})
 }

@@ -1,6 +1,7 @@
 package cleanup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 	"github.com/gpol-reaper/gpol-reaper/internal/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/report"
@@ -20,7 +22,8 @@ import (
 const (
 	readGrace      = 15 * time.Second
 	finalizerGrace = 15 * time.Second
-	renameGrace    = 3 * time.Second
+	// kyvernoGrace is for Kyverno to generate the object that is missing, or to delete the orphan itself.
+	kyvernoGrace = 3 * time.Second
 )
 
 func set(e *api.DownstreamStatus, outcome api.Outcome, reason api.Reason, message string) {
@@ -39,7 +42,7 @@ func merge(d *records.Draft, rulings []judge.Ruling) (doomed []judge.Ruling) {
 		e := &d.Status.Downstreams[i]
 		at := slices.IndexFunc(rulings, func(r judge.Ruling) bool { return r.Object.Key == downstream.KeyOf(e.ObjectRef) })
 		if at < 0 {
-			gone(e)
+			gone(d, e)
 		} else if update(d, e, rulings[at]) {
 			doomed = append(doomed, rulings[at])
 		}
@@ -47,8 +50,10 @@ func merge(d *records.Draft, rulings []judge.Ruling) (doomed []judge.Ruling) {
 	return doomed
 }
 
-func gone(e *api.DownstreamStatus) {
+func gone(d *records.Draft, e *api.DownstreamStatus) {
 	switch {
+	case !e.Tried && d.DeletedByKyverno(e.UID):
+		set(e, api.OutcomeGone, "", "Kyverno deleted it")
 	case e.GoneAt != nil:
 		return
 	case !e.Tried:
@@ -58,7 +63,7 @@ func gone(e *api.DownstreamStatus) {
 	default:
 		set(e, api.OutcomeDeleted, "", "it went after a delay")
 	}
-	e.GoneAt = records.Now()
+	e.GoneAt = cmp.Or(e.GoneAt, records.Now())
 }
 
 // update reports whether the object is to be deleted now.
@@ -68,6 +73,9 @@ func update(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) bool {
 	case r.Transient() && e.GoneAt != nil && o.UID == e.UID:
 		return false
 	case r.Transient():
+		if e.Outcome == api.OutcomeKept {
+			e.OrphanedAt = records.Now()
+		}
 		outcome := api.OutcomePending
 		if age > readGrace && (r.Reason == api.ReadFailed || e.Outcome == api.OutcomeFailed) {
 			outcome = api.OutcomeFailed
@@ -80,25 +88,24 @@ func update(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) bool {
 		return false
 	case o.UID != e.UID && r.Action == decide.Keep:
 		// The one that we knew is gone, and its successor is wanted.
-		gone(e)
+		gone(d, e)
 		return false
 	case o.UID != e.UID:
 		adopt(d, e, r)
 	}
+	if e.Outcome == api.OutcomeKept && r.Action != decide.Keep {
+		e.OrphanedAt = records.Now()
+	}
 
 	switch {
-	case o.DeletedAt != nil && (e.Tried || r.Action == decide.Delete):
+	case o.DeletedAt != nil && (e.Tried || r.Action == decide.Delete || d.DeletedByKyverno(o.UID)):
 		terminating(e, o)
 	case r.Action == decide.Keep:
 		set(e, api.OutcomeKept, r.Reason, r.Message)
-	case r.Action == decide.Hold && r.Reason == api.PossiblyRenamed && age < renameGrace:
-		// Kyverno is most likely about to generate the missing one.
+	case (r.Reason == api.PossiblyRenamed || r.Reason == api.NoUpdateRule) && age < kyvernoGrace:
 		set(e, api.OutcomePending, r.Reason, r.Message)
 	case r.Action == decide.Hold:
 		set(e, api.OutcomeHeld, r.Reason, r.Message)
-	case e.Returns >= patience:
-		set(e, api.OutcomeFailed, api.KeepsComingBack, keepsComingBack(e))
-		return true
 	case e.Outcome != api.OutcomeFailed || e.Reason == api.ReadFailed:
 		set(e, api.OutcomePending, r.Reason, r.Message)
 		return true
@@ -121,10 +128,6 @@ func adopt(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) {
 	}
 }
 
-func keepsComingBack(e *api.DownstreamStatus) string {
-	return fmt.Sprintf("something keeps creating it again; it has come back %d times", e.Returns)
-}
-
 func terminating(e *api.DownstreamStatus, o *downstream.Object) {
 	waitsFor := "Kubernetes to finish deleting it"
 	if len(o.Finalizers) > 0 {
@@ -137,13 +140,15 @@ func terminating(e *api.DownstreamStatus, o *downstream.Object) {
 	set(e, outcome, api.ForeignFinalizer, "it is deleted, and waits for "+waitsFor)
 }
 
-func (r *Reconciler) fail(d *records.Draft, e *api.DownstreamStatus, o *downstream.Object, verb string, err error) {
+func (r *Reconciler) fail(d *records.Draft, e *api.DownstreamStatus, o *downstream.Object, err error) {
 	kind, _ := r.Judge.Index.Catalog.ByKind(o.GroupKind)
 	message := err.Error()
 	switch {
 	case errors.Is(err, reap.ErrNotPermitted):
-		needed := report.Permission{Group: kind.Group, Resource: kind.Resource, Verbs: slices.Compact([]string{verb, "delete"})}
-		set(e, api.OutcomeFailed, api.PermissionDenied, "gpol-reaper may not "+verb+" it; add this rule to its ClusterRole: "+needed.Rule())
+		needed := report.Permission{Group: kind.Group, Resource: kind.Resource, Verbs: []string{"delete"}}
+		set(e, api.OutcomeFailed, api.PermissionDenied, "gpol-reaper may not delete it; add this rule to its ClusterRole: "+needed.Rule())
+	case reap.Refused(err) && r.Judge.Kyverno().ProtectManagedResources == kyverno.On:
+		set(e, api.OutcomeFailed, api.DeleteRefused, "Kyverno runs with protectManagedResources, which lets only the accounts of its namespace delete it: "+message)
 	case reap.Refused(err):
 		set(e, api.OutcomeFailed, api.DeleteRefused, message)
 	case d.Status.Attempts >= patience:
@@ -181,6 +186,8 @@ func conclude(d *records.Draft, settled bool) {
 		d.SetPhase(api.Done, first(api.OutcomeDeleted).Reason, fmt.Sprintf("deleted %d of %d downstreams", count[api.OutcomeDeleted], len(all)))
 	case count[api.OutcomeKept] > 0:
 		about(api.Withdrawn, first(api.OutcomeKept))
+	case slices.ContainsFunc(all, func(e api.DownstreamStatus) bool { return d.DeletedByKyverno(e.UID) }):
+		d.SetPhase(api.Done, "", "Kyverno deleted the downstreams itself")
 	default:
 		d.SetPhase(api.Done, "", "nothing was left to delete")
 	}

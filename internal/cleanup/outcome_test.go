@@ -66,10 +66,10 @@ func TestOutcomes(t *testing.T) {
 
 func TestApprovalPassesOnlyToWhatReplacesOurOwnDeletion(t *testing.T) {
 	successor := found("second", decide.Hold, api.ProtectedKind)[0].Object
-	if CaseOf(after(found("first", decide.Hold, api.ProtectedKind)).Cleanup).Approved(successor) {
+	if records.CaseOf(after(found("first", decide.Hold, api.ProtectedKind)).Cleanup, nil).Of(successor).Approved {
 		t.Error("an object that replaced the approved one before we acted is approved")
 	}
-	if !CaseOf(after(found("first", decide.Delete, api.TriggerGone)).Cleanup).Approved(successor) {
+	if !records.CaseOf(after(found("first", decide.Delete, api.TriggerGone)).Cleanup, nil).Of(successor).Approved {
 		t.Error("what Kyverno put back is not approved")
 	}
 }

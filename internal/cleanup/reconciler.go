@@ -39,6 +39,8 @@ type Reconciler struct {
 	Reaper   *reap.Reaper
 	// Recheck is how often a held or failed Cleanup is looked at when nothing is seen to change.
 	Recheck time.Duration
+	// GateOff is set if nothing stops Kyverno from putting an object back.
+	GateOff bool
 	Log     *slog.Logger
 
 	queue work.Queue[downstream.Subject]
@@ -106,9 +108,9 @@ func (r *Reconciler) reconcile(ctx context.Context, subject downstream.Subject) 
 			err   error
 		)
 		switch newer := slices.IndexFunc(pending[i+1:], records.WholeTrigger); {
-		case c.Spec.Evidence == api.Reviewed:
+		case c.Spec.Evidence == api.Reviewed, r.inFlight(c):
 			again = r.await(d)
-		case newer >= 0:
+		case newer >= 0 && !seconds(c, pending[i+1+newer]):
 			supersede(d, pending[i+1+newer])
 		default:
 			again, err = r.carryOut(ctx, d)
@@ -119,6 +121,19 @@ func (r *Reconciler) reconcile(ctx context.Context, subject downstream.Subject) 
 		soonest, errs = work.Soonest(soonest, again), append(errs, err)
 	}
 	return soonest, errors.Join(errs...)
+}
+
+// inFlight reports whether Kyverno acted on an update that has not been stored.
+func (r *Reconciler) inFlight(c *api.Cleanup) bool {
+	_, version := r.Judge.Index.Revision(downstream.KeyOf(c.Spec.Trigger))
+	return !c.Landed() && c.Spec.FromResourceVersion != "" && c.Spec.FromResourceVersion == version
+}
+
+// seconds reports whether a record knows of a refused deletion that the newer one does not, and so must see it through.
+func seconds(c, newer *api.Cleanup) bool {
+	return !c.Landed() && slices.ContainsFunc(c.Spec.Downstreams, func(ref api.ObjectRef) bool {
+		return c.RefusedDeletion(ref.UID) && !newer.RefusedDeletion(ref.UID)
+	})
 }
 
 // await is all that a review alone can cause: a record that waits, and is withdrawn.
@@ -137,7 +152,11 @@ func (r *Reconciler) await(d *records.Draft) time.Duration {
 	const message = "the update was never seen to land; something else may have refused it"
 	d.ListNominated()
 	for i := range d.Status.Downstreams {
-		set(&d.Status.Downstreams[i], api.OutcomeKept, api.NeverLanded, message)
+		if e := &d.Status.Downstreams[i]; d.DeletedByKyverno(e.UID) {
+			gone(d, e)
+		} else {
+			set(e, api.OutcomeKept, api.NeverLanded, message)
+		}
 	}
 	d.SetPhase(api.Withdrawn, api.NeverLanded, message)
 	return 0

@@ -50,7 +50,7 @@ func loadDetail(r request) (detail, error) {
 		Remedies:       r.remedies(c),
 		Downstreams:    paginate(r.query, downstreams(c), same),
 		UpdateRequests: []manifest{},
-		Timeline:       orEmpty(c.Status.Timeline),
+		Timeline:       timeline(c),
 		Commands:       []string{shell("kubectl", "get", "cleanup", c.Name, "-n", r.namespace, "-o", "yaml")},
 	}
 	if c.Spec.Reason != v1alpha1.TriggerDeleted {
@@ -65,6 +65,16 @@ func loadDetail(r request) (detail, error) {
 		d.UpdateRequests = append(d.UpdateRequests, manifest{newRequestRow(sent{c, &ur}), string(text)})
 	}
 	return d, nil
+}
+
+// timeline has the leader's steps and the gate's answers, which any replica may have given.
+func timeline(c *v1alpha1.Cleanup) []v1alpha1.Step {
+	steps := append([]v1alpha1.Step{}, c.Status.Timeline...)
+	for _, review := range c.Spec.Gate {
+		steps = append(steps, v1alpha1.Step{At: review.At, Message: review.String()})
+	}
+	slices.SortStableFunc(steps, func(a, b v1alpha1.Step) int { return a.At.Compare(b.At.Time) })
+	return steps
 }
 
 // orEmpty makes a nil slice [] in JSON, which scripts can iterate over.

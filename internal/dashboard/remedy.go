@@ -45,6 +45,9 @@ func (r request) release(group []*v1alpha1.Cleanup) remedy {
 		return remedy{Advice: "No approval releases this. Run gpol-reaper with --mode=enforce to let it act."}
 	}
 	advice, words := "If the held objects should go, approve:", []string{"gpol-reaper", "approve"}
+	if group[0].Status.Reason == v1alpha1.Delayed {
+		advice = "This ends by itself. To delete before the delay has run out, approve:"
+	}
 	if len(group) > maxNamed {
 		advice = "Approve them one by one, or everything that is held under this policy, for any reason:"
 		words = append(words, "--policy", group[0].Spec.Policy.String())
@@ -76,6 +79,11 @@ func (r request) fix(c *v1alpha1.Cleanup) remedy {
 			return remedy{Advice: "The delete is tried again. Remove what refuses it; this dry run deletes nothing:", Command: kubectl("delete", "--dry-run=server")}
 		case v1alpha1.ForeignFinalizer:
 			return remedy{Advice: "The object goes once its finalizers are removed. Check the controllers behind them:", Command: kubectl("get", "-o", "jsonpath={.metadata.finalizers}")}
+		case v1alpha1.GateUnreachable:
+			return remedy{
+				Advice:  "Let the API server reach the gate; the delete is tried again after a growing pause. This shows where it calls, and for whom:",
+				Command: "kubectl get validatingwebhookconfiguration,mutatingwebhookconfiguration gpol-reaper --ignore-not-found -o yaml",
+			}
 		case v1alpha1.KeepsComingBack:
 			return remedy{Advice: "Stop whatever creates the object again. This names its writers:", Command: kubectl("get", "--show-managed-fields", "-o", "jsonpath={.metadata.managedFields[*].manager}")}
 		}

@@ -3,6 +3,7 @@ package decide
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/annotation"
@@ -36,6 +37,8 @@ type Decision struct {
 	Standing Standing
 	Reason   api.Reason
 	Message  string
+	// Until is when a delay runs out, if that is known.
+	Until time.Time
 }
 
 // Transient reports whether asking again soon may give another decision.
@@ -44,11 +47,15 @@ func (d Decision) Transient() bool {
 }
 
 func keep(standing Standing, reason api.Reason, format string, args ...any) Decision {
-	return Decision{Keep, standing, reason, fmt.Sprintf(format, args...)}
+	return Decision{Action: Keep, Standing: standing, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 func hold(reason api.Reason, format string, args ...any) Decision {
-	return Decision{Hold, Orphan, reason, fmt.Sprintf(format, args...)}
+	return Decision{Action: Hold, Standing: Orphan, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func remove(reason api.Reason, message string) Decision {
+	return Decision{Action: Delete, Standing: Orphan, Reason: reason, Message: message}
 }
 
 // Decide applies the five rules: Kyverno generated it, its policy is
@@ -71,10 +78,12 @@ func Decide(f Facts) Decision {
 		}
 	}
 	switch {
+	case f.KyvernoDeletes:
+		return seconded(f, decision)
 	case decision.Standing == NoOrphan:
 		return decision
 	case f.WantedBy != "":
-		return keep(NoOrphan, api.WantedByOther, "%s wants it", f.WantedBy)
+		return wantedByOther(f)
 	case decision.Action == Keep:
 		return decision
 	}
@@ -83,15 +92,17 @@ func Decide(f Facts) Decision {
 		return d
 	}
 	if f.Syncing != "" {
-		return keep(Undecided, api.IndexNotReady, "another trigger may want it, and %s", f.Syncing)
+		return notReady(f)
 	}
-	if d, found := held(f); found && !f.Approved {
-		return d
-	}
-	if f.Observe {
-		return hold(api.ObserveMode, "observe mode; it would be deleted because %s", decision.Message)
-	}
-	return decision
+	return unless(f, decision, unproven, asked, doubted, delayed)
+}
+
+func wantedByOther(f Facts) Decision {
+	return keep(NoOrphan, api.WantedByOther, "%s wants it", f.WantedBy)
+}
+
+func notReady(f Facts) Decision {
+	return keep(Undecided, api.IndexNotReady, "another trigger may want it, and %s", f.Syncing)
 }
 
 func care(d Decision) int {
@@ -111,13 +122,13 @@ func byTrigger(object cel.Key, c Candidate) Decision {
 	case c.GeneratesOnDelete && (t.Presence != Present || t.Namesake):
 		return keep(NoOrphan, api.GeneratedOnDelete, "policy %s generates on DELETE or CONNECT, so it outlives its trigger", c.Policy)
 	case t.Presence == Gone:
-		return Decision{Delete, Orphan, api.TriggerGone, "its trigger no longer exists"}
+		return remove(api.TriggerGone, "its trigger no longer exists")
 	case c.Verdict.Result == cel.Match && slices.Contains(c.Wanted.Keys, object):
 		return keep(NoOrphan, api.Wanted, "its trigger matches and generates it")
 	case t.Terminating:
 		return keep(NoOrphan, api.TriggerTerminating, "its trigger is terminating, and keeps it until it is gone")
 	case c.Verdict.Lapsed():
-		return Decision{Delete, Orphan, api.TriggerUnmatched, "its trigger no longer matches, since " + c.Verdict.String()}
+		return remove(api.TriggerUnmatched, "its trigger no longer matches, since "+c.Verdict.String())
 	case c.Verdict.Cause == cel.LookupFailed:
 		return keep(Undecided, api.ReadFailed, "%s", c.Verdict)
 	case c.Verdict.Result != cel.Match:
@@ -127,7 +138,7 @@ func byTrigger(object cel.Key, c Candidate) Decision {
 	case c.Wanted.Incomplete != "":
 		return keep(Undecided, api.SetIncomplete, "%s", c.Wanted.Detail)
 	default:
-		return Decision{Delete, Orphan, api.Surplus, "its trigger no longer generates it"}
+		return remove(api.Surplus, "its trigger no longer generates it")
 	}
 }
 
@@ -145,58 +156,4 @@ func turnedOff(f Facts) (Decision, bool) {
 		}
 	}
 	return keep(Orphan, api.CleanupOff, off, "it"), f.Object.Cleanup == annotation.Off
-}
-
-// held is rule 1's middle ground, and rule 5.
-func held(f Facts) (Decision, bool) {
-	switch f.Object.Origin {
-	case downstream.Copied:
-		return hold(api.UnprovenOrigin, "Kyverno did not write its labels: it may be a copy, or restored from a backup"), true
-	case downstream.Mixed:
-		return hold(api.UnprovenOrigin, "it has the labels of a ClusterPolicy as well as of a GeneratingPolicy"), true
-	}
-	if f.Unlisted != "" {
-		return hold(api.PossibleSharer, "it may be shared: %s", f.Unlisted), true
-	}
-	if d, found := asked("it", f.Object.Cleanup); found {
-		return d, true
-	}
-	for _, c := range f.Candidates {
-		if d, found := asked("its trigger", c.Trigger.Cleanup); found {
-			return d, true
-		}
-		if d, found := asked("policy "+c.Policy.String(), c.Cleanup); found {
-			return d, true
-		}
-		if d, found := doubted(f, c); found && c.Cleanup != annotation.Auto {
-			return d, true
-		}
-	}
-	return Decision{}, false
-}
-
-func asked(who string, cleanup annotation.Cleanup) (Decision, bool) {
-	if cleanup == annotation.Misspelt {
-		return hold(api.BadAnnotation, "%s has a value for %s that is not valid there, which acts as confirm", who, annotation.Key), true
-	}
-	return hold(api.ConfirmRequired, "%s has the annotation %s=confirm", who, annotation.Key), cleanup == annotation.Confirm
-}
-
-func doubted(f Facts, c Candidate) (Decision, bool) {
-	present := c.Trigger.Presence == Present
-	switch {
-	case f.Protected:
-		return hold(api.ProtectedKind, "a %s is only deleted on approval", f.Object.Kind), true
-	case present && c.Verdict.Lapsed() && !c.GeneratesOnUpdate:
-		return hold(api.NoUpdateRule, "policy %s does not list UPDATE, so nothing would generate it again", c.Policy), true
-	case present && c.Verdict.Cause == cel.MissingKey && !c.Witnessed:
-		return hold(api.MissingKey, "%s; nobody saw the trigger lose it", c.Verdict), true
-	case f.PossibleSharer != "":
-		return hold(api.PossibleSharer, "it may be shared: %s", f.PossibleSharer), true
-	case present && c.Verdict.Result == cel.Match && c.MissingSibling:
-		return hold(api.PossiblyRenamed, "its trigger wants another %s that is missing; a webhook may have renamed that to this", f.Object.Kind), true
-	case f.OverBudget:
-		return hold(api.OverBudget, "the sweep found more orphans of policy %s than it may delete in an hour", c.Policy), true
-	}
-	return Decision{}, false
 }

@@ -2,6 +2,7 @@ package decide_test
 
 import (
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -41,6 +42,7 @@ func decideWith(edits ...edit) decide.Decision {
 var deletes = map[api.Reason][]edit{
 	api.TriggerUnmatched: {
 		func(*decide.Facts, *decide.Candidate) {},
+		delay(time.Minute),
 		func(_ *decide.Facts, c *decide.Candidate) { c.Trigger.Namesake = true },
 		func(_ *decide.Facts, c *decide.Candidate) { c.GeneratesOnDelete = true },
 		func(_ *decide.Facts, c *decide.Candidate) {
@@ -77,7 +79,18 @@ var firmHolds = map[api.Reason][]edit{
 	api.BadAnnotation: {
 		func(_ *decide.Facts, c *decide.Candidate) { c.Cleanup = annotation.Misspelt },
 		func(f *decide.Facts, _ *decide.Candidate) { f.Object.Cleanup = annotation.Misspelt },
+		func(_ *decide.Facts, c *decide.Candidate) { c.BadDelay = true },
 	},
+	api.Delayed: {delay(0), delay(time.Second), second(delay(time.Second))},
+}
+
+// delay sets one of a minute, of which some has passed. With 0, no record says how much.
+func delay(passed time.Duration) edit {
+	return func(f *decide.Facts, c *decide.Candidate) {
+		if c.Delay, f.Now = time.Minute, time.Unix(1e9, 0); passed > 0 {
+			f.OrphanedAt = f.Now.Add(-passed)
+		}
+	}
 }
 
 func second(e edit) edit {

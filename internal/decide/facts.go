@@ -3,6 +3,8 @@
 package decide
 
 import (
+	"time"
+
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -29,6 +31,11 @@ type Facts struct {
 	Unlisted string
 	// Syncing is an index that is not up to date, and will be.
 	Syncing string
+
+	// KyvernoDeletes is set if Kyverno is at the gate to delete it, or was refused there.
+	KyvernoDeletes bool
+	// OrphanedAt is zero if no record says since when it has been an orphan.
+	OrphanedAt, Now time.Time
 
 	OverBudget, Approved, Observe bool
 }
@@ -61,7 +68,11 @@ type Candidate struct {
 	Policy               v1alpha1.PolicyRef
 	Broken, Synchronized bool
 	Cleanup              annotation.Cleanup
-	GeneratesOnUpdate    bool
+	// Delay is the policy's own, or else the server's.
+	Delay    time.Duration
+	BadDelay bool
+	// GeneratesOnUpdate is set if Kyverno hears of the trigger's updates, and generates on them.
+	GeneratesOnUpdate bool
 	// GeneratesOnDelete includes CONNECT.
 	GeneratesOnDelete bool
 
@@ -72,4 +83,6 @@ type Candidate struct {
 	Wanted    cel.Set
 	// MissingSibling is set if the trigger wants an object of the same kind that does not exist.
 	MissingSibling bool
+	// SourceGone is set if the object is a clone of something that the policy no longer reads.
+	SourceGone bool
 }

@@ -28,10 +28,11 @@ const (
 	namespaceLabel = prefix + "trigger-namespace"
 	groupLabel     = prefix + "trigger-group"
 	versionLabel   = prefix + "trigger-version"
+	sourceLabel    = prefix + "source-uid"
 	kindLabel      = prefix + "trigger-kind"
 )
 
-// Finalizer holds an object for the moment that it takes to disown it.
+// Finalizer was put on downstreams by earlier releases. We only take it off.
 const Finalizer = "gpol-reaper.io/disown"
 
 // Managers returns the field managers under which Kyverno is known to write.
@@ -86,17 +87,19 @@ type Object struct {
 	Subject        Subject
 	TriggerVersion string
 	TriggerUID     types.UID
-	Finalizers     []string
-	DeletedAt      *metav1.Time
-	Origin         Origin
-	Cleanup        annotation.Cleanup
+	// SourceUID is set on a clone.
+	SourceUID  types.UID
+	Finalizers []string
+	DeletedAt  *metav1.Time
+	Origin     Origin
+	Cleanup    annotation.Cleanup
 }
 
 // Finalized reports whether the object carries our finalizer.
 func (o *Object) Finalized() bool { return slices.Contains(o.Finalizers, Finalizer) }
 
-// Tracked reports whether the inventory lists the object. One that is half
-// disowned may look foreign, and must not be lost from sight.
+// Tracked reports whether the inventory lists the object. One with our
+// finalizer may have lost a label and look foreign, and must not be lost from sight.
 func (o *Object) Tracked() bool { return o.Origin != Foreign || o.Finalized() }
 
 // Ref names the object in a record.
@@ -116,6 +119,7 @@ func Parse(gvk schema.GroupVersionKind, m metav1.Object, managers []string) *Obj
 			Namespace: shared(labels[namespaceLabel]), Name: labels[nameLabel],
 		}},
 		TriggerVersion: shared(labels[versionLabel]), TriggerUID: types.UID(labels[uidLabel]),
+		SourceUID:  types.UID(shared(labels[sourceLabel])),
 		Finalizers: m.GetFinalizers(), DeletedAt: m.GetDeletionTimestamp(),
 		Origin: originOf(gvk.GroupKind(), m, managers), Cleanup: annotation.OfObject(m.GetAnnotations()),
 	}

@@ -23,6 +23,9 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/stream"
 )
 
+// Existing is the From of a trigger's deletion.
+const Existing = "existing"
+
 // Transition is a change that a watch saw take downstreams away from a trigger.
 type Transition struct {
 	Policy  *cel.Policy

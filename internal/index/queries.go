@@ -165,3 +165,15 @@ func (x *Index) BlindSpots() ([]BlindSpot, error) {
 	}
 	return spots, nil
 }
+
+// Revision returns the UID and the resourceVersion of a trigger as the watch last saw it, or nothing.
+func (x *Index) Revision(trigger cel.Key) (types.UID, string) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, f := range x.feeds {
+		if t := f.triggers[trigger.Namespace][trigger.Name]; t != nil && f.kind.GroupKind == trigger.GroupKind {
+			return t.uid, t.version
+		}
+	}
+	return "", ""
+}

@@ -170,7 +170,7 @@ func loss(old *Entry, verdict cel.Verdict, wants cel.Set, from string) (Transiti
 func (f *feed) remove(t *trigger) {
 	var lost []Transition
 	for _, e := range t.entries {
-		lost = append(lost, Transition{Policy: e.Policy, Trigger: t.ref(), From: "existing", Cause: v1alpha1.TriggerDeleted, Dropped: e.Wanted.Keys})
+		lost = append(lost, Transition{Policy: e.Policy, Trigger: t.ref(), From: Existing, Cause: v1alpha1.TriggerDeleted, Dropped: e.Wanted.Keys})
 	}
 	f.index.mu.Lock()
 	f.forget(t)

@@ -10,6 +10,8 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -55,8 +57,14 @@ type Case struct {
 	// Witnessed is the policy revision under which the trigger was seen to lose its match.
 	Witnessed  v1alpha1.PolicyRef
 	OverBudget bool
-	// Approved may be nil.
-	Approved func(*downstream.Object) bool
+	// Of, which may be nil, returns what is on record about one object.
+	Of func(*downstream.Object) OnRecord
+}
+
+// OnRecord is what the records say about one object.
+type OnRecord struct {
+	Approved, KyvernoDeletes bool
+	OrphanedAt               time.Time
 }
 
 // Ruling is the decision about one downstream.
@@ -71,6 +79,8 @@ type Ruling struct {
 	Trigger v1alpha1.ObjectRef
 	Verdict cel.Verdict
 	Gone    bool
+	// SourceGone is set for a clone whose source was deleted.
+	SourceGone bool
 }
 
 // Policy names the first candidate, or else the label.
@@ -87,6 +97,8 @@ type view struct {
 	ref     v1alpha1.ObjectRef
 	verdict cel.Verdict
 	wanted  cel.Set
+	// read are the objects that went into wanted. Only a live read knows them.
+	read sets.Set[types.UID]
 }
 
 // source is where the facts come from: the indexes, or the API server.
@@ -101,9 +113,13 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 	spots, blind := j.Index.BlindSpots()
 	rulings := make([]Ruling, 0, len(objects))
 	for _, o := range objects {
+		var known OnRecord
+		if c.Of != nil {
+			known = c.Of(o)
+		}
 		f := decide.Facts{
-			Object: o, Protected: j.Protects(o.GroupKind),
-			OverBudget: c.OverBudget, Approved: c.Approved != nil && c.Approved(o), Observe: j.Observe,
+			Object: o, Protected: j.Protects(o.GroupKind), Observe: j.Observe, Now: time.Now(),
+			OverBudget: c.OverBudget, Approved: known.Approved, KyvernoDeletes: known.KyvernoDeletes, OrphanedAt: known.OrphanedAt,
 		}
 		r := Ruling{Object: o, Trigger: downstream.RefOf(o.Subject.Trigger, o.TriggerVersion, o.TriggerUID)}
 		var policyErr, namespaceErr error
@@ -115,7 +131,7 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 		for i, p := range r.Policies {
 			v := from.view(p.Policy, o)
 			f.Candidates = append(f.Candidates, j.candidate(c, o, p, v))
-			if i == 0 {
+			if r.SourceGone = r.SourceGone || f.Candidates[i].SourceGone; i == 0 {
 				r.Trigger, r.Verdict, r.Gone = cmp.Or(v.ref, r.Trigger), v.verdict, v.trigger.Presence == decide.Gone
 			}
 		}
@@ -138,7 +154,8 @@ func (j *Judge) candidate(c Case, o *downstream.Object, p policies.Policy, v vie
 	}
 	candidate := decide.Candidate{
 		Policy: policies.Ref(p.Policy), Broken: p.Err != nil, Synchronized: p.Synchronized, Cleanup: p.Cleanup,
-		GeneratesOnUpdate: p.GeneratesOn(admissionregistrationv1.Update, resource),
+		Delay: p.Delay.Or(j.Delay), BadDelay: p.Delay.Invalid,
+		GeneratesOnUpdate: p.Admission && p.GeneratesOn(admissionregistrationv1.Update, resource) && !j.filtered(o.Subject.Trigger, o.TriggerVersion),
 		GeneratesOnDelete: p.GeneratesOn(admissionregistrationv1.Delete, resource) || p.GeneratesOn(admissionregistrationv1.Connect, resource),
 		Trigger:           v.trigger, Verdict: v.verdict, Wanted: v.wanted,
 	}
@@ -147,7 +164,16 @@ func (j *Judge) candidate(c Case, o *downstream.Object, p policies.Policy, v vie
 	candidate.MissingSibling = slices.ContainsFunc(v.wanted.Keys, func(key cel.Key) bool {
 		return key.GroupKind == o.GroupKind && j.Index.Downstream(key) == nil
 	})
+	if o.SourceUID != "" && v.read != nil && !v.read.Has(o.SourceUID) {
+		// Otherwise it is plain surplus.
+		candidate.SourceGone = v.wanted.Incomplete != "" || slices.Contains(v.wanted.Keys, o.Key)
+	}
 	return candidate
+}
+
+// filtered reports whether Kyverno's resourceFilters make it ignore a trigger.
+func (j *Judge) filtered(trigger cel.Key, version string) bool {
+	return j.Kyverno().Filters(trigger.WithVersion(version), trigger.Namespace, trigger.Name)
 }
 
 // others is rule 4. It always comes from the index: no read could find every trigger.
@@ -160,6 +186,8 @@ func (j *Judge) others(f *decide.Facts, candidates []policies.Policy, spots []in
 		switch {
 		case claim.Subject() == o.Subject && isCandidate(claim.Policy):
 			// The candidate's own view is newer.
+		case j.filtered(claim.Subject().Trigger, claim.Trigger().GroupVersionKind().Version):
+			// Kyverno generates nothing for it.
 		case claim.Verdict.Result == cel.Match:
 			f.WantedBy = claim.String()
 			return

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/annotation"
@@ -67,6 +68,11 @@ func (j *Judge) Live(ctx context.Context, c Case, listed ...v1alpha1.ObjectRef) 
 		return rulings
 	}
 	return append(rulings, j.rule(c, j.distinct(objects), j.reading(ctx))...)
+}
+
+// One is Live for an object whose metadata the caller has.
+func (j *Judge) One(ctx context.Context, c Case, o *downstream.Object) Ruling {
+	return j.rule(c, []*downstream.Object{o}, j.reading(ctx))[0]
 }
 
 // Read returns an object's metadata, or nil if it does not exist.
@@ -179,7 +185,8 @@ func (r *reading) evaluate(p *cel.Policy, trigger cel.Key, hint string) view {
 		verdict: p.Match(r.ctx, input, r.lookups),
 	}
 	if !v.verdict.Lapsed() {
-		v.wanted = p.Wanted(r.ctx, input, r.lookups)
+		v.read = sets.New(input.Object.GetUID())
+		v.wanted = p.Wanted(r.ctx, input, sources{r.lookups, v.read})
 	}
 	return v
 }

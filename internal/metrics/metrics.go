@@ -16,6 +16,9 @@ type Metrics struct {
 	Cleanups       *prometheus.CounterVec
 	ChangeToGone   prometheus.Histogram
 	Repairs        *prometheus.CounterVec
+	GateReviews    *prometheus.CounterVec
+	GateRefusals   *prometheus.CounterVec
+	GateDuration   prometheus.Histogram
 }
 
 // New registers the metrics.
@@ -44,6 +47,15 @@ func New(registry prometheus.Registerer) *Metrics {
 			Name:    "gpol_reaper_change_to_gone_seconds",
 			Help:    "Time from noticing a change to seeing a downstream gone.",
 			Buckets: prometheus.ExponentialBuckets(0.025, 2, 15),
+		}),
+		GateReviews: counters("gpol_reaper_gate_reviews_total",
+			"Requests of Kyverno's at the gate, by result: allowed, refused or failed-open.", "operation", "result"),
+		GateRefusals: counters("gpol_reaper_gate_refusals_total",
+			"Deletions and recreations that the gate refused Kyverno.", "policy", "operation", "reason"),
+		GateDuration: with.NewHistogram(prometheus.HistogramOpts{
+			Name:    "gpol_reaper_gate_duration_seconds",
+			Help:    "Time for which Kyverno waited at the gate.",
+			Buckets: prometheus.ExponentialBuckets(0.001, 2, 13),
 		}),
 		Repairs: counters("gpol_reaper_repairs_total",
 			"Repairs that reached an outcome: Done, Withdrawn or Failed.", "policy", "outcome"),

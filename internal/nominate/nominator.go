@@ -3,6 +3,7 @@
 package nominate
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -48,7 +49,7 @@ func (w *witness) name(extra ...string) string {
 }
 
 func recordName(p *cel.Policy, trigger api.ObjectRef, from string, extra ...string) string {
-	return records.Name(p.Name, append([]string{string(trigger.UID), from}, extra...)...)
+	return records.TransitionName(p.Name, trigger.UID, from, extra...)
 }
 
 // Nominator creates Cleanups.
@@ -189,7 +190,8 @@ func (n *Nominator) record(ctx context.Context, subject downstream.Subject) (tim
 		if err == nil {
 			w.recorded.Add(1)
 		}
-		return 0, err
+		// The name may belong to a record that has finished.
+		return lateDelay, err
 	}
 
 	open := n.records.Of(subject)
@@ -234,12 +236,22 @@ func confirm(c *api.Cleanup, witnessed api.CleanupSpec) {
 	if c.Spec.ReviewedAt != nil && (c.Spec.Evidence != api.Reviewed || !c.Finished()) {
 		reviewed.at = c.Spec.ReviewedAt.Time
 	}
-	if c.Spec.Evidence == api.Reviewed {
+	if c.Spec.Evidence == api.Reviewed || (!c.Landed() && (!c.Finished() || c.Status.Reason == api.NeverLanded)) {
+		witnessed.Gate, witnessed.Approved = c.Spec.Gate, c.Spec.Approved
+		witnessed.Downstreams = merge(witnessed.Downstreams, refused(c))
+		if c.Spec.Evidence == api.Requested && !c.Finished() {
+			witnessed.ChangedBy = cmp.Or(witnessed.ChangedBy, c.Spec.ChangedBy)
+		}
 		c.Spec = witnessed
 	} else if witnessed.ReviewedAt != nil {
 		review{user: witnessed.ChangedBy, at: witnessed.ReviewedAt.Time}.sign(&c.Spec)
 	}
 	reviewed.sign(&c.Spec)
+}
+
+// refused returns the objects that the gate kept Kyverno from deleting.
+func refused(c *api.Cleanup) []api.ObjectRef {
+	return slices.DeleteFunc(slices.Clone(c.Spec.Downstreams), func(ref api.ObjectRef) bool { return !c.RefusedDeletion(ref.UID) })
 }
 
 // Prune forgets the transitions that can no longer matter.

@@ -11,10 +11,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/util/retry"
-	"k8s.io/utils/keymutex"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
@@ -36,13 +34,11 @@ var (
 type Reaper struct {
 	client  dynamic.Interface
 	catalog *kinds.Catalog
-	// locks keep Release away from an object that is being disowned.
-	locks keymutex.KeyMutex
 }
 
 // New returns a Reaper.
 func New(client dynamic.Interface, catalog *kinds.Catalog) *Reaper {
-	return &Reaper{client, catalog, keymutex.NewHashed(256)}
+	return &Reaper{client, catalog}
 }
 
 // call runs one request against the object's resource. An object that is gone is no error.
@@ -82,93 +78,31 @@ func withoutDetails(err error) error {
 // Delete deletes an object, if it has not changed.
 func (r *Reaper) Delete(ctx context.Context, o *downstream.Object) error {
 	return r.call(ctx, o, func(ctx context.Context, client dynamic.ResourceInterface) error {
-		return remove(ctx, client, o, o.ResourceVersion)
+		return client.Delete(ctx, o.Name, metav1.DeleteOptions{
+			Preconditions:     &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion},
+			PropagationPolicy: ptr.To(metav1.DeletePropagationBackground),
+		})
 	})
 }
 
-func remove(ctx context.Context, client dynamic.ResourceInterface, o *downstream.Object, version string) error {
-	return client.Delete(ctx, o.Name, metav1.DeleteOptions{
-		Preconditions:     &metav1.Preconditions{UID: &o.UID, ResourceVersion: &version},
-		PropagationPolicy: ptr.To(metav1.DeletePropagationBackground),
-	})
-}
-
-// Disown deletes an object that Kyverno would put back. Kyverno does so if the
-// last stored state has its managed-by label, and it reverts edits within
-// milliseconds. So a finalizer keeps the deleted object until the label is off.
-// It updates and does not patch, since users do not always grant patch.
-func (r *Reaper) Disown(ctx context.Context, o *downstream.Object) error {
-	defer r.lock(o)()
-	err := r.call(ctx, o, func(ctx context.Context, client dynamic.ResourceInterface) error {
-		object, err := client.Get(ctx, o.Name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		if object.GetUID() != o.UID || object.GetResourceVersion() != o.ResourceVersion {
-			return ErrChanged
-		}
-		object.SetFinalizers(append(withoutOurs(object), downstream.Finalizer))
-		if object, err = client.Update(ctx, object, metav1.UpdateOptions{}); err != nil {
-			return err
-		}
-		return remove(ctx, client, o, object.GetResourceVersion())
-	})
-	// Whatever happened, and even during a shutdown, the finalizer must come off.
-	if releaseErr := r.release(context.WithoutCancel(ctx), o); err == nil {
-		return releaseErr
-	}
-	return err
-}
-
-// Release takes our finalizer off an object on which a crash left it. It finishes
-// a deletion that had begun, and begins none.
+// Release takes off the finalizer that an earlier release left. It changes nothing else: Kyverno's
+// label protection and RBAC's escalation check let only that through. It updates and does not
+// patch, since users do not always grant patch.
 func (r *Reaper) Release(ctx context.Context, o *downstream.Object) error {
-	defer r.lock(o)()
-	return r.release(ctx, o)
-}
-
-func (r *Reaper) release(ctx context.Context, o *downstream.Object) error {
 	return r.call(ctx, o, func(ctx context.Context, client dynamic.ResourceInterface) error {
-		var refusal error
-		err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			object, err := client.Get(ctx, o.Name, metav1.GetOptions{})
 			if err != nil || !slices.Contains(object.GetFinalizers(), downstream.Finalizer) {
 				return err
 			}
-			// Two writes: the one that removes the last finalizer is never stored.
-			if labels := object.GetLabels(); object.GetDeletionTimestamp() != nil && labels[downstream.ManagedByLabel] != "" {
-				delete(labels, downstream.ManagedByLabel)
-				object.SetLabels(labels)
-				disowned, err := client.Update(ctx, object, metav1.UpdateOptions{})
-				switch {
-				case err == nil:
-					object = disowned
-				case Refused(err):
-					// The finalizer must come off all the same.
-					refusal = err
-				default:
-					return err
-				}
-			}
-			object.SetFinalizers(withoutOurs(object))
+			object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(f string) bool { return f == downstream.Finalizer }))
 			_, err = client.Update(ctx, object, metav1.UpdateOptions{})
 			return err
 		})
-		return cmp.Or(refusal, err)
 	})
 }
 
 // Refused reports whether the API server said no, as opposed to not answering.
 func Refused(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err) || apierrors.IsMethodNotSupported(err)
-}
-
-func withoutOurs(object *unstructured.Unstructured) []string {
-	return slices.DeleteFunc(object.GetFinalizers(), func(f string) bool { return f == downstream.Finalizer })
-}
-
-func (r *Reaper) lock(o *downstream.Object) (unlock func()) {
-	key := o.String()
-	r.locks.LockKey(key)
-	return func() { _ = r.locks.UnlockKey(key) }
 }

@@ -21,6 +21,8 @@ const BudgetWindow = time.Hour
 type Retention struct {
 	MaxAge   time.Duration
 	MaxCount int
+	// Exists, if set, keeps a record for as long as an object exists whose deletion it owes.
+	Exists func(api.ObjectRef) bool
 }
 
 // Expired returns the finished records that are too old or too many.
@@ -30,7 +32,7 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time) []*api.Cleanup {
 		// The budget is counted from these, so forgetting one would raise it.
 		spent := c.Spec.Evidence == api.Inferred && c.Status.Phase == api.Done && now.Sub(finishedAt(c)) < BudgetWindow
 		switch {
-		case !c.Finished() || (spent && len(c.Spec.Approved) == 0):
+		case !c.Finished() || (spent && len(c.Spec.Approved) == 0) || r.owed(c):
 		case now.Sub(finishedAt(c)) > r.MaxAge:
 			expired = append(expired, c)
 		default:
@@ -43,6 +45,10 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time) []*api.Cleanup {
 		return cmp.Or(cmp.Compare(rank(b), rank(a)), finishedAt(a).Compare(finishedAt(b)))
 	})
 	return append(expired, finished[:max(0, len(finished)-r.MaxCount)]...)
+}
+
+func (r Retention) owed(c *api.Cleanup) bool {
+	return r.Exists != nil && slices.ContainsFunc(c.Status.Downstreams, func(e api.DownstreamStatus) bool { return Owes(c, &e) && r.Exists(e.ObjectRef) })
 }
 
 func finishedAt(c *api.Cleanup) time.Time { return cmp.Or(c.Status.FinishedAt, &c.Spec.ChangedAt).Time }

@@ -66,7 +66,12 @@ func Covers(c *api.Cleanup, key cel.Key) bool {
 	if c.Finished() || c.Spec.Evidence == api.Reviewed {
 		return false
 	}
-	return WholeTrigger(c) || slices.ContainsFunc(c.Spec.Downstreams, func(ref api.ObjectRef) bool { return downstream.KeyOf(ref) == key })
+	return WholeTrigger(c) || Lists(c, key)
+}
+
+// Lists reports whether a record names an object.
+func Lists(c *api.Cleanup, key cel.Key) bool {
+	return EntryOf(c, key) != nil || slices.ContainsFunc(c.Spec.Downstreams, func(ref api.ObjectRef) bool { return downstream.KeyOf(ref) == key })
 }
 
 // EntryOf returns the status of one downstream, or nil.

@@ -56,6 +56,11 @@ func (s *Store) Get(name string) *api.Cleanup {
 	return s.byName[name]
 }
 
+// Fetch is Get from the API server.
+func (s *Store) Fetch(ctx context.Context, name string) (*api.Cleanup, error) {
+	return s.client.Get(ctx, name, metav1.GetOptions{})
+}
+
 // All returns every record, in no order.
 func (s *Store) All() []*api.Cleanup {
 	s.mu.RLock()

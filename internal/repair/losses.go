@@ -66,7 +66,6 @@ func (r *Repairer) downstreamChanged(before, after *downstream.Object) {
 		delete(r.losses, after.Key)
 		return
 	}
-	// A disowned object has lost a label by the time that it goes, so its origin says nothing.
 	r.losses[before.Key] = loss{ref: before.Ref(), policy: before.Subject.Policy, at: time.Now()}
 	r.missing.Add(before.Key, grace)
 }
@@ -87,7 +86,8 @@ func (r *Repairer) recordChanged(before, after *api.Cleanup) {
 	}
 	for _, e := range after.Status.Downstreams {
 		key := downstream.KeyOf(e.ObjectRef)
-		if e.Outcome != api.OutcomeDeleted || r.Judge.Index.Downstream(key) != nil {
+		// Had the gate not refused, Kyverno would have brought it back.
+		if (e.Outcome != api.OutcomeDeleted && !after.RefusedRecreation(e.ObjectRef)) || r.Judge.Index.Downstream(key) != nil {
 			continue
 		}
 		r.mu.Lock()

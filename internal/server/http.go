@@ -16,6 +16,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/dashboard"
+	"github.com/gpol-reaper/gpol-reaper/internal/stream"
 	"github.com/gpol-reaper/gpol-reaper/internal/version"
 	"github.com/gpol-reaper/gpol-reaper/webhook"
 )
@@ -65,7 +66,7 @@ func (s *server) serve(ctx context.Context, l *listeners) error {
 	}
 	admission := newServer(webhook.NewHandler(webhook.Options{
 		Policies:  func(resource schema.GroupResource) []*cel.Policy { return s.Index.Policies.Set().For(resource) },
-		Namespace: s.Index.Namespace, Nominate: s.nominator.Nominate, Log: s.log,
+		Namespace: s.Index.Namespace, Nominate: s.nominator.Nominate, Gate: s.gate.Review, Log: s.log,
 		Observe: func(took time.Duration) { s.metrics.Admission.Observe(took.Seconds()) },
 	}))
 	admission.TLSConfig = &tls.Config{GetCertificate: s.certs.GetCertificate, MinVersion: tls.VersionTLS12}
@@ -121,7 +122,7 @@ func (s *server) notReady() string {
 		return "the policies are not compiled yet"
 	case !s.registered.Load():
 		return "the webhook is not registered yet"
-	case !s.Index.Settled():
+	case !s.Index.Settled(), errors.Is(s.records.Err(), stream.ErrSyncing), errors.Is(s.gate.Requests.Err(), stream.ErrSyncing):
 		// A transition before the watch has begun could not be witnessed.
 		return "the watches have not begun yet"
 	}

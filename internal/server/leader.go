@@ -104,7 +104,7 @@ func (s *server) purge(ctx context.Context) {
 	s.warn(ctx, "stale UpdateRequests could not be deleted", s.requests.Purge(call))
 }
 
-// keepTidy expires old Cleanups and takes off stranded finalizers. It makes no
+// keepTidy expires old Cleanups and takes off the finalizers of earlier releases. It makes no
 // call unless there is something to do.
 func (s *server) keepTidy(ctx context.Context) {
 	for pause := tidyInterval; stream.Sleep(ctx, pause); {

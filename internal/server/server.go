@@ -20,6 +20,8 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/announce"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cleanup"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/gate"
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/engine"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/metrics"
@@ -31,6 +33,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/stream"
 	"github.com/gpol-reaper/gpol-reaper/internal/sweep"
 	"github.com/gpol-reaper/gpol-reaper/internal/version"
+	"github.com/gpol-reaper/gpol-reaper/internal/work"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
 
@@ -50,10 +53,12 @@ type server struct {
 	reconciler *cleanup.Reconciler
 	repairer   *repair.Repairer
 	sweeper    *sweep.Sweeper
+	gate       *gate.Gate
+	unmarked   work.Queue[string]
 
 	reregister, reinspect    stream.Signal
 	leading, ready, draining atomic.Bool
-	registered               atomic.Bool
+	registered, recordsGate  atomic.Bool
 	missing                  atomic.Pointer[map[string][]report.Permission]
 }
 
@@ -104,18 +109,24 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	s.requests = urwriter.New(s.Index.Reader.Dynamic, urwriter.Options{Namespace: o.KyvernoNamespace, Timeout: o.UpdateRequestTimeout, Finished: s.announcer.Request})
 	s.reaper = reap.New(s.Index.Reader.Dynamic, s.Index.Catalog)
 	s.nominator = nominate.New(s.Judge, s.records, s.metrics, log)
-	s.reconciler = &cleanup.Reconciler{Judge: s.Judge, Records: s.records, Requests: s.requests, Reaper: s.reaper, Recheck: o.SweepInterval, Log: log}
+	s.reconciler = &cleanup.Reconciler{Judge: s.Judge, Records: s.records, Requests: s.requests, Reaper: s.reaper, GateOff: o.Gate == "off", Recheck: o.SweepInterval, Log: log}
 	s.reconciler.Listen()
 	s.repairer = &repair.Repairer{Judge: s.Judge, Records: s.records, Requests: s.requests, Recheck: o.SweepInterval, Log: log}
 	s.repairer.Listen()
 	s.sweeper = &sweep.Sweeper{Judge: s.Judge, Records: s.records, Leading: s.leading.Load, Witnessed: s.nominator.Recording}
+	s.gate = s.newGate()
+	s.Exists = func(ref api.ObjectRef) bool {
+		// While the inventory is filling, it may yet turn up.
+		return !s.Index.Settled() || s.Index.Downstream(downstream.KeyOf(ref)) != nil
+	}
+	s.checkDefinition(ctx)
 
 	// The watches outlast ctx: the webhook needs them while it drains.
 	var running sync.WaitGroup
 	defer running.Wait()
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	for _, run := range []func(context.Context){s.Run, s.records.Run, s.nominator.Run, s.keepRegistered, s.keepInspecting, s.keepSweeping} {
+	for _, run := range []func(context.Context){s.Run, s.records.Run, s.nominator.Run, s.followRequests, s.gate.History.Run, s.keepRegistered, s.keepInspecting, s.keepSweeping} {
 		running.Go(func() { run(background) })
 	}
 	running.Go(func() {

@@ -87,6 +87,7 @@ func (s *server) noteChanges(before map[policies.Policy]bool, all []policies.Pol
 	for p := range before {
 		if !now[p] {
 			s.reconciler.PolicyChanged(p.Name)
+			s.gate.History.PolicyChanged(p.Name)
 		}
 	}
 	return now

@@ -41,6 +41,7 @@ func (s *server) keepSweeping(ctx context.Context) {
 			defer debug.FreeOSMemory()
 		}
 		s.warn(ctx, "the sweep did not finish", s.sweeper.Sweep(ctx, started))
+		s.checkDefinition(ctx)
 		s.nominator.Prune()
 		s.repairer.Prune()
 		s.reinspect.Raise()

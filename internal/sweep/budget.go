@@ -32,13 +32,15 @@ func spends(c *api.Cleanup) bool {
 		return true
 	}
 	if c.Status.Phase == api.Held {
-		return c.Status.Reason == api.OverBudget || c.Status.Reason == api.ObserveMode
+		return c.Status.Reason == api.OverBudget || c.Status.Reason == api.ObserveMode || c.Status.Reason == api.Delayed
 	}
 	return !c.Finished()
 }
 
 func deletes(rulings []judge.Ruling) bool {
-	return slices.ContainsFunc(rulings, func(r judge.Ruling) bool { return r.Action == decide.Delete || r.Reason == api.ObserveMode })
+	return slices.ContainsFunc(rulings, func(r judge.Ruling) bool {
+		return r.Action == decide.Delete || r.Reason == api.ObserveMode || r.Reason == api.Delayed
+	})
 }
 
 // count adds one trigger. What is only postponed counts too, or a survey that

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/cleanup"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
@@ -107,7 +106,7 @@ func examine(ctx context.Context, j *judge.Judge, subject downstream.Subject, op
 	byRecord := map[*api.Cleanup][]judge.Ruling{}
 	for _, r := range rulings {
 		switch c := covering(r); {
-		case r.Action == decide.Keep:
+		case r.Action == decide.Keep && (r.Standing == decide.NoOrphan || !held(c, r)):
 			known = append(known, r)
 			i := slices.IndexFunc(cached, func(other judge.Ruling) bool { return other.Object.Key == r.Object.Key })
 			if c == nil && r.Reason == api.IndexNotReady {
@@ -119,12 +118,12 @@ func examine(ctx context.Context, j *judge.Judge, subject downstream.Subject, op
 			fresh = append(fresh, r)
 		case held(c, r):
 			e := records.EntryOf(c, r.Object.Key)
-			r.Action, r.Reason, r.Message = decide.Hold, e.Reason, e.Message
+			r.Action, r.Standing, r.Reason, r.Message = decide.Hold, decide.Orphan, e.Reason, e.Message
 			known = append(known, r)
 		default:
 			// The record may add a witness, an approval or a spent budget.
 			if byRecord[c] == nil {
-				byRecord[c] = j.Live(ctx, cleanup.CaseOf(c))
+				byRecord[c] = j.Live(ctx, records.CaseOf(c, open))
 			}
 			if i := slices.IndexFunc(byRecord[c], func(other judge.Ruling) bool { return other.Object.Key == r.Object.Key }); i >= 0 {
 				known = append(known, byRecord[c][i])

@@ -60,7 +60,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) (err error) 
 	)
 }
 
-// awaitLease waits for the leader to go, since it could add a finalizer behind us.
+// awaitLease waits for the leader to go, since it could write another request, or register again, behind us.
 func (u uninstaller) awaitLease(ctx context.Context) error {
 	var holder string
 	deadline := time.Now().Add(u.Wait)

@@ -47,6 +47,8 @@ const (
 	NoLongerGenerated Cause = "NoLongerGenerated"
 	// DownstreamLost marks a repair: a wanted downstream is missing, and nothing is deleted.
 	DownstreamLost Cause = "DownstreamLost"
+	// KyvernoDeletion is a deletion that Kyverno made, or tried, for a change that has no other Cleanup.
+	KyvernoDeletion Cause = "KyvernoDeletion"
 )
 
 // Evidence is how the change came to be known.
@@ -60,18 +62,20 @@ const (
 	Witnessed Evidence = "Witnessed"
 	// Inferred means that two sweeps in a row found the orphan.
 	Inferred Evidence = "Inferred"
+	// Requested means that Kyverno came to the gate, and a watch saw what sent it there.
+	Requested Evidence = "Requested"
 )
 
 // CleanupSpec is the nomination.
 type CleanupSpec struct {
 	Policy  PolicyRef `json:"policy"`
 	Trigger ObjectRef `json:"trigger"`
-	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated or, for a repair, DownstreamLost.
+	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated, KyvernoDeletion or, for a repair, DownstreamLost.
 	Reason  Cause  `json:"reason"`
 	Message string `json:"message,omitempty"`
 	// Turned is the part of the policy that the trigger no longer satisfies.
 	Turned *Clause `json:"turned,omitempty"`
-	// Evidence is Reviewed, Witnessed or Inferred.
+	// Evidence is Reviewed, Witnessed, Inferred or Requested.
 	Evidence Evidence `json:"evidence"`
 	// ChangedAt is when the change was first noticed.
 	ChangedAt metav1.MicroTime `json:"changedAt"`
@@ -87,6 +91,8 @@ type CleanupSpec struct {
 	Downstreams []ObjectRef `json:"downstreams,omitempty"`
 	// Approved lists the UIDs of the held objects that someone released.
 	Approved []types.UID `json:"approved,omitempty"`
+	// Gate lists what Kyverno tried at the gate. It is here because every replica may write the spec.
+	Gate []GateReview `json:"gate,omitempty"`
 }
 
 // Clause is one selector, rule or condition of a policy.
@@ -110,8 +116,11 @@ func (c *Cleanup) Finished() bool {
 		return true
 	case Withdrawn:
 		// An update that lands after its nomination timed out opens the record again.
-		return c.Status.Reason != NeverLanded || c.Spec.Evidence == Reviewed
+		return c.Status.Reason != NeverLanded || !c.Landed()
 	default:
 		return false
 	}
 }
+
+// Landed reports whether the change was seen in what the API server stores, and not only in a request.
+func (c *Cleanup) Landed() bool { return c.Spec.Evidence != Reviewed && c.Spec.Evidence != Requested }

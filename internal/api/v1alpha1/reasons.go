@@ -22,6 +22,10 @@ const (
 	PossibleSharer  Reason = "PossibleSharer"
 	PossiblyRenamed Reason = "PossiblyRenamed"
 	OverBudget      Reason = "OverBudget"
+	// Delayed ends by itself.
+	Delayed Reason = "Delayed"
+	// UnprovenDeletion is one that Kyverno wanted, that the gate refused, and that we cannot repeat.
+	UnprovenDeletion Reason = "UnprovenDeletion"
 	// ObserveMode is the one hold that no approval releases.
 	ObserveMode Reason = "ObserveMode"
 )
@@ -62,6 +66,7 @@ const (
 	DeleteRefused    Reason = "DeleteRefused"
 	DeleteFailed     Reason = "DeleteFailed"
 	ForeignFinalizer Reason = "ForeignFinalizer"
+	GateUnreachable  Reason = "GateUnreachable"
 	KeepsComingBack  Reason = "KeepsComingBack"
 )
 

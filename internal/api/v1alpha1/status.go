@@ -64,6 +64,8 @@ type DownstreamStatus struct {
 	// ReturnedAs is the UID that it had the last time.
 	ReturnedAs types.UID         `json:"returnedAs,omitempty"`
 	GoneAt     *metav1.MicroTime `json:"goneAt,omitempty"`
+	// OrphanedAt is set if it became an orphan later than the change. A delay counts from then.
+	OrphanedAt *metav1.MicroTime `json:"orphanedAt,omitempty"`
 }
 
 // UpdateRequest records a request that was sent to Kyverno, which deletes the original.

@@ -1,0 +1,76 @@
+package gate
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+)
+
+// ownFor is how long after the leader's live read a deletion counts as the one that it asked for.
+const ownFor = 15 * time.Second
+
+// deletion refuses to let Kyverno delete what is wanted, or was asked to be kept.
+func (g *Gate) deletion(ctx context.Context, claimed *downstream.Object) (*answer, error) {
+	if g.Requests.Err() != nil {
+		// A refusal could not be recorded, and so could strand an orphan.
+		return nil, errUnsure
+	}
+	if g.askedFor(claimed) {
+		return nil, nil
+	}
+	// Kyverno deletes at admission, so a right deletion looks wrong until the update is stored.
+	cause, unstored := g.unstored(claimed)
+	for waiting := unstored; waiting && time.Since(cause.SeenAt) < landing && stream.Sleep(ctx, 2*time.Millisecond); {
+		_, waiting = g.unstored(claimed)
+	}
+	o, err := g.Judge.Read(ctx, claimed.Key)
+	if err != nil || o == nil || o.UID != claimed.UID || o.Subject != claimed.Subject || o.Origin == downstream.Foreign || o.DeletedAt != nil {
+		return nil, err
+	}
+	cs, history := judge.Case{Subject: o.Subject}, g.Records.Of(o.Subject)
+	if c := covering(history, o.Key); c != nil {
+		// An approval counts on every replica as soon as it is stored.
+		if c, err = g.Records.Fetch(ctx, c.Name); err != nil {
+			return nil, err
+		}
+		if !c.Finished() {
+			cs = records.CaseOf(c, history)
+		}
+	}
+	onRecord := cs.Of
+	cs.Of = func(o *downstream.Object) (known judge.OnRecord) {
+		if onRecord != nil {
+			known = onRecord(o)
+		}
+		known.KyvernoDeletes = true
+		return known
+	}
+	ruling := g.Judge.One(ctx, cs, o)
+	a := newAnswer(admissionv1.Delete, ruling, !ruling.RefusesDeletion())
+	if unstored {
+		a.cause = &cause
+	}
+	return a, nil
+}
+
+// askedFor reports whether the leader has just proven the object an orphan, and the indexes still agree.
+// That spares our own UpdateRequests a second round of reads.
+func (g *Gate) askedFor(o *downstream.Object) bool {
+	history := g.Records.Of(o.Subject)
+	c := covering(history, o.Key)
+	if c == nil || c.Status.LastAttemptAt == nil || time.Since(c.Status.LastAttemptAt.Time) > ownFor {
+		return false
+	}
+	e := records.EntryOf(c, o.Key)
+	return e != nil && e.Tried && slices.ContainsFunc(g.Judge.Cached(records.CaseOf(c, history)), func(r judge.Ruling) bool {
+		return r.Object.UID == o.UID && r.Action == decide.Delete
+	})
+}

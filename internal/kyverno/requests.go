@@ -1,0 +1,190 @@
+package kyverno
+
+import (
+	"context"
+	"maps"
+	"path"
+	"slices"
+	"sync"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+)
+
+// UpdateRequests is the resource through which Kyverno's controllers, and we, ask for generation.
+var UpdateRequests = schema.GroupVersionResource{Group: "kyverno.io", Version: "v2", Resource: "updaterequests"}
+
+const (
+	// linger is how long a request is remembered after its end: Kyverno deletes surplus only then.
+	linger = 10 * time.Second
+	// markWithin is well short of the 5 s after which Kyverno 1.20 starts a request that has no state.
+	markWithin = 2 * time.Second
+)
+
+// Request is one trigger's entry in an UpdateRequest that Kyverno wrote itself. It holds no object's contents.
+type Request struct {
+	// Operation, From and User are those of the admission request that caused it, if one did.
+	Operation admissionv1.Operation
+	// From is the trigger's resourceVersion before that request.
+	From, User string
+	// Deletes is set if it may make Kyverno delete downstreams.
+	Deletes bool
+	// EndedAt is zero while the request exists.
+	SeenAt, EndedAt time.Time
+}
+
+// owner is what a downstream's labels say.
+type owner struct {
+	policy  string
+	trigger types.UID
+}
+
+type tracked struct {
+	Request
+	owners []owner
+}
+
+// Requests follows Kyverno's own UpdateRequests. Unlike an admission review, they cannot be
+// forged, and they show what Kyverno is acting on before the API server has stored it.
+type Requests struct {
+	// Unmarked, if set, hears of each request of gpol-reaper's that is still not marked Pending after markWithin.
+	Unmarked func(name string)
+
+	health stream.Health
+	// Only the stream's goroutine uses these.
+	unlisted map[string]*tracked
+	unmarked map[string]*time.Timer
+
+	mu      sync.Mutex
+	byName  map[string]*tracked
+	byOwner map[owner][]*tracked
+	// ended are in the order of their end.
+	ended []*tracked
+}
+
+// NewRequests returns an empty Requests.
+func NewRequests() *Requests {
+	return &Requests{unmarked: map[string]*time.Timer{}, byName: map[string]*tracked{}, byOwner: map[owner][]*tracked{}}
+}
+
+// Run follows the requests until ctx ends.
+func (r *Requests) Run(ctx context.Context, client dynamic.ResourceInterface) {
+	stream.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
+		Client: client, Options: metav1.ListOptions{Limit: 100}, Sink: r, Health: &r.health,
+	}.Run(ctx)
+}
+
+// Err is nil while the requests are known.
+func (r *Requests) Err() error { return r.health.Err() }
+
+// For returns the current requests for a trigger under a policy's bare name, the oldest first.
+func (r *Requests) For(policy string, trigger types.UID) []Request {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.expire()
+	var found []Request
+	for _, t := range r.byOwner[owner{policy, trigger}] {
+		found = append(found, t.Request)
+	}
+	return found
+}
+
+// Begin implements stream.Sink.
+func (r *Requests) Begin() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.unlisted = maps.Clone(r.byName)
+}
+
+// End implements stream.Sink.
+func (r *Requests) End(context.Context) {
+	for name := range r.unlisted {
+		r.end(name)
+	}
+	r.unlisted = nil
+}
+
+// Delete implements stream.Sink.
+func (r *Requests) Delete(_ context.Context, object *unstructured.Unstructured) {
+	r.stopTimer(object.GetName())
+	r.end(object.GetName())
+}
+
+func (r *Requests) stopTimer(name string) {
+	if timer := r.unmarked[name]; timer != nil {
+		timer.Stop()
+		delete(r.unmarked, name)
+	}
+}
+
+// Put implements stream.Sink.
+func (r *Requests) Put(_ context.Context, object *unstructured.Unstructured) {
+	name := object.GetName()
+	delete(r.unlisted, name)
+	if object.GetLabels()[downstream.ManagedByLabel] == "gpol-reaper" {
+		if r.stopTimer(name); text(object.Object, "status", "state") == "" && r.Unmarked != nil {
+			r.unmarked[name] = time.AfterFunc(markWithin, func() { r.Unmarked(name) })
+		}
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.byName[name] != nil || text(object.Object, "spec", "requestType") != "cel-generate" {
+		return
+	}
+	t := parseRequest(object.Object)
+	r.byName[name] = t
+	for _, o := range t.owners {
+		r.byOwner[o] = append(r.byOwner[o], t)
+	}
+}
+
+func parseRequest(object map[string]any) *tracked {
+	found, _, _ := unstructured.NestedFieldNoCopy(object, "spec", "context", "admissionRequestInfo", "admissionRequest")
+	admission, _ := found.(map[string]any)
+	t := &tracked{Request: Request{
+		Operation: admissionv1.Operation(text(admission, "operation")), SeenAt: time.Now(),
+		From: text(admission, "oldObject", "metadata", "resourceVersion"), User: text(admission, "userInfo", "username"),
+	}}
+	found, _, _ = unstructured.NestedFieldNoCopy(object, "spec", "ruleContext")
+	entries, _ := found.([]any)
+	for _, entry := range entries {
+		fields, _ := entry.(map[string]any)
+		t.Deletes = t.Deletes || fields["deleteDownstream"] == true || fields["synchronize"] == true
+		t.owners = append(t.owners, owner{path.Base(text(object, "spec", "policy")), types.UID(text(fields, "trigger", "uid"))})
+	}
+	return t
+}
+
+func text(object map[string]any, fields ...string) string {
+	value, _, _ := unstructured.NestedString(object, fields...)
+	return value
+}
+
+func (r *Requests) end(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t := r.byName[name]; t != nil {
+		delete(r.byName, name)
+		t.EndedAt, r.ended = time.Now(), append(r.ended, t)
+	}
+	r.expire()
+}
+
+func (r *Requests) expire() {
+	for ; len(r.ended) > 0 && time.Since(r.ended[0].EndedAt) > linger; r.ended = r.ended[1:] {
+		for _, o := range r.ended[0].owners {
+			if r.byOwner[o] = slices.DeleteFunc(r.byOwner[o], func(t *tracked) bool { return t == r.ended[0] }); len(r.byOwner[o]) == 0 {
+				delete(r.byOwner, o)
+			}
+		}
+	}
+}

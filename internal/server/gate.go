@@ -1,0 +1,67 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/gate"
+	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
+	"github.com/gpol-reaper/gpol-reaper/internal/live"
+	"github.com/gpol-reaper/gpol-reaper/internal/work"
+)
+
+// newGate must be called before the records and the index run.
+func (s *server) newGate() *gate.Gate {
+	requests := kyverno.NewRequests()
+	requests.Unmarked = func(name string) { s.unmarked.Add(name, 0) }
+	return &gate.Gate{
+		User: s.kyvernoUser(), Operations: s.gateOperations, Judge: s.Judge, Records: s.records, Requests: requests, Metrics: s.metrics,
+		History: &gate.History{Index: s.Index, Records: s.records, Requests: requests, Refused: s.announcer.Refusal, Log: s.log},
+	}
+}
+
+// followRequests runs on every replica, so that a request which a dying leader left unmarked goes in time.
+func (s *server) followRequests(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	if !s.Observe {
+		running.Go(func() {
+			s.unmarked.Run(ctx, work.Job[string]{Workers: 4, Log: s.log, Handle: func(ctx context.Context, name string) (time.Duration, error) {
+				ctx, cancel := context.WithTimeout(ctx, live.Timeout)
+				defer cancel()
+				return 0, s.requests.PurgeUnmarked(ctx, name)
+			}})
+		})
+	}
+	s.gate.Requests.Run(ctx, s.Index.Reader.Dynamic.Resource(kyverno.UpdateRequests).Namespace(s.KyvernoNamespace))
+}
+
+// checkDefinition finds out whether Cleanups can hold the gate's refusals. The CRD of an
+// earlier release drops them, and a refused deletion that nobody remembers could strand an orphan.
+func (s *server) checkDefinition(ctx context.Context) {
+	if s.recordsGate.Load() {
+		return
+	}
+	crd, err := s.Index.Reader.Get(ctx, kinds.Definitions, "", "cleanups."+api.GroupVersion.Group)
+	if crd == nil {
+		s.warn(ctx, "the CRD of Cleanups could not be read, so the gate refuses no DELETE", err)
+		return
+	}
+	versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
+	if slices.ContainsFunc(versions, func(version any) bool {
+		fields, _ := version.(map[string]any)
+		_, found, _ := unstructured.NestedFieldNoCopy(fields, "schema", "openAPIV3Schema", "properties", "spec", "properties", "gate")
+		return found
+	}) {
+		s.recordsGate.Store(true)
+		s.reregister.Raise()
+	} else if s.Gate == "all" {
+		s.log.Warn("the CRD of Cleanups is an earlier release's, so the gate refuses no DELETE: upgrade the chart, or apply `gpol-reaper crds`")
+	}
+}
