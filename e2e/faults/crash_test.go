@@ -3,11 +3,9 @@ package faults
 import (
 	"bytes"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/proxy"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
 )
 
 // crashWhileAsking kills gpol-reaper after each write of a cleanup that goes through an UpdateRequest.
@@ -45,62 +43,42 @@ func crashWhileAsking(r *rig) {
 	}
 }
 
-// crashWhileDisowning kills gpol-reaper after each write to a downstream that Kyverno keeps putting back.
-func crashWhileDisowning(r *rig) {
+// crashWhileDeleting kills gpol-reaper, and with it the gate, right after it has deleted what Kyverno then puts back.
+func crashWhileDeleting(r *rig) {
 	r.Policy(r.tenantConfigMaps(r.ID))
 	r.Policy(r.tenantRoleBindings(r.ID + "-binding"))
-	crashes := []struct {
-		after      string
-		optInAgain bool
-	}{
-		{directDelete, false},
-		{finalizerAdded, false}, {finalizerAdded, true},
-		{deletedUnderFinalizer, false}, {deletedUnderFinalizer, true},
-		{labelRemoved, false},
-		{finalizerRemoved, false},
-	}
-	triggers, p := r.triggers(len(crashes)*len(r.outputs)), r.start()
+	triggers, p := r.triggers(2*len(r.outputs)), r.start()
 	for i, trigger := range triggers {
-		crash, target := crashes[i/len(r.outputs)], r.downstreamsOf(trigger)[i%len(r.outputs)]
-		r.Logf("%s: %+v", target, crash)
-		var disowning atomic.Bool
+		target, optInAgain := r.downstreamsOf(trigger)[i%len(r.outputs)], i >= len(r.outputs)
+		r.Logf("%s, opting in again: %t", target, optInAgain)
 		wait := p.after(step{1, func(request proxy.Request) bool {
-			return request.Name == target.Name && disownStep(request, &disowning) == crash.after
+			return request.Verb == "delete" && request.Name == target.Name && request.Code < http.StatusBadRequest
 		}}, p.crash)
 		r.optOut(trigger)
 		wait()
-		r.resume(p, trigger, crash.optInAgain)
+		r.resume(p, trigger, optInAgain)
 	}
 }
 
-const (
-	directDelete          = "direct delete"
-	finalizerAdded        = "finalizer added"
-	deletedUnderFinalizer = "deleted under the finalizer"
-	labelRemoved          = "label removed"
-	finalizerRemoved      = "finalizer removed"
-)
-
-// disownStep names a write to one downstream. disowning remembers whether the finalizer was added.
-func disownStep(request proxy.Request, disowning *atomic.Bool) string {
-	has := func(text string) bool { return bytes.Contains(request.Body, []byte(text)) }
-	switch {
-	case request.Verb == "update" && !has(`"`+downstream.Finalizer+`"`):
-		// Even if it failed: by undoing the edit before it, Kyverno may have let the object go.
-		return finalizerRemoved
-	case request.Code >= http.StatusBadRequest:
-		return ""
-	case request.Verb == "update" && has(`"`+downstream.ManagedByLabel+`"`):
-		disowning.Store(true)
-		return finalizerAdded
-	case request.Verb == "update":
-		return labelRemoved
-	case request.Verb == "delete" && disowning.Load():
-		return deletedUnderFinalizer
-	case request.Verb == "delete":
-		return directDelete
-	}
-	return ""
+// unmarkedRequest kills the leader between an UpdateRequest's create and its status write.
+// Kyverno 1.20 would start that request, so it must go before anyone leads again.
+func unmarkedRequest(r *rig) {
+	r.Policy(r.configMaps(r.ID))
+	triggers, first := r.triggers(1), r.start("--lease-duration=5s")
+	r.leader()
+	unblock := r.start("--lease-duration=5s").api.Before(func(request proxy.Request) proxy.Fault {
+		if request.Resource == "leases" {
+			return proxy.Status(http.StatusServiceUnavailable)
+		}
+		return nil
+	})
+	defer unblock()
+	wait := first.after(step{1, func(request proxy.Request) bool {
+		return request.Is("create", "updaterequests") && request.Code < http.StatusBadRequest
+	}}, first.crash)
+	r.optOut(triggers...)
+	wait()
+	r.until("the follower has deleted the request", func() bool { return len(r.ourRequests()) == 0 })
 }
 
 // resume starts a crashed replica, perhaps after the user has changed their mind.

@@ -11,20 +11,21 @@ import (
 )
 
 func TestReaperFaults(t *testing.T) {
-	takeTurns(t, cluster.Versions[0], []fault{
+	takeTurns(t, cluster.ProtectedSetup.Options, []fault{
 		{"webhook-unreachable", webhookUnreachable},
 		{"queue-full", queueFull},
 		{"runaway-policies", runawayPolicies},
 		{"forged-reviews", forgedReviews},
 		{"outstanding", outstandingRequests},
 		{"crash-asking", crashWhileAsking},
-		{"crash-disowning", crashWhileDisowning},
+		{"crash-deleting", crashWhileDeleting},
+		{"unmarked-request", unmarkedRequest},
 		{"takeover", takeover},
 	})
 }
 
 func TestClusterFaults(t *testing.T) {
-	takeTurns(t, cluster.Versions[0], []fault{
+	takeTurns(t, cluster.Options{Kyverno: cluster.Versions[0]}, []fault{
 		{"api-errors", apiErrors},
 		{"expired-watches", expiredWatches},
 		{"permission-revoked", permissionRevoked},
@@ -36,8 +37,22 @@ func TestClusterFaults(t *testing.T) {
 	})
 }
 
+// TestGate has the conditions of docs/gate.md, by number. The sixth needs the older Kyverno.
+func TestGate(t *testing.T) {
+	takeTurns(t, cluster.ProtectedSetup.Options, []fault{
+		{"gate-1-only-kyverno", onlyKyverno},
+		{"gate-2-fails-open", failsOpen},
+		{"gate-3-create-only", createOnlyRevocation},
+		{"gate-3-kyvernos-own", kyvernosToActOn},
+		{"gate-4-heals", wrongRefusalHeals},
+		{"gate-5-replicas", replicasAnswerAlike},
+		{"gate-7-forged", forgedAtTheGate},
+		{"delay-restart", delaySurvivesRestart},
+	})
+}
+
 func TestOlderKyverno(t *testing.T) {
-	takeTurns(t, cluster.Versions[1], []fault{{"soak", soak}})
+	takeTurns(t, cluster.Options{Kyverno: cluster.Versions[1]}, []fault{{"gate-6-not-on-118", notOn118}, {"soak", soak}})
 }
 
 type fault struct {
@@ -49,11 +64,12 @@ type fault struct {
 var clusters = make(chan struct{}, 2)
 
 // takeTurns gives each test the whole of one cluster, and then checks how it ended.
-func takeTurns(t *testing.T, kyverno string, faults []fault) {
+func takeTurns(t *testing.T, options cluster.Options, faults []fault) {
 	t.Parallel()
 	clusters <- struct{}{}
 	t.Cleanup(func() { <-clusters })
-	c, err := cluster.Start(t.Context(), cluster.Options{Kyverno: kyverno, Log: os.Stderr})
+	options.Log = os.Stderr
+	c, err := cluster.Start(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
 	}

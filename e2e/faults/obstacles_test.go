@@ -1,12 +1,7 @@
 package faults
 
 import (
-	"encoding/base64"
-	"encoding/json"
-	"encoding/pem"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -19,10 +14,7 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
-const (
-	guardName        = "guard.example.com"
-	foreignFinalizer = "example.com/keep"
-)
+const foreignFinalizer = "example.com/keep"
 
 // deleteObstructed has another webhook refuse to let one trigger's downstreams
 // go, and a finalizer hold another's, under both kinds of policy.
@@ -77,29 +69,9 @@ func (r *rig) setFinalizers(trigger scene.Ref, list string) {
 func (r *rig) guard(trigger scene.Ref) (allow func()) {
 	r.Helper()
 	var allowed atomic.Bool
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		var review admissionv1.AdmissionReview
-		if err := json.NewDecoder(request.Body).Decode(&review); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
-		}
-		_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: reviewType, Response: &admissionv1.AdmissionResponse{
-			UID: review.Request.UID, Allowed: allowed.Load() || !strings.HasSuffix(review.Request.Name, trigger.Name),
-		}})
-	}))
-	r.Cleanup(server.Close)
-	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	r.Manifest(fmt.Sprintf(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata: {name: guard}
-webhooks:
-  - name: %s
-    clientConfig: {url: %q, caBundle: %s}
-    rules: [{apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [configmaps]}]
-    admissionReviewVersions: [v1]
-    sideEffects: None
-`, guardName, server.URL, base64.StdEncoding.EncodeToString(ca)))
+	r.webhook("DELETE", "configmaps", func(request *admissionv1.AdmissionRequest) bool {
+		return allowed.Load() || !strings.HasSuffix(request.Name, trigger.Name)
+	})
 	r.until("the guard refuses", func() bool {
 		err := r.Kube.CoreV1().ConfigMaps(trigger.Namespace).Delete(r.Context(), r.DownstreamOf(trigger).Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
 		return err != nil && strings.Contains(err.Error(), "denied the request")

@@ -13,8 +13,7 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
-// permissionRevoked takes away the right to write just when our finalizer is on
-// a downstream, and then the right to read.
+// permissionRevoked takes away the right to write in the middle of a cleanup, and then the right to read.
 func permissionRevoked(r *rig) {
 	r.Policy(r.tenantConfigMaps(r.ID))
 	triggers, p := r.triggers(2), r.start()
@@ -23,13 +22,13 @@ func permissionRevoked(r *rig) {
 	revoked, revoke := context.WithCancel(r.Context())
 	defer revoke()
 	paused, pause := context.WithCancel(r.Context())
-	wait := p.after(step{1, func(request proxy.Request) bool { return request.Is("update", "configmaps") }}, func() proxy.Fault {
+	wait := p.after(step{1, func(request proxy.Request) bool { return request.Is("create", "cleanups") }}, func() proxy.Fault {
 		pause()
 		<-revoked.Done()
 		return nil
 	})
 	r.optOut(triggers[0])
-	r.until("the finalizer is on", func() bool { return paused.Err() != nil })
+	r.until("the cleanup has begun", func() bool { return paused.Err() != nil })
 	r.bind(false, "defaults", "kyverno")
 	r.until("the right to delete is gone", func() bool { return !r.may("delete") })
 	revoke()

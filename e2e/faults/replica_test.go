@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -145,6 +146,11 @@ func (p *replica) metric(prefix string) float64 {
 		}
 	}
 	return sum
+}
+
+// count is how many of the replica's requests so far pass a check.
+func (p *replica) count(passes func(proxy.Request) bool) int {
+	return len(slices.DeleteFunc(p.api.Requests(), func(request proxy.Request) bool { return !passes(request) }))
 }
 
 func (p *replica) leads() bool { return p.PID() != 0 && p.metric("gpol_reaper_leader") == 1 }

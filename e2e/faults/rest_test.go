@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -130,7 +129,7 @@ func (r *rig) waitGone(triggers ...scene.Ref) {
 	})
 }
 
-// downstreams lists with no selector, since a disowned object has lost a label.
+// downstreams lists with no selector, so that it does not depend on the labels.
 func (r *rig) downstreams() map[string]metav1.PartialObjectMetadata {
 	r.Helper()
 	kinds, byName := sets.New[output](), map[string]metav1.PartialObjectMetadata{}
@@ -161,7 +160,7 @@ func (r *rig) cleanups() []api.Cleanup {
 }
 
 func (r *rig) requests() dynamic.ResourceInterface {
-	return r.Dynamic.Resource(schema.GroupVersionResource{Group: "kyverno.io", Version: "v2", Resource: "updaterequests"}).Namespace(cluster.KyvernoNamespace)
+	return r.Dynamic.Resource(cluster.UpdateRequests).Namespace(cluster.KyvernoNamespace)
 }
 
 func (r *rig) ourRequests() []unstructured.Unstructured {

@@ -35,7 +35,8 @@ var (
 	forger = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, MaxIdleConnsPerHost: senders}}
 )
 
-// webhookUnreachable leaves the watch, and then the sweep, to find out alone.
+// webhookUnreachable leaves the watch, and then the sweep, to find out alone. Without the gate,
+// Kyverno puts the object back, and gpol-reaper must say so instead of looping.
 func webhookUnreachable(r *rig) {
 	r.Policy(r.tenantConfigMaps(r.ID))
 	triggers, p := r.triggers(3), r.start()
@@ -43,6 +44,15 @@ func webhookUnreachable(r *rig) {
 	r.Must(r.RefuseWebhook(true))
 	defer func() { r.Must(r.RefuseWebhook(false)) }()
 	r.optOut(watched)
+	if c := r.Record(watched, api.Failed, api.GateUnreachable); !strings.Contains(c.Status.Message, "cannot reach the gate") {
+		r.Errorf("the message does not name the cause: %s", c.Status.Message)
+	}
+	p.sweepTwice()
+	// Three, and at most one more if this machine is slow enough for the first pause to pass.
+	if deletes := p.count(func(request proxy.Request) bool { return request.Is("delete", "configmaps") }); deletes > 4 {
+		r.Errorf("it deleted %d times what keeps coming back", deletes)
+	}
+	r.Must(r.RefuseWebhook(false))
 	if c := r.Record(watched, api.Done, ""); c.Spec.Evidence != api.Witnessed || c.Spec.ChangedBy != "" {
 		r.Errorf("want a change that only the watch saw, got %+v", c.Spec)
 	}
@@ -160,13 +170,24 @@ func (r *rig) forgeOptOut(old corev1.ServiceAccount) *admissionv1.AdmissionReque
 
 // review returns an error unless the replica allows the update.
 func (p *replica) review(request *admissionv1.AdmissionRequest) (warnings []string, err error) {
+	response, err := p.post("/validate", request)
+	if err != nil {
+		return nil, err
+	}
+	if !response.Allowed {
+		return nil, fmt.Errorf("the review was not allowed: %v", response)
+	}
+	return response.Warnings, nil
+}
+
+func (p *replica) post(path string, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error) {
 	body, err := json.Marshal(admissionv1.AdmissionReview{TypeMeta: reviewType, Request: request})
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(p.rig.Context(), p.rig.Patience)
 	defer cancel()
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, p.WebhookURL+"/validate", bytes.NewReader(body))
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, p.WebhookURL+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -177,10 +198,10 @@ func (p *replica) review(request *admissionv1.AdmissionRequest) (warnings []stri
 	}
 	defer response.Body.Close()
 	var answer admissionv1.AdmissionReview
-	if json.NewDecoder(response.Body).Decode(&answer) != nil || answer.Response == nil || !answer.Response.Allowed {
-		return nil, fmt.Errorf("the review was not allowed: %s, %v", response.Status, answer.Response)
+	if json.NewDecoder(response.Body).Decode(&answer) != nil || answer.Response == nil {
+		return nil, fmt.Errorf("the review was not answered: %s", response.Status)
 	}
-	return answer.Response.Warnings, nil
+	return answer.Response, nil
 }
 
 // flood sends n reviews, or as many as it takes for one to fail.

@@ -68,7 +68,7 @@ func (r *rig) configMaps(name string) scene.Policy {
 	}
 }
 
-// tenantConfigMaps is the namespaced form, whose downstreams Kyverno puts back until they are disowned.
+// tenantConfigMaps is the namespaced form, whose downstreams Kyverno puts back unless the gate refuses.
 func (r *rig) tenantConfigMaps(name string) scene.Policy {
 	p := r.configMaps(name)
 	p.Namespace, p.Constraints = r.namespace.Name, ""
