@@ -37,6 +37,8 @@ type Registration struct {
 	Service types.NamespacedName
 	// Preinstalled leaves the first webhook to an installer, except for what it covers and the CA bundle.
 	Preinstalled bool
+	// Narrowing is what the first webhook leaves out.
+	Narrowing Narrowing
 	// Gate, if set, also registers the second webhook. No installer declares that one.
 	Gate *GateScope
 }
@@ -46,7 +48,9 @@ type Registration struct {
 func (r Registration) Apply(ctx context.Context, api client.AdmissionregistrationV1Interface, policies []*cel.Policy, caBundle []byte) error {
 	first := r.firstEntry(policies, caBundle)
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		live, err := r.patch(ctx, api, manager, apply.ValidatingWebhookConfiguration(ConfigurationName).WithWebhooks(first))
+		live, err := r.patch(ctx, api, manager, apply.ValidatingWebhookConfiguration(ConfigurationName).WithWebhooks(first).
+			// Otherwise AKS adds to the namespaceSelectors, and the leader and it undo each other for ever.
+			WithAnnotations(map[string]string{"admissions.enforcer/disabled": "true"}))
 		if err != nil || r.Gate == nil {
 			return err
 		}
@@ -59,6 +63,13 @@ func (r Registration) Apply(ctx context.Context, api client.Admissionregistratio
 		return nil
 	}
 	return r.removeOtherKind(ctx, api)
+}
+
+// Fingerprint changes when Apply has something else to write.
+func (r Registration) Fingerprint(policies []*cel.Policy, caBundle []byte) string {
+	// Strings and lists of them always marshal.
+	text, _ := json.Marshal([]any{r.firstEntry(policies, caBundle), r.Gate})
+	return string(text)
 }
 
 func (r Registration) kind() string {
@@ -74,7 +85,8 @@ func (r Registration) firstEntry(policies []*cel.Policy, caBundle []byte) *apply
 	if r.Mutating {
 		path = mutatePath
 	}
-	hook := apply.ValidatingWebhook().WithName(webhookName).WithRules(rulesFor(policies)...)
+	hook := apply.ValidatingWebhook().WithName(webhookName)
+	r.Narrowing.cover(hook, policies)
 	target := apply.WebhookClientConfig().WithCABundle(caBundle...)
 	if !r.Preinstalled {
 		if r.URL != "" {

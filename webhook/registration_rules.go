@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,33 +13,46 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 )
 
-// rulesFor leaves out names, selectors and conditions, since each could hide a transition.
-func rulesFor(policies []*cel.Policy) []*apply.RuleWithOperationsApplyConfiguration {
+// These keep the configuration within what the API server stores. What is beyond them is left to the watch.
+const (
+	maxCombinations = 1000
+	maxRules        = 1000
+)
+
+var plausibleName = regexp.MustCompile(`^(\*|[a-z0-9.-]{0,253})$`)
+
+// triggersOf returns the resources on which a policy's triggers are updated. It leaves
+// out the policy's names, selectors and conditions, since each could hide a transition.
+func (n Narrowing) triggersOf(p *cel.Policy) []schema.GroupVersionResource {
 	var all []schema.GroupVersionResource
-	for _, p := range policies {
-		for _, rule := range p.Rules() {
-			for _, r := range resourcesOf(rule.Rule) {
-				base, subresource, _ := strings.Cut(r.Resource, "/")
-				if base == "" || r.Version == "" {
-					continue
-				}
+	combinations := 0
+	for _, rule := range p.Rules() {
+		if combinations += len(rule.APIGroups) * len(rule.APIVersions) * len(rule.Resources); combinations > maxCombinations {
+			break
+		}
+		for _, named := range resourcesOf(rule.Rule) {
+			base, subresource, _ := strings.Cut(named.Resource, "/")
+			if base == "" || named.Version == "" || !plausibleName.MatchString(named.Group) || !plausibleName.MatchString(named.Version) || !plausibleName.MatchString(base) {
+				continue
+			}
+			for _, r := range n.narrow(named.GroupVersion().WithResource(base)) {
 				if subresource == "" || subresource == "*" || subresource == "status" {
-					all = append(all, r.GroupVersion().WithResource(base))
+					all = append(all, r)
 				}
 				if subresource == "*" || subresource == "status" {
-					all = append(all, r.GroupVersion().WithResource(base+"/status"))
+					all = append(all, r.GroupVersion().WithResource(r.Resource+"/status"))
 				}
 			}
 		}
 	}
-	return rulesOn(all, admissionregistrationv1.Update)
+	return all
 }
 
 func resourcesOf(rule admissionregistrationv1.Rule) []schema.GroupVersionResource {
 	var all []schema.GroupVersionResource
-	for _, group := range rule.APIGroups {
-		for _, version := range rule.APIVersions {
-			for _, resource := range rule.Resources {
+	for _, resource := range rule.Resources {
+		for _, group := range rule.APIGroups {
+			for _, version := range rule.APIVersions {
 				all = append(all, schema.GroupVersionResource{Group: group, Version: version, Resource: resource})
 			}
 		}
@@ -49,13 +63,15 @@ func resourcesOf(rule admissionregistrationv1.Rule) []schema.GroupVersionResourc
 // rulesOn makes one rule per resource, since the API server refuses a wildcard beside a name in one list.
 func rulesOn(resources []schema.GroupVersionResource, operations ...admissionregistrationv1.OperationType) []*apply.RuleWithOperationsApplyConfiguration {
 	var rules []*apply.RuleWithOperationsApplyConfiguration
-	for _, r := range slices.Compact(slices.SortedFunc(slices.Values(resources), compareResources)) {
+	for _, r := range distinct(resources) {
 		rules = append(rules, apply.RuleWithOperations().WithOperations(operations...).
 			WithAPIGroups(r.Group).WithAPIVersions(r.Version).WithResources(r.Resource).WithScope(admissionregistrationv1.AllScopes))
 	}
 	return rules
 }
 
-func compareResources(a, b schema.GroupVersionResource) int {
-	return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Resource, b.Resource))
+func distinct(resources []schema.GroupVersionResource) []schema.GroupVersionResource {
+	return slices.Compact(slices.SortedFunc(slices.Values(resources), func(a, b schema.GroupVersionResource) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version), cmp.Compare(a.Resource, b.Resource))
+	}))
 }

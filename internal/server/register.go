@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -61,11 +60,11 @@ func (s *server) keepRegistered(ctx context.Context) {
 		if s.WebhookPreinstalled && s.CertDir != "" {
 			caBundle = nil // cert-manager injects it.
 		}
-		registration.Gate = s.gateScope()
-		wanted := string(caBundle) + fmt.Sprint(*registration.Gate)
 		for _, p := range s.Index.Policies.Set().All {
-			all, wanted = append(all, p.Policy), wanted+fmt.Sprint(p.UID, p.Generation)
+			all = append(all, p.Policy)
 		}
+		registration.Narrowing, registration.Gate = s.narrowing(), s.gateScope()
+		wanted := registration.Fingerprint(all, caBundle)
 		if !s.registered.Load() || wanted != applied || (s.leading.Load() && edited.Swap(false)) {
 			callCtx, cancel := context.WithTimeout(ctx, live.Timeout)
 			err := registration.Apply(callCtx, s.Kube.AdmissionregistrationV1(), all, caBundle)
@@ -81,16 +80,4 @@ func (s *server) keepRegistered(ctx context.Context) {
 			next = time.Hour
 		}
 	}
-}
-
-// gateScope lets every replica add kinds, and only a leader that has looked everywhere drop one.
-func (s *server) gateScope() *webhook.GateScope {
-	generated, complete := s.Index.Generated()
-	scope := &webhook.GateScope{User: s.kyvernoUser(), Operations: s.gateOperations(), Partial: !complete || !s.leading.Load()}
-	for _, kind := range generated {
-		for _, version := range kind.Versions {
-			scope.Resources = append(scope.Resources, kind.At(version))
-		}
-	}
-	return scope
 }
