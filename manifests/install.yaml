@@ -478,6 +478,10 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [gpol-reaper]
     verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [kyverno-resource-validating-webhook-cfg]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -642,6 +646,23 @@ rules:
 ---
 # Source: gpol-reaper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpol-reaper:kyverno-settings
+  namespace: "kyverno"
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+rules:
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: gpol-reaper
@@ -671,6 +692,24 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: gpol-reaper:update-requests
+subjects:
+  - kind: ServiceAccount
+    name: gpol-reaper
+    namespace: "gpol-reaper"
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpol-reaper:kyverno-settings
+  namespace: "kyverno"
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpol-reaper:kyverno-settings
 subjects:
   - kind: ServiceAccount
     name: gpol-reaper
@@ -767,6 +806,9 @@ spec:
             - --namespace=gpol-reaper
             - --kyverno-namespace=kyverno
             - --mode=enforce
+            - --gate=all
+            - --delay=0s
+            - --kyverno-service-account=kyverno-background-controller
             - --sweep-interval=5m
             - --shutdown-delay=5s
             - --log-level=info
@@ -804,8 +846,10 @@ metadata:
     app.kubernetes.io/name: gpol-reaper
     app.kubernetes.io/version: "dev"
 webhooks:
-  # No rules and no caBundle: the server and cert-manager write those, and an
-  # installer that never names a field never reverts it.
+  # No rules, selector, conditions or caBundle: the server and cert-manager write
+  # those, and an installer that never names a field never reverts it.
+  # Nor is gate.gpol-reaper.io here. The server adds it whole, with this address,
+  # so that it follows the binary and its flags, whichever chart is installed.
   - name: transitions.gpol-reaper.io
     admissionReviewVersions: [v1]
     failurePolicy: Ignore

@@ -43,7 +43,7 @@ func (o operator) startServer() (stop func()) {
 
 // installLeastPrivilege gives the chart nothing but what `rbac` prints.
 func (o operator) installLeastPrivilege() {
-	all := []string{"get", "list", "watch", "update", "delete"}
+	all := []string{"get", "list", "watch", "delete"}
 	core := func(resource string, verbs []string) rbacv1.PolicyRule {
 		return rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{resource}, Verbs: verbs}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
 	"github.com/gpol-reaper/gpol-reaper/internal/policies"
 	"github.com/gpol-reaper/gpol-reaper/internal/report"
@@ -42,10 +43,10 @@ func (n Needs) Add(p *cel.Policy, catalog *kinds.Catalog, existing ...schema.Gro
 			n.add(lookup.Resource, lookup.Verb)
 		}
 	}
-	onGenerated := verbs
+	onGenerated := []string{"get", "list", "watch", "delete"}
 	if !p.Synchronized {
 		// Its downstreams are only ever reported.
-		onGenerated = verbs[:3]
+		onGenerated = onGenerated[:3]
 	}
 	outputs := p.Outputs()
 	for _, gk := range existing {
@@ -60,6 +61,15 @@ func (n Needs) Add(p *cel.Policy, catalog *kinds.Catalog, existing ...schema.Gro
 		case output.Kind != "":
 			plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Group: output.Group, Kind: output.Kind})
 			n.add(plural.GroupResource(), onGenerated...)
+		}
+	}
+}
+
+// AddFinalized adds what it takes to free objects on which an earlier release left our finalizer.
+func (n Needs) AddFinalized(objects []*downstream.Object, catalog *kinds.Catalog) {
+	for _, o := range objects {
+		if kind, served := catalog.ByKind(o.GroupKind); served {
+			n.add(kind.GroupResource(), "get", "list", "watch", "update")
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/outlook"
 	"github.com/gpol-reaper/gpol-reaper/internal/policies"
 	"github.com/gpol-reaper/gpol-reaper/internal/rbac"
@@ -98,6 +99,9 @@ func (s *server) checkPermissions(ctx context.Context, checker *rbac.Checker, al
 	for _, p := range all {
 		needs := rbac.Needs{}
 		needs.Add(p.Policy, s.Index.Catalog, slices.Collect(maps.Keys(s.Index.Holdings(p.Policy)))...)
+		needs.AddFinalized(slices.DeleteFunc(s.Index.Finalized(), func(o *downstream.Object) bool {
+			return o.Subject.Policy != p.Name || (p.Namespace != "" && p.Namespace != o.Tenant())
+		}), s.Index.Catalog)
 		var err error
 		if missing[p.Key()], err = checker.Missing(ctx, needs); err != nil {
 			return err

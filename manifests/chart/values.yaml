@@ -14,7 +14,14 @@ replicas: 2
 
 # enforce deletes; observe only records what it would delete.
 mode: enforce
+# What Kyverno may be refused. all: to recreate an orphan, and to delete what is
+# wanted or was asked to be kept. recreation: only the first. "off": nothing.
+gate: all
+# How long an orphan is kept, unless its policy has gpol-reaper.io/delay.
+delay: 0s
 kyvernoNamespace: kyverno
+# The account of Kyverno's background controller: the only one that the gate sees.
+kyvernoServiceAccount: kyverno-background-controller
 sweepInterval: 5m
 # How long a stopping pod keeps answering while it leaves the Service.
 shutdownDelay: 5s
@@ -25,9 +32,10 @@ extraArgs: []
 extraEnv: []
 
 webhook:
-  # validating or mutating. It never denies or patches either way.
+  # validating or mutating. It never patches either way.
   type: validating
   port: 9443
+  # For updates of triggers. The gate's is always 3.
   timeoutSeconds: 2
   # A base URL that the API server calls instead of the Service.
   url: ""

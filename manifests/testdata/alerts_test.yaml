@@ -44,12 +44,13 @@ tests:
             exp_annotations:
               summary: Cleanups of the policy p fail with DeleteRefused.
               description: The dashboard and "kubectl get cleanups -o wide" name the cause.
-  - name: holds alert, but not those of observe mode
+  - name: holds alert, but not those of observe mode or a delay
     interval: 1m
     input_series:
       - {series: 'gpol_reaper_cleanups_held{pod="a",policy="p",reason="OverBudget"}', values: 40x70}
       - {series: 'gpol_reaper_cleanups_held{pod="b",policy="p",reason="OverBudget"}', values: 40x70}
       - {series: 'gpol_reaper_cleanups_held{pod="a",policy="q",reason="ObserveMode"}', values: 3x70}
+      - {series: 'gpol_reaper_cleanups_held{pod="a",policy="q",reason="Delayed"}', values: 3x70}
     alert_rule_test:
       - {alertname: GpolReaperCleanupsHeld, eval_time: 59m}
       - alertname: GpolReaperCleanupsHeld

@@ -27,7 +27,7 @@ groups:
           summary: Cleanups of the policy {{ $labels.policy }} fail with {{ $labels.reason }}.
           description: The dashboard and "kubectl get cleanups -o wide" name the cause.
       - alert: GpolReaperCleanupsHeld
-        expr: max without (instance, pod) (gpol_reaper_cleanups_held{reason!="ObserveMode"}) > 0
+        expr: max without (instance, pod) (gpol_reaper_cleanups_held{reason!~"ObserveMode|Delayed"}) > 0
         for: 1h
         labels:
           severity: info

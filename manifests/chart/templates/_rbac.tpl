@@ -67,7 +67,10 @@ uninstall Job both need. Takes a dict: root, account, annotations.
 {{- end }}
 {{- end }}
 
-{{/* The kinds that Kyverno may generate as it comes. It cannot read them all; we must. */}}
+{{/*
+The kinds that Kyverno may generate as it comes. It cannot read them all; we must.
+update only serves to take off the finalizer that an earlier release may have left.
+*/}}
 {{- define "gpol-reaper.defaultKinds" -}}
 - apiGroups: [""]
   resources: [configmaps, limitranges, resourcequotas]

@@ -40,6 +40,16 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --kyverno-namespace={{ .Values.kyvernoNamespace }}
             - --mode={{ .Values.mode }}
+            {{- /* --reuse-values from an older chart brings none of these three. YAML reads a bare off as false. */}}
+            {{- if hasKey .Values "gate" }}
+            - --gate={{ .Values.gate | default "off" }}
+            {{- end }}
+            {{- with .Values.delay }}
+            - --delay={{ . }}
+            {{- end }}
+            {{- with .Values.kyvernoServiceAccount }}
+            - --kyverno-service-account={{ . }}
+            {{- end }}
             - --sweep-interval={{ .Values.sweepInterval }}
             - --shutdown-delay={{ .Values.shutdownDelay }}
             - --log-level={{ .Values.logLevel }}

@@ -12,6 +12,10 @@
   resources: [{{ .Values.webhook.type }}webhookconfigurations]
   resourceNames: [gpol-reaper]
   verbs: [get, list, watch, patch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [kyverno-resource-validating-webhook-cfg]
+  verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
@@ -54,6 +58,16 @@
 {{- end }}
 {{- end }}
 
+{{- /* Kyverno's version, flags and filters. Their objects' names depend on its release. */}}
+{{- define "gpol-reaper.settingsRules" -}}
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch]
+{{- end }}
+
 {{- define "gpol-reaper.requestRules" -}}
 - apiGroups: [kyverno.io]
   resources: [updaterequests]
@@ -74,4 +88,5 @@ metadata:
 {{- include "gpol-reaper.grant" (merge (dict "name" "gpol-reaper:core" "rules" (include "gpol-reaper.clusterRules" .)) $to) }}
 {{- include "gpol-reaper.grant" (merge (dict "name" "gpol-reaper" "namespace" .Release.Namespace "rules" (include "gpol-reaper.ownRules" .)) $to) }}
 {{- include "gpol-reaper.grant" (merge (dict "name" "gpol-reaper:update-requests" "namespace" .Values.kyvernoNamespace "rules" (include "gpol-reaper.requestRules" .)) $to) }}
+{{- include "gpol-reaper.grant" (merge (dict "name" "gpol-reaper:kyverno-settings" "namespace" .Values.kyvernoNamespace "rules" (include "gpol-reaper.settingsRules" .)) $to) }}
 {{- include "gpol-reaper.reach" $to }}

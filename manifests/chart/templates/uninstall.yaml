@@ -20,7 +20,7 @@
 
 {{- if .Values.uninstallJob.enabled }}
 {{- /*
-After the delete, because a running server could add another finalizer. The
+After the delete, because a running server could send another request. The
 servers' account is gone by then, so the Job brings its own.
 */}}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}

@@ -10,8 +10,10 @@ metadata:
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/gpol-reaper
   {{- end }}
 webhooks:
-  # No rules and no caBundle: the server and cert-manager write those, and an
-  # installer that never names a field never reverts it.
+  # No rules, selector, conditions or caBundle: the server and cert-manager write
+  # those, and an installer that never names a field never reverts it.
+  # Nor is gate.gpol-reaper.io here. The server adds it whole, with this address,
+  # so that it follows the binary and its flags, whichever chart is installed.
   - name: transitions.gpol-reaper.io
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
