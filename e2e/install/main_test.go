@@ -1,5 +1,5 @@
 // Package install tests the ways to install, upgrade and remove gpol-reaper.
-// The tests take turns on one cluster, whose stand-in kubelet runs the pods.
+// The tests take turns on one protected cluster, whose stand-in kubelet runs the pods.
 package install
 
 import (
@@ -39,7 +39,7 @@ var startCluster = sync.OnceValue(func() error {
 		return fmt.Errorf("%w; run `make tools`", err)
 	}
 	ctx := context.Background()
-	running, err = cluster.Start(ctx, cluster.Options{Kyverno: cluster.Versions[0], Kubelet: true, CRDs: []string{string(crds)}, Log: os.Stderr})
+	running, err = cluster.Start(ctx, cluster.Options{Kyverno: cluster.Versions[0], Protected: true, Kubelet: true, CRDs: []string{string(crds)}, Log: os.Stderr})
 	if err != nil {
 		return err
 	}

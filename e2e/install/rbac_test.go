@@ -19,6 +19,9 @@ var (
 	always = []string{
 		"patch validatingwebhookconfigurations.admissionregistration.k8s.io /gpol-reaper",
 		"create updaterequests.kyverno.io kyverno/",
+		"watch validatingwebhookconfigurations.admissionregistration.k8s.io /kyverno-resource-validating-webhook-cfg",
+		"watch deployments.apps kyverno/",
+		"watch configmaps kyverno/",
 	}
 	never = []string{
 		"patch validatingwebhookconfigurations.admissionregistration.k8s.io /kyverno-resource-validating-webhook-cfg",
@@ -53,18 +56,25 @@ func TestDefaultRBAC(t *testing.T) {
 	})
 }
 
-// TestLeastPrivilege gives the chart no more than what `gpol-reaper rbac` prints.
 func TestLeastPrivilege(t *testing.T) {
 	s := newSite(t)
-	j := s.newJob("least")
-	values, err := exec.CommandContext(t.Context(), cluster.Binary(), "rbac", "--kubeconfig", s.Kubeconfig, "-o", "values").Output()
-	s.must(err)
-	path := filepath.Join(t.TempDir(), "rbac.yaml")
-	s.must(os.WriteFile(path, values, 0o600))
-
-	s.helm("install", cluster.Chart(), "--set", "certManager.enabled=false", "--values", path, "--wait")
-	s.mayDo(false, "create secrets default/", "delete configmaps default/", "list pods /", "create generatingpolicies.policies.kyverno.io /")
+	j, tenant := s.newJob("least"), s.newTenant("least-tenant")
+	s.installLeastPrivilege()
+	s.mayDo(false, "create secrets default/", "update secrets default/", "update rolebindings.rbac.authorization.k8s.io default/",
+		"list configmaps default/", "delete configmaps default/", "list pods /", "create generatingpolicies.policies.kyverno.io /")
 	s.finish(j)
+	s.step("least-privilege-rolebinding", func(s site) { s.revoke(tenant) })
+}
+
+// installLeastPrivilege gives the chart no more than what `gpol-reaper rbac` prints.
+func (s site) installLeastPrivilege(args ...string) {
+	s.Helper()
+	values, err := exec.CommandContext(s.Context(), cluster.Binary(), "rbac", "--kubeconfig", s.Kubeconfig, "-o", "values").Output()
+	s.must(err)
+	path := filepath.Join(s.TempDir(), "rbac.yaml")
+	s.must(os.WriteFile(path, values, 0o600))
+	s.helm("install", cluster.Chart(), append(args, "--set", "certManager.enabled=false", "--values", path, "--wait")...)
+	s.mayDo(false, "bind clusterroles.rbac.authorization.k8s.io /edit")
 }
 
 // mayDo checks requests of the chart's ServiceAccount, and those that no mode changes.

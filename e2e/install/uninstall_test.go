@@ -41,7 +41,7 @@ func (s site) uninstall(j job) {
 		return nil
 	})
 
-	// What a server leaves if it is stopped halfway through a cleanup.
+	// What the last release leaves if it is stopped halfway through a cleanup.
 	const theirs = "example.com/theirs"
 	s.kubectl("-n", j.staying.Namespace, "patch", "secret", j.staying.Name, "--type=merge", "-p", `{"metadata":{"finalizers":["gpol-reaper.io/disown","`+theirs+`"]}}`)
 	s.must(s.Client.Create(s.Context(), urwriter.Request{Policy: j.policy}.Manifest(cluster.KyvernoNamespace, "stranded")))

@@ -40,8 +40,11 @@ func render(t *testing.T, values string) map[string]*unstructured.Unstructured {
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	for value, name := range map[string]string{
-		"replica=3":                   "replica",
-		"mode=observer":               "mode",
+		"replica=3":     "replica",
+		"mode=observer": "mode",
+		"gate=true":     "gate",
+		"delay=-1m":     "delay",
+		"kyvernoServiceAccount=system:serviceaccount:a:b": "kyvernoServiceAccount",
 		"sweepInterval=5":             "sweepInterval",
 		"webhook.url=http://a":        "url",
 		"rbac.rules[0].verbs={get}":   "apiGroups",
@@ -78,6 +81,20 @@ func TestValuesAddAndRemoveObjects(t *testing.T) {
 		slices.Sort(got)
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("--set %s (-want +got):\n%s", values, diff)
+		}
+	}
+}
+
+func TestValuesReachTheServer(t *testing.T) {
+	for value, flag := range map[string]string{
+		"gate=recreation":            "--gate=recreation",
+		"gate=off":                   "--gate=off",
+		"gate=false":                 "--gate=off", // As a values file reads a bare off.
+		"delay=10m":                  "--delay=10m",
+		"kyvernoServiceAccount=ours": "--kyverno-service-account=ours",
+	} {
+		if out, err := template(t, value); err != nil || !strings.Contains(out, " - "+flag+"\n") {
+			t.Errorf("--set %s does not give %s: %v", value, flag, err)
 		}
 	}
 }

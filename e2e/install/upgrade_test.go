@@ -1,0 +1,82 @@
+package install
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
+)
+
+// lastRelease is the commit of the last release.
+const lastRelease = "64ce410"
+
+// lastChart unpacks the last release's chart. The kubelet runs today's binary under it.
+func (s site) lastChart() string {
+	s.Helper()
+	dir := s.TempDir()
+	archive := filepath.Join(dir, "chart.tgz")
+	git := exec.CommandContext(s.Context(), "git", "-C", cluster.Root(), "archive", "--prefix=gpol-reaper/", "--output", archive, lastRelease+":manifests/chart")
+	if out, err := git.CombinedOutput(); err != nil {
+		s.Fatalf("the last release is not in this clone; run `git fetch --unshallow`: %v\n%s", err, out)
+	}
+	return archive
+}
+
+func TestUpgradeFromTheLastRelease(t *testing.T) {
+	s := newSite(t)
+	j := s.newJob("upgrade")
+	before, after := s.newTenant("before-upgrade"), s.newTenant("after-upgrade")
+
+	s.step("the new binary cleans up under the old chart", func(s site) {
+		s.helm("install", s.lastChart(), "--set", "certManager.enabled=false", "--wait")
+		s.finish(j)
+		s.revoke(before)
+	})
+
+	s.step("with the old chart's values", func(s site) {
+		s.keepsWebhook(func() { s.helm("upgrade", cluster.Chart(), "--reuse-values", "--wait") })
+		s.must(s.cleanedUp(j))
+		s.mayDo(true)
+		s.revoke(after)
+	})
+
+	s.step("with the new chart's defaults", func(s site) {
+		s.keepsWebhook(func() { s.helm("upgrade", cluster.Chart(), "--set", "certManager.enabled=false", "--wait") })
+		if args := s.kubectl("-n", cluster.Namespace, "get", "deployment", release, "-o", "jsonpath={..args}"); !strings.Contains(args, "--gate=all") {
+			s.Errorf("the arguments are %s", args)
+		}
+		s.untouched(j.staying)
+	})
+}
+
+func TestLeftoversOfTheLastRelease(t *testing.T) {
+	for name, free := range map[string]func(site){
+		"server": func(s site) { s.installLeastPrivilege() },
+		"uninstall": func(s site) {
+			s.installLeastPrivilege("--set", "replicas=0")
+			_, _, err := s.Helm(s.Context(), "uninstall", release)
+			s.must(err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			tenant := s.newTenant("stuck-" + name)
+			// The last release got this far, and was then refused its change of a label.
+			s.kubectl("-n", tenant, "label", "serviceaccount", "leaving", "access-")
+			for _, kind := range tenantKinds {
+				s.kubectl("-n", tenant, "patch", kind, "leaving", "--type=merge", "-p", `{"metadata":{"finalizers":["gpol-reaper.io/disown"]}}`)
+				s.kubectl("-n", tenant, "delete", kind, "leaving", "--wait=false")
+			}
+			stuck, staying := s.uids(tenant, "leaving"), s.uids(tenant, "staying")
+			if len(stuck) != len(tenantKinds) {
+				t.Fatalf("only %v are stuck", stuck)
+			}
+
+			free(s)
+			s.waitGone(tenant, stuck)
+			s.unchanged(tenant, staying)
+		})
+	}
+}
