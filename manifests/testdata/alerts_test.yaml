@@ -159,3 +159,19 @@ tests:
             exp_annotations:
               summary: gpol-reaper keeps dropping admission reviews because its queue is full.
               description: The watch still finds the changes, but their Cleanups do not say who made them.
+  - name: a gate that keeps failing open alerts, but not one that did so once
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_gate_reviews_total{job="often",pod="a",operation="DELETE",result="failed-open"}', values: 0+1x30}
+      - {series: 'gpol_reaper_gate_reviews_total{job="often",pod="b",operation="CREATE",result="failed-open"}', values: 0+1x30}
+      - {series: 'gpol_reaper_gate_reviews_total{job="once",pod="a",operation="DELETE",result="failed-open"}', values: 0x14 5x15}
+      - {series: 'gpol_reaper_gate_reviews_total{job="once",pod="a",operation="DELETE",result="refused"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: GpolReaperGateFailingOpen, eval_time: 14m}
+      - alertname: GpolReaperGateFailingOpen
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: often}
+            exp_annotations:
+              summary: The gate keeps letting Kyverno's writes through because it cannot decide.
+              description: A wanted object can lose its data, and an orphan can come back. Check the replicas' logs and permissions.

@@ -91,3 +91,11 @@ groups:
         annotations:
           summary: gpol-reaper keeps dropping admission reviews because its queue is full.
           description: The watch still finds the changes, but their Cleanups do not say who made them.
+      - alert: GpolReaperGateFailingOpen
+        expr: sum without (instance, pod, operation, result) (increase(gpol_reaper_gate_reviews_total{result="failed-open"}[10m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The gate keeps letting Kyverno's writes through because it cannot decide.
+          description: A wanted object can lose its data, and an orphan can come back. Check the replicas' logs and permissions.
