@@ -78,7 +78,7 @@ func unknownField(p play) {
 	reaper := p.serve(cluster.ReaperOptions{})
 	p.undecided(reaper, first, api.SetIncomplete, "spec.evaluation.twins")
 	p.Expect(scene.End{Untouched: []scene.Ref{first}})
-	if found := p.audit(policy.YAML(), "-f", "-"); finding(found.Orphans, first).Action == "" {
+	if found := p.audit(policy.YAML(), "-f", "-"); len(found.Orphans) != 1 || found.Orphans[0].Downstream.String() != first.String() {
 		p.Errorf("without the field it should be an orphan: %+v", found)
 	}
 }

@@ -99,22 +99,20 @@ func (p play) shows(reaper *cluster.Reaper, settings ...string) (found report.Ky
 // undecided waits until a sweep keeps the object for a reason that mentions the text.
 func (p play) undecided(reaper *cluster.Reaper, object scene.Ref, reason api.Reason, text string) {
 	p.Helper()
+	type row struct {
+		Downstream scene.Ref
+		Reason     api.Reason
+		Message    string
+	}
 	p.Eventually(func() string {
-		found := fetch[struct{ Items []report.Finding }](p, reaper, "/orphans?action=undecided&policy="+p.ID).Items
-		if f := finding(found, object); f.Reason != reason || !strings.Contains(f.Message, text) {
+		found := fetch[struct{ Items []row }](p, reaper, "/orphans?action=undecided&policy="+p.ID).Items
+		if !slices.ContainsFunc(found, func(r row) bool {
+			return r.Downstream.String() == object.String() && r.Reason == reason && strings.Contains(r.Message, text)
+		}) {
 			return fmt.Sprintf("%s is not kept as %s because of %s: %+v", object, reason, text, found)
 		}
 		return ""
 	})
-}
-
-func finding(all []report.Finding, object scene.Ref) report.Finding {
-	for _, f := range all {
-		if f.Downstream.String() == object.String() {
-			return f
-		}
-	}
-	return report.Finding{}
 }
 
 // command runs the binary, which may find orphans but must not fail.
