@@ -138,6 +138,7 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	if c.Protected {
+		c.progress("Standing in for the label protection of Kyverno 1.19.2 and 1.20")
 		if err := c.Apply(ctx, protection); err != nil {
 			return err
 		}
