@@ -18,7 +18,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
 .PHONY: demo
-demo: cluster-tools build ## Watch an orphan appear and get cleaned, on a local cluster
+demo: cluster-tools build ## Watch an orphan get cleaned and a wrong deletion get stopped, on a local cluster
 	@go build -o bin/demo ./e2e/demo
 	@exec bin/demo
 

@@ -1,4 +1,5 @@
-// Command demo shows an orphan and its cleanup on a local cluster, and stays up until Ctrl-C.
+// Command demo shows an orphan, its cleanup and a wrong deletion being stopped. Its
+// local cluster stays up until Ctrl-C.
 package main
 
 import (
@@ -22,7 +23,9 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	c, err := cluster.Start(ctx, cluster.Options{Kyverno: cluster.Versions[0], Log: os.Stdout})
+	options := cluster.ProtectedSetup.Options
+	options.Log = os.Stdout
+	c, err := cluster.Start(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -32,7 +35,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	d := &demo{ctx: ctx, Cluster: c}
-	for _, act := range []func() error{d.orphan, d.startReaper, d.cleanup, d.hold, d.withdraw, d.invite} {
+	for _, act := range []func() error{d.orphan, d.startReaper, d.cleanup, d.hold, d.rescue, d.invite} {
 		if err := act(); err != nil {
 			return err
 		}

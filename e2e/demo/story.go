@@ -21,16 +21,6 @@ import (
 //go:embed policy.yaml
 var policy string
 
-const refusal = `
-apiVersion: policies.kyverno.io/v1
-kind: ValidatingPolicy
-metadata: {name: team-c-keeps-support}
-spec:
-  validationActions: [Deny]
-  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [namespaces], resourceNames: [team-c]}]}
-  validations: [{expression: "'support' in object.metadata.labels", message: team-c must keep its support label}]
-`
-
 const (
 	patience = time.Minute
 	// kyvernosChance is many times what Kyverno needs when it does clean up.
@@ -81,6 +71,12 @@ func (d *demo) record(namespace string, phase api.Phase) (found api.Cleanup, err
 	return found, err
 }
 
+func showTimeline(c api.Cleanup) {
+	for _, step := range c.Status.Timeline {
+		fmt.Printf("  +%5d ms  %s\n", step.At.Sub(c.Spec.ChangedAt.Time).Milliseconds(), step.Message)
+	}
+}
+
 func (d *demo) showAccess() error {
 	return d.kubectl("get rolebindings --all-namespaces --field-selector=metadata.name=support")
 }
@@ -128,9 +124,7 @@ func (d *demo) cleanup() error {
 	if err != nil {
 		return err
 	}
-	for _, step := range done.Status.Timeline {
-		fmt.Printf("  +%4d ms  %s\n", step.At.Sub(done.Spec.ChangedAt.Time).Milliseconds(), step.Message)
-	}
+	showTimeline(done)
 	return d.showAccess()
 }
 
@@ -141,18 +135,6 @@ func (d *demo) hold() error {
 		fmt.Println(" ", held.Status.Message)
 	}
 	return err
-}
-
-func (d *demo) withdraw() error {
-	say("team-c tries to opt out, and another webhook refuses the update")
-	if d.kubectl("label namespace team-c support-") == nil {
-		return errors.New("the update of team-c should have been refused")
-	}
-	fmt.Println("Waiting 10 s, until the nomination is withdrawn")
-	if _, err := d.record("team-c", api.Withdrawn); err != nil {
-		return err
-	}
-	return d.kubectl("get cleanups --namespace " + cluster.Namespace)
 }
 
 func quoted(path string) string { return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'" }
