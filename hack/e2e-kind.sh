@@ -7,9 +7,14 @@ export PATH=$PWD/bin/tools:$PATH:${KUBEBUILDER_ASSETS:-/nonexistent}
 export KUBECONFIG=$PWD/bin/kind.kubeconfig
 name=gpol-reaper-e2e
 
+# The older two run as e2e/cluster runs them, and the newer two at their defaults.
+as_local=(--set backgroundController.extraArgs.genWorkers=1
+  --set features.policyExceptions.enabled=true --set 'features.policyExceptions.namespace=*')
 case $1 in
-  v1.19.1) kyverno_chart=3.9.1 ;;
-  v1.18.2) kyverno_chart=3.8.2 ;;
+  v1.20.0) kyverno_chart=(--version 3.10.0) ;;
+  v1.19.2) kyverno_chart=(--version 3.9.2) ;;
+  v1.19.1) kyverno_chart=(--version 3.9.1 "${as_local[@]}") ;;
+  v1.18.2) kyverno_chart=(--version 3.8.2 "${as_local[@]}") ;;
   *) echo "Kyverno $1 is not a supported version" >&2 && exit 2 ;;
 esac
 docker info >/dev/null 2>&1 || { echo "kind needs a running Docker engine; make test does not" >&2 && exit 1; }
@@ -21,11 +26,8 @@ kind create cluster --name "$name" --wait 2m
 echo "==> Installing cert-manager and Kyverno $1"
 helm install cert-manager cert-manager --repo https://charts.jetstack.io --version v1.21.3 \
   --namespace cert-manager --create-namespace --set crds.enabled=true --wait
-# The same settings as e2e/cluster gives its Kyverno.
-helm install kyverno kyverno --repo https://kyverno.github.io/kyverno --version "$kyverno_chart" \
-  --namespace kyverno --create-namespace --wait \
-  --set backgroundController.extraArgs.genWorkers=1 \
-  --set features.policyExceptions.enabled=true --set 'features.policyExceptions.namespace=*'
+helm install kyverno kyverno --repo https://kyverno.github.io/kyverno "${kyverno_chart[@]}" \
+  --namespace kyverno --create-namespace --wait
 
 echo "==> Building and installing gpol-reaper"
 docker build --build-arg VERSION=e2e --tag gpol-reaper:e2e .

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        kyverno: [v1.19.1, v1.18.2]
+        kyverno: [v1.20.0, v1.19.2, v1.19.1, v1.18.2]
     steps:
       - uses: actions/checkout@v5
         with:
