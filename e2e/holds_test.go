@@ -29,13 +29,7 @@ var holdScenarios = []scenario{
 	{"annotated-confirm", heldThenApproved(api.ConfirmRequired, func(p *scene.Policy) { p.Cleanup = "confirm" })},
 	{"annotation-misspelt", heldThenApproved(api.BadAnnotation, func(p *scene.Policy) { p.Cleanup = "Auto" })},
 	{"protected-kind", func(p *play) {
-		claim := scene.Object("v1", "PersistentVolumeClaim", "'data'",
-			"'spec': dyn({'accessModes': dyn(['ReadWriteOnce']), 'resources': dyn({'requests': {'storage': '1Mi'}})})")
-		policy := optInByKey(p)
-		policy.Generate = "generator.Apply(object.metadata.name, [" + claim + "] + " + scene.ConfigMaps("'"+p.ID+"'") + ")"
-		p.Policy(policy)
-		a := p.Namespace("a", p.On())
-		plain, data := p.generated(p.DownstreamOf(a)), p.Generated(scene.Ref{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: a.Name, Name: "data"})
+		a, plain, data := p.volume(optInByKey(p))
 		p.Label(a, p.Off())
 		p.Record(a, api.Held, api.ProtectedKind)
 		p.Expect(scene.End{Gone: refs(plain), Untouched: refs(data)})
@@ -69,14 +63,9 @@ var holdScenarios = []scenario{
 		held := p.Record(trigger, api.Held, api.ConfirmRequired)
 		p.Label(trigger, p.On())
 		p.kubectl("-n", held.Namespace, "patch", "cleanup", held.Name, "--type=merge", "-p", fmt.Sprintf(`{"spec": {"approved": [%q]}}`, downstream.UID))
-		p.Expect(scene.End{There: refs(downstream)})
+		p.Expect(p.sparing(scene.End{}, downstream))
 		p.noCleanupRequest()
-		p.Eventually(func() string {
-			if c := p.Cleanups()[0]; !c.Finished() {
-				return "the Cleanup is still " + string(c.Status.Phase)
-			}
-			return ""
-		})
+		p.allFinished()
 	}},
 	{"over-budget", func(p *play) {
 		namespace := p.Namespace("ns")

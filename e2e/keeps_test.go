@@ -25,6 +25,18 @@ func kept(reason api.Reason, prepare func(p *play, policy *scene.Policy, trigger
 	}
 }
 
+// except spares a trigger's namespace from the scene's policy.
+func (p *play) except(trigger scene.Ref) {
+	p.Manifest(fmt.Sprintf(`
+apiVersion: policies.kyverno.io/v1
+kind: PolicyException
+metadata: {name: spare, namespace: %[1]s}
+spec:
+  policyRefs: [{kind: GeneratingPolicy, name: %[2]s}]
+  matchConditions: [{name: here, expression: "object.metadata.namespace == '%[1]s'"}]
+`, trigger.Namespace, p.ID))
+}
+
 // keepScenarios are about what is kept, with a reason.
 var keepScenarios = []scenario{
 	{"policy-gone", kept(api.PolicyGone, func(p *play, policy *scene.Policy, _, _ scene.Ref) { policy.Name = p.ID + "-renamed" })},
@@ -34,16 +46,18 @@ var keepScenarios = []scenario{
 	{"depends-on-request", kept(api.VerdictUnknown, func(_ *play, policy *scene.Policy, _, _ scene.Ref) {
 		policy.Conditions = []string{"request.userInfo.username == 'nobody' && object.metadata.namespace == 'depends-on-request-ns'"}
 	})},
-	{"policy-exception", kept(api.VerdictUnknown, func(p *play, _ *scene.Policy, trigger, _ scene.Ref) {
-		p.Manifest(fmt.Sprintf(`
-apiVersion: policies.kyverno.io/v1
-kind: PolicyException
-metadata: {name: spare, namespace: %[1]s}
-spec:
-  policyRefs: [{kind: GeneratingPolicy, name: %[2]s}]
-  matchConditions: [{name: here, expression: "object.metadata.namespace == '%[1]s'"}]
-`, trigger.Namespace, p.ID))
-	})},
+	{"policy-exception", func(p *play) {
+		if p.Exceptions {
+			kept(api.VerdictUnknown, func(p *play, _ *scene.Policy, trigger, _ scene.Ref) { p.except(trigger) })(p)
+			return
+		}
+		// Kyverno admits an exception even when it ignores them all.
+		trigger := p.Account(p.Namespace("ns"), "app")
+		orphan := p.plant(p.DownstreamOf(trigger), trigger, kyverno)
+		p.except(trigger)
+		p.Policy(scene.Policy{Resource: "serviceaccounts", Conditions: []string{p.OptIn()}})
+		p.Expect(scene.End{Gone: refs(orphan)})
+	}},
 	{"lookup-forbidden", func(p *play) {
 		kept(api.ReadFailed, func(p *play, policy *scene.Policy, trigger, _ scene.Ref) {
 			policy.Conditions = []string{
@@ -87,7 +101,7 @@ spec:
 		p.Expect(scene.End{Gone: refs(downstream)})
 	}},
 	{"last-sharer-leaves", func(p *play) {
-		if p.Kyverno != "v1.19.1" {
+		if !p.KyvernoAtLeast("1.19") {
 			p.Skip("skipped: Kyverno 1.18 deletes a shared object as soon as a second trigger wants it")
 		}
 		first, second, shared := p.shared(p.OptInByKey())

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -16,11 +15,14 @@ var watchScenarios = []scenario{
 		p.Label(parent, p.On())
 		p.Expect(scene.End{There: refs(downstream)})
 	}},
-	{"namespaced-policy-unmatch", func(p *play) {
+	{"protected-namespaced-policy", func(p *play) {
 		p.needsNamespacedPolicies()
 		trigger, downstream := p.account(scene.Policy{Namespace: p.ID + "-ns", Conditions: []string{p.OptIn()}})
 		p.Label(trigger, p.Off())
 		p.Expect(scene.End{Gone: refs(downstream)})
+		p.recreationRefused(trigger, downstream)
+		p.Label(trigger, p.On())
+		p.Expect(scene.End{There: refs(downstream)})
 	}},
 	{"desired-set-shrinks", shrinks},
 }
@@ -33,10 +35,23 @@ var orphanScenarios = []scenario{
 		p.Label(toggle, p.Off())
 		p.Expect(scene.End{Gone: refs(downstream)})
 	}},
+	{"protected-lookup-shrinks", func(p *play) {
+		config := p.Namespace("config")
+		toggle := p.Create(scene.ConfigMap(config.Name, "switch"), p.On())
+		p.Policy(scene.Policy{
+			Conditions: []string{p.OptIn()},
+			Generate: fmt.Sprintf("generator.Apply(object.metadata.name, %s ? %s : %s)",
+				p.switchedOn(config), scene.ConfigMaps("'base'", "'extra'"), scene.ConfigMaps("'base'")),
+		})
+		a := p.Namespace("a", p.On())
+		base, extra := p.generated(scene.ConfigMap(a.Name, "base")), p.Generated(scene.ConfigMap(a.Name, "extra"))
+		p.Label(toggle, p.Off())
+		p.Expect(scene.End{Gone: refs(extra), Untouched: refs(base)})
+	}},
 	{"policy-narrowed", func(p *play) {
 		w := p.pair(optIn(p))
 		p.Policy(when(p.OptIn(), fmt.Sprintf("object.metadata.name != '%s'", w.a.Name)))
-		p.Expect(scene.End{Gone: refs(w.ofA), There: refs(w.ofB)})
+		p.Expect(p.sparing(scene.End{Gone: refs(w.ofA)}, w.ofB))
 	}},
 }
 
@@ -86,7 +101,7 @@ func (p *play) restarted() {
 }
 
 func (p *play) needsNamespacedPolicies() {
-	if strings.HasPrefix(p.Kyverno, "v1.18.") {
+	if !p.KyvernoAtLeast("1.19") {
 		p.Skip("skipped: Kyverno 1.18's webhook never lists a namespaced policy")
 	}
 }
@@ -104,6 +119,6 @@ func shrinks(p *play) {
 	extraOfA, extraOfB := p.Generated(scene.ConfigMap(w.a.Name, "extra")), p.Generated(scene.ConfigMap(w.b.Name, "extra"))
 	p.restarted()
 	p.Label(w.a, "names="+p.ID)
-	p.Expect(scene.End{Gone: refs(extraOfA), There: refs(w.ofA, w.ofB, extraOfB)})
+	p.Expect(p.sparing(scene.End{Gone: refs(extraOfA)}, w.ofA, w.ofB, extraOfB))
 	p.noCleanupRequest()
 }

@@ -64,12 +64,13 @@ func (p *play) status(what string, passes func(report.Policy) bool) {
 	})
 }
 
-// generated waits for a downstream, and until gpol-reaper has seen it too.
+// generated waits for a downstream, and until gpol-reaper has seen it too and guards its kind.
 func (p *play) generated(ref scene.Ref) scene.Ref {
 	p.Helper()
 	ref = p.Generated(ref)
 	if !alone {
 		p.status("a downstream", func(policy report.Policy) bool { return policy.Downstreams > 0 })
+		p.awaitGate(ref)
 	}
 	return ref
 }

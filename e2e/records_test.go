@@ -61,7 +61,7 @@ var recordScenarios = []scenario{
 		if _, warnings, err := p.Kubectl(p.Context(), "label", "namespace", w.a.Name, "unrelated=yes"); err != nil || warnings != "" {
 			p.Errorf("got %v and the warnings %q", err, warnings)
 		}
-		p.Expect(scene.End{There: refs(w.ofA), Untouched: refs(w.ofB)})
+		p.Expect(p.sparing(scene.End{Untouched: refs(w.ofB)}, w.ofA))
 		p.noRecord()
 	}},
 	{"warning", func(p *play) { p.warned(p.pair(optInByKey(p)).a) }},
@@ -117,14 +117,17 @@ func (p *play) warned(namespace scene.Ref) {
 	}
 }
 
-// event waits for an Event on each of the named objects.
+// event waits for an Event on each of the named objects of this scenario.
 func (p *play) event(reason string, names ...string) {
 	p.Helper()
 	p.Eventually(func() string {
 		events, err := p.Kube.CoreV1().Events("").List(p.Context(), metav1.ListOptions{FieldSelector: "reason=" + reason})
 		p.Must(err)
 		for _, name := range names {
-			if !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return e.InvolvedObject.Name == name }) {
+			if !slices.ContainsFunc(events.Items, func(e corev1.Event) bool {
+				on := e.InvolvedObject
+				return on.Name == name && (on.Namespace == "" || strings.HasPrefix(on.Namespace, p.ID+"-"))
+			}) {
 				return fmt.Sprintf("%s has no Event %s", name, reason)
 			}
 		}

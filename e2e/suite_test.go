@@ -54,10 +54,11 @@ func TestScenarios(t *testing.T) {
 		newStage(t, cluster.Options{Kubeconfig: kubeconfig}).runAll(t)
 		return
 	}
-	for _, version := range cluster.Versions {
-		t.Run(version, func(t *testing.T) {
+	// As many run at once as there are cores.
+	for _, setup := range cluster.Setups {
+		t.Run(setup.Name, func(t *testing.T) {
 			t.Parallel()
-			newStage(t, cluster.Options{Kyverno: version}).runAll(t)
+			newStage(t, setup.Options).runAll(t)
 		})
 	}
 }
@@ -67,14 +68,20 @@ func TestKubeconfigMode(t *testing.T) {
 	if alone || os.Getenv("E2E_KUBECONFIG") != "" {
 		t.Skip("skipped: it needs a local cluster with gpol-reaper")
 	}
-	host, err := cluster.Start(t.Context(), cluster.Options{Kyverno: cluster.Versions[0], Kubelet: true})
+	options := cluster.ProtectedSetup.Options
+	options.Kubelet = true
+	host, err := cluster.Start(t.Context(), options)
 	if errors.Is(err, cluster.ErrUnsupported) && os.Getenv("CI") == "" {
 		t.Skip("skipped:", err)
 	}
 	must(t, err)
 	t.Cleanup(host.Stop)
 	must(t, host.InstallReaper(t.Context()))
-	newStage(t, cluster.Options{Kubeconfig: host.Kubeconfig}).run(t, updateScenarios[:4])
+	st := newStage(t, cluster.Options{Kubeconfig: host.Kubeconfig})
+	if st.Kyverno != host.Kyverno || !st.Protected || st.Workers != 10 || st.Exceptions {
+		t.Errorf("found Kyverno %s, protected %t, %d workers, exceptions %t", st.Kyverno, st.Protected, st.Workers, st.Exceptions)
+	}
+	st.run(t, updateScenarios[:4])
 }
 
 func must(t *testing.T, err error) {
@@ -114,7 +121,7 @@ func (st *stage) restart(t *testing.T, args ...string) {
 }
 
 func (st *stage) runAll(t *testing.T) {
-	witnessed, swept := slices.Concat(watchScenarios, updateScenarios), slices.Concat(survivorScenarios, orphanScenarios)
+	witnessed, swept := slices.Concat(gateScenarios, watchScenarios, updateScenarios), slices.Concat(survivorScenarios, orphanScenarios)
 	if !alone {
 		witnessed = slices.Concat(recordScenarios, witnessed)
 		swept = slices.Concat(sweepScenarios, holdScenarios, swept, keepScenarios)
@@ -137,6 +144,8 @@ func (st *stage) runAll(t *testing.T) {
 		}
 	})
 	if !alone {
+		st.restart(t, "--gate=recreation")
+		st.run(t, ungatedScenarios)
 		st.runModes(t)
 	}
 }

@@ -15,27 +15,38 @@ var survivorScenarios = []scenario{
 	{"desired-set-goes-empty", func(p *play) {
 		w := p.pair(scene.Policy{Conditions: []string{p.OptIn()}, Generate: byNames()}, "names="+p.ID)
 		p.Label(w.a, "names=none")
-		p.Expect(scene.End{Gone: refs(w.ofA), There: refs(w.ofB)})
+		p.Expect(p.sparing(scene.End{Gone: refs(w.ofA)}, w.ofB))
 	}},
 	{"bystander-updated", func(p *play) {
 		bystander := p.Namespace("bystander")
 		p.Create(scene.ConfigMap(bystander.Name, "switch"), p.On())
 		w := p.pair(when(p.OptIn() + " && " + p.switchedOn(bystander)))
 		p.Label(bystander, "unrelated=yes")
-		p.Expect(scene.End{There: refs(w.ofA, w.ofB)})
+		p.Expect(p.sparing(scene.End{}, w.ofA, w.ofB))
 		p.noRecord()
 	}},
-	{"shared-downstream-handed-over", func(p *play) {
-		first, _, shared := p.shared(p.OptIn())
+	{"shared-object", func(p *play) {
+		first, second, shared := p.shared(p.OptIn())
 		p.Label(first, p.Off())
-		p.Expect(scene.End{There: refs(shared)})
+		p.Expect(p.sparing(scene.End{}, shared))
+		p.deletionRefused(first, shared)
 		p.noCleanupRequest()
+		p.Label(second, p.Off())
+		p.Expect(scene.End{Gone: refs(shared)})
 	}},
-	{"create-only-policy-unrelated-update", func(p *play) {
+	{"create-only-update", func(p *play) {
 		w := p.pair(scene.Policy{Conditions: []string{p.OptIn()}, Operations: "CREATE"})
 		p.Label(w.a, "unrelated=yes")
-		p.Expect(scene.End{There: refs(w.ofA, w.ofB)})
-		p.noRecord()
+		p.Expect(p.sparing(scene.End{}, w.ofA, w.ofB))
+		if alone || !p.gatesDeletion() {
+			p.noRecord()
+			return
+		}
+		if spec := p.Record(w.a, api.Withdrawn, api.Wanted).Spec; spec.Evidence != api.Requested || spec.Reason != api.KyvernoDeletion {
+			p.Errorf("the record does not say that Kyverno asked: %+v", spec)
+		}
+		p.deletionRefused(w.a, w.ofA)
+		p.noCleanupRequest()
 	}},
 	{"update-denied", func(p *play) {
 		w := p.pair(optIn(p))
@@ -46,7 +57,8 @@ var survivorScenarios = []scenario{
 		if !alone {
 			p.Record(w.a, api.Withdrawn, api.NeverLanded)
 		}
-		p.Expect(scene.End{There: refs(w.ofA), Untouched: refs(w.ofB)})
+		p.Expect(p.sparing(scene.End{Untouched: refs(w.ofB)}, w.ofA))
+		p.deletionRefused(w.a, w.ofA)
 		p.noCleanupRequest()
 	}},
 	{"flapping", func(p *play) {
@@ -57,7 +69,7 @@ var survivorScenarios = []scenario{
 			p.Label(w.a, p.On())
 		}
 		p.Must(p.Drain(p.Context()))
-		p.Expect(scene.End{There: refs(w.ofA, w.ofB)})
+		p.Expect(p.sparing(scene.End{There: refs(w.ofA)}, w.ofB))
 	}},
 	{"generated-on-delete", func(p *play) {
 		namespace := p.Namespace("ns")

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -11,22 +10,6 @@ import (
 
 // sweepScenarios are about changes that no admission review announces, and about repairs.
 var sweepScenarios = []scenario{
-	{"repair-fight", func(p *play) {
-		trigger, downstream := p.account(scene.Policy{Operations: "CREATE", Conditions: []string{p.OptIn()}})
-		// Under a CREATE-only policy, Kyverno deletes the downstream on every update.
-		for round := range 6 {
-			before := p.Generated(downstream)
-			p.Label(trigger, fmt.Sprint("round=", round))
-			p.Eventually(func() string {
-				if o := p.Get(downstream); o != nil && o.GetUID() == before.UID {
-					return "Kyverno has not deleted it"
-				}
-				return ""
-			})
-		}
-		p.Record(trigger, api.Failed, api.RepairFight)
-		p.event("RepairFailed", trigger.Name, p.ID)
-	}},
 	{"status-change", func(p *play) {
 		namespace := p.Namespace("ns")
 		p.Policy(scene.Policy{Group: "example.com", Resource: "widgets", Conditions: []string{"object.?status.?phase.orValue('') != 'Retired'"}})
@@ -38,8 +21,10 @@ var sweepScenarios = []scenario{
 	{"kind-comes-and-goes", func(p *play) {
 		namespace := p.Namespace("ns")
 		// Kyverno learns of a kind only when it starts, and until then its webhook refuses the objects.
-		policy := scene.Policy{Name: p.ID, Group: "later.example.com", Resource: "*", Conditions: []string{p.OptInByKey()}}
-		p.Manifest(strings.Replace(policy.YAML(), "evaluation: {", "evaluation: {admission: {enabled: false}, ", 1))
+		// Without admission, a lost match would wait for an approval.
+		p.Manifest(scene.Policy{
+			Name: p.ID, Group: "later.example.com", Resource: "*", Conditions: []string{p.OptInByKey()}, NoAdmission: true, Cleanup: "auto",
+		}.YAML())
 		p.Must(p.Apply(p.Context(), crdIn("later.example.com", "Gadget")))
 		gadget := func(name string) (trigger, downstream scene.Ref) {
 			trigger = p.Create(scene.Ref{APIVersion: "later.example.com/v1", Kind: "Gadget", Namespace: namespace.Name, Name: name}, p.On())
@@ -48,9 +33,10 @@ var sweepScenarios = []scenario{
 		trigger, downstream := gadget("first")
 		p.status("the trigger", func(policy report.Policy) bool { return policy.Triggers == 1 && policy.Downstreams == 1 })
 		p.Label(trigger, p.Off())
-		if done := p.Record(trigger, api.Done, ""); done.Spec.ChangedBy == "" {
-			p.Error("the webhook did not see the update")
+		if done := p.Record(trigger, api.Done, ""); done.Spec.Evidence != api.Witnessed {
+			p.Errorf("the watch did not see the update: the evidence is %s", done.Spec.Evidence)
 		}
+		p.Expect(scene.End{Gone: refs(downstream)})
 		p.kubectl("delete", "crd", "gadgets.later.example.com")
 		stranded := p.plant(downstream, trigger, kyverno)
 		p.reported(stranded, api.TriggerUnreadable)
@@ -128,7 +114,7 @@ spec:
 			Generate:   "generator.Apply(object.metadata.name, [" + secret + "] + " + scene.ConfigMaps("'"+p.ID+"'") + ")",
 		})
 		key := p.Generated(scene.Ref{APIVersion: "v1", Kind: "Secret", Namespace: w.a.Name, Name: "key"})
-		if !strings.HasPrefix(p.Kyverno, "v1.18.") {
+		if p.KyvernoAtLeast("1.19") {
 			p.Delete(key)
 			p.Expect(scene.End{There: refs(key), Untouched: refs(w.ofA, w.ofB)})
 			return

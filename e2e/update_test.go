@@ -39,9 +39,12 @@ var updateScenarios = []scenario{
 		a := p.Namespace("a", p.On(), other+"=on")
 		leaves, stays := p.generated(p.DownstreamOf(a)), p.Generated(scene.ConfigMap(a.Name, other))
 		p.Label(a, p.Off())
-		p.Expect(scene.End{Gone: refs(leaves), There: refs(stays)})
+		p.Expect(p.sparing(scene.End{Gone: refs(leaves)}, stays))
 	}},
 	{"legacy-policy-of-same-name", func(p *play) {
+		if p.KyvernoAtLeast("1.20") {
+			p.Skip("skipped: Kyverno 1.20 does not execute ClusterPolicies")
+		}
 		p.Manifest(fmt.Sprintf(`
 apiVersion: kyverno.io/v1
 kind: ClusterPolicy

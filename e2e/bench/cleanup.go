@@ -113,7 +113,7 @@ func (r rig) waitIdle(ctx context.Context) error {
 		return err
 	}
 	return until(ctx, "the UpdateRequests to end", func(ctx context.Context) (bool, error) {
-		requests, err := r.Dynamic.Resource(updateRequests).Namespace(cluster.KyvernoNamespace).List(ctx, metav1.ListOptions{})
+		requests, err := r.Dynamic.Resource(cluster.UpdateRequests).Namespace(cluster.KyvernoNamespace).List(ctx, metav1.ListOptions{})
 		return err == nil && len(requests.Items) == 0, err
 	})
 }

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -22,8 +21,6 @@ const (
 	massTriggers     = 1000
 	outstandingLimit = 50
 )
-
-var updateRequests = schema.GroupVersionResource{Group: "kyverno.io", Version: "v2", Resource: "updaterequests"}
 
 // massResult is what two watches saw of a mass cleanup.
 type massResult struct {
@@ -60,7 +57,7 @@ func measureMass(ctx context.Context, s scale) ([]row, error) {
 		return nil, err
 	}
 	// From version "0", since a watch from the latest times out while the API server's cache of a quiet kind is behind.
-	requests, err := r.Dynamic.Resource(updateRequests).Namespace(cluster.KyvernoNamespace).
+	requests, err := r.Dynamic.Resource(cluster.UpdateRequests).Namespace(cluster.KyvernoNamespace).
 		Watch(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=gpol-reaper", ResourceVersion: "0"})
 	if err != nil {
 		return nil, err
@@ -111,7 +108,7 @@ func (r rig) generateForAccounts(ctx context.Context, namespace string, count in
 	if err := r.WaitPolicy(ctx, "", optIn); err != nil {
 		return err
 	}
-	client := r.Dynamic.Resource(updateRequests).Namespace(cluster.KyvernoNamespace)
+	client := r.Dynamic.Resource(cluster.UpdateRequests).Namespace(cluster.KyvernoNamespace)
 	for batch := range slices.Chunk(triggers, 100) {
 		name := "seed-" + batch[0].Name
 		if _, err := client.Create(ctx, urwriter.Request{Policy: optIn}.Manifest(cluster.KyvernoNamespace, name, batch...), metav1.CreateOptions{}); err != nil {

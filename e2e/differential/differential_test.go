@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -138,7 +137,7 @@ func (b *bench) pull(s *sample) {
 
 // awaitKyverno returns when Kyverno has had no work for a while: it writes its requests after it has answered admission.
 func (b *bench) awaitKyverno() {
-	requests := b.Dynamic.Resource(schema.GroupVersionResource{Group: "kyverno.io", Version: "v2", Resource: "updaterequests"})
+	requests := b.Dynamic.Resource(cluster.UpdateRequests)
 	busy := time.Now()
 	scene.New(b.T, b.Cluster, "").Eventually(func() string {
 		open, err := requests.List(b.Context(), metav1.ListOptions{Limit: 1})
