@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"html"
 	"io"
 	"net/http"
 	"regexp"
@@ -81,29 +82,40 @@ func (p *play) refused(operation admissionv1.Operation, event string, trigger, o
 	if alone {
 		return
 	}
+	var record, step string
 	p.Eventually(func() string {
 		for _, c := range p.Cleanups() {
-			listed := slices.ContainsFunc(c.Spec.Gate, func(review api.GateReview) bool {
+			i := slices.IndexFunc(c.Spec.Gate, func(review api.GateReview) bool {
 				return !review.Allowed && review.Operation == operation && review.Object.String() == object.String() && review.Reason != "" && review.Message != ""
 			})
-			told := slices.ContainsFunc(c.Status.Timeline, func(step api.Step) bool {
-				return strings.Contains(step.Message, "gate refused") && strings.Contains(step.Message, object.String())
-			})
-			if listed && told && c.Spec.Trigger.String() == trigger.String() {
+			if i >= 0 && c.Spec.Trigger.String() == trigger.String() {
+				record, step = c.Name, c.Spec.Gate[i].String()
 				return ""
 			}
 		}
-		return fmt.Sprintf("no Cleanup for %s lists and tells a refused %s of %s", trigger, operation, object)
+		return fmt.Sprintf("no Cleanup for %s lists a refused %s of %s", trigger, operation, object)
+	})
+	p.Eventually(func() string {
+		if !strings.Contains(html.UnescapeString(p.page(p.stage.reaper.DashboardURL+"/cleanups/"+record)), step) {
+			return fmt.Sprintf("the timeline of %s lacks the step %q", record, step)
+		}
+		return ""
 	})
 	p.event(event, trigger.Name, p.ID)
 	counted := regexp.MustCompile(fmt.Sprintf(`(?m)^gpol_reaper_gate_refusals_total\{operation=%q,policy="([^"]+/)?%s",reason="\w+"\} [1-9]`, operation, p.ID))
-	response, err := http.Get(p.stage.reaper.HTTPURL + "/metrics")
-	p.Must(err)
-	defer response.Body.Close()
-	metrics, err := io.ReadAll(response.Body)
-	if p.Must(err); !counted.Match(metrics) {
+	if !counted.MatchString(p.page(p.stage.reaper.HTTPURL + "/metrics")) {
 		p.Errorf("no metric matches %s", counted)
 	}
+}
+
+func (p *play) page(url string) string {
+	p.Helper()
+	response, err := http.Get(url)
+	p.Must(err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	p.Must(err)
+	return string(body)
 }
 
 // allFinished waits until the scene's policy has no open Cleanup.

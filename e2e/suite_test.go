@@ -18,8 +18,13 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/stream"
 )
 
-// atOnce bounds the scenarios that run together. They mostly wait.
-const atOnce = 10
+const (
+	// atOnce bounds the scenarios that run together. They mostly wait.
+	atOnce = 10
+	// gatedAtOnce bounds those that need a refusal: the gate allows what it cannot
+	// judge within its deadline, and ten scenarios can starve the API server for longer.
+	gatedAtOnce = 2
+)
 
 var alone = os.Getenv("E2E_REAPER") == "off"
 
@@ -121,17 +126,19 @@ func (st *stage) restart(t *testing.T, args ...string) {
 }
 
 func (st *stage) runAll(t *testing.T) {
-	witnessed, swept := slices.Concat(gateScenarios, watchScenarios, updateScenarios), slices.Concat(survivorScenarios, orphanScenarios)
+	witnessed, swept := slices.Concat(watchScenarios, updateScenarios), slices.Concat(survivorScenarios, orphanScenarios)
 	if !alone {
 		witnessed = slices.Concat(recordScenarios, witnessed)
 		swept = slices.Concat(sweepScenarios, holdScenarios, swept, keepScenarios)
 	}
 	st.run(t, witnessed)
+	st.runAtMost(t, gatedAtOnce, gateScenarios)
 	st.runThrough(t, restartScenarios, func() { must(t, st.RestartBackground(t.Context())) }, func() {})
 	if !alone {
 		st.restart(t)
 	}
 	st.run(t, swept)
+	st.runAtMost(t, gatedAtOnce, wrongDeletionScenarios)
 	st.runThrough(t, downtimeScenarios, func() {
 		must(t, st.StopBackground(t.Context()))
 		if !alone {
@@ -171,9 +178,11 @@ func (st *stage) play(t *testing.T, s scenario, outage, recovery func()) {
 	})
 }
 
-func (st *stage) run(t *testing.T, scenarios []scenario) {
+func (st *stage) run(t *testing.T, scenarios []scenario) { st.runAtMost(t, atOnce, scenarios) }
+
+func (st *stage) runAtMost(t *testing.T, limit int, scenarios []scenario) {
 	var running sync.WaitGroup
-	slots := make(chan struct{}, atOnce)
+	slots := make(chan struct{}, limit)
 	for _, s := range scenarios {
 		slots <- struct{}{}
 		running.Go(func() {

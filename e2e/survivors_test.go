@@ -25,6 +25,42 @@ var survivorScenarios = []scenario{
 		p.Expect(p.sparing(scene.End{}, w.ofA, w.ofB))
 		p.noRecord()
 	}},
+	{"flapping", func(p *play) {
+		w := p.pair(optIn(p))
+		for range 8 {
+			p.Label(w.a, p.Off())
+			time.Sleep(25 * time.Millisecond)
+			p.Label(w.a, p.On())
+		}
+		p.Must(p.Drain(p.Context()))
+		p.Expect(p.sparing(scene.End{There: refs(w.ofA)}, w.ofB))
+	}},
+	{"generated-on-delete", func(p *play) {
+		namespace := p.Namespace("ns")
+		p.Policy(scene.Policy{
+			Resource: "serviceaccounts", Operations: "DELETE", Constraints: p.Selector("objectSelector"),
+			Generate: "generator.Apply(oldObject.metadata.namespace, " + scene.ConfigMaps("'tombstone'") + ")",
+		})
+		p.Delete(p.Account(namespace, "app", p.On()))
+		tombstone := p.generated(scene.ConfigMap(namespace.Name, "tombstone"))
+		p.Expect(scene.End{Untouched: refs(tombstone)})
+		p.Account(namespace, "app")
+		p.Expect(scene.End{Untouched: refs(tombstone)})
+		p.noRecord()
+	}},
+	{"restored-from-backup", func(p *play) {
+		a := p.Namespace("a", p.On())
+		stale := a
+		stale.UID = "11111111-1111-1111-1111-111111111111"
+		restored := p.plant(p.DownstreamOf(a), stale, kyverno)
+		p.Policy(optIn(p))
+		p.Expect(scene.End{Untouched: refs(restored)})
+		p.noRecord()
+	}},
+}
+
+// wrongDeletionScenarios are those in which Kyverno sets out to delete what is wanted.
+var wrongDeletionScenarios = []scenario{
 	{"shared-object", func(p *play) {
 		first, second, shared := p.shared(p.OptIn())
 		p.Label(first, p.Off())
@@ -60,38 +96,6 @@ var survivorScenarios = []scenario{
 		p.Expect(p.sparing(scene.End{Untouched: refs(w.ofB)}, w.ofA))
 		p.deletionRefused(w.a, w.ofA)
 		p.noCleanupRequest()
-	}},
-	{"flapping", func(p *play) {
-		w := p.pair(optIn(p))
-		for range 8 {
-			p.Label(w.a, p.Off())
-			time.Sleep(25 * time.Millisecond)
-			p.Label(w.a, p.On())
-		}
-		p.Must(p.Drain(p.Context()))
-		p.Expect(p.sparing(scene.End{There: refs(w.ofA)}, w.ofB))
-	}},
-	{"generated-on-delete", func(p *play) {
-		namespace := p.Namespace("ns")
-		p.Policy(scene.Policy{
-			Resource: "serviceaccounts", Operations: "DELETE", Constraints: p.Selector("objectSelector"),
-			Generate: "generator.Apply(oldObject.metadata.namespace, " + scene.ConfigMaps("'tombstone'") + ")",
-		})
-		p.Delete(p.Account(namespace, "app", p.On()))
-		tombstone := p.generated(scene.ConfigMap(namespace.Name, "tombstone"))
-		p.Expect(scene.End{Untouched: refs(tombstone)})
-		p.Account(namespace, "app")
-		p.Expect(scene.End{Untouched: refs(tombstone)})
-		p.noRecord()
-	}},
-	{"restored-from-backup", func(p *play) {
-		a := p.Namespace("a", p.On())
-		stale := a
-		stale.UID = "11111111-1111-1111-1111-111111111111"
-		restored := p.plant(p.DownstreamOf(a), stale, kyverno)
-		p.Policy(optIn(p))
-		p.Expect(scene.End{Untouched: refs(restored)})
-		p.noRecord()
 	}},
 }
 

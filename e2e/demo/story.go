@@ -72,7 +72,12 @@ func (d *demo) record(namespace string, phase api.Phase) (found api.Cleanup, err
 }
 
 func showTimeline(c api.Cleanup) {
-	for _, step := range c.Status.Timeline {
+	steps := slices.Clone(c.Status.Timeline)
+	for _, review := range c.Spec.Gate {
+		steps = append(steps, api.Step{At: review.At, Message: review.String()})
+	}
+	slices.SortStableFunc(steps, func(a, b api.Step) int { return a.At.Compare(b.At.Time) })
+	for _, step := range steps {
 		fmt.Printf("  +%5d ms  %s\n", step.At.Sub(c.Spec.ChangedAt.Time).Milliseconds(), step.Message)
 	}
 }
