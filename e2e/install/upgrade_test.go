@@ -1,6 +1,7 @@
 package install
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -24,6 +25,17 @@ func (s site) lastChart() string {
 	return archive
 }
 
+func (s site) gates(operations string) {
+	s.Helper()
+	s.eventually("the gate gets "+operations, func() error {
+		hooks := s.webhookConfiguration().Webhooks
+		if rules := hooks[len(hooks)-1].Rules; len(rules) == 0 || fmt.Sprint(rules[0].Operations) != operations {
+			return fmt.Errorf("its rules are %v", rules)
+		}
+		return nil
+	})
+}
+
 func TestUpgradeFromTheLastRelease(t *testing.T) {
 	s := newSite(t)
 	j := s.newJob("upgrade")
@@ -33,10 +45,13 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		s.helm("install", s.lastChart(), "--set", "certManager.enabled=false", "--wait")
 		s.finish(j)
 		s.revoke(before)
+		// Its CRD cannot record a refused deletion.
+		s.gates("[CREATE]")
 	})
 
 	s.step("with the old chart's values", func(s site) {
-		s.keepsWebhook(func() { s.helm("upgrade", cluster.Chart(), "--reuse-values", "--wait") })
+		s.helm("upgrade", cluster.Chart(), "--reuse-values", "--set", "image.tag=next", "--wait")
+		s.gates("[CREATE DELETE]")
 		s.must(s.cleanedUp(j))
 		s.mayDo(true)
 		s.revoke(after)
