@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -89,6 +90,7 @@ func unreadableSettings(p play) {
 		return nil
 	})
 	a, ofA, ofB, _ := p.excepted()
+	started := time.Now()
 	reaper := p.serve(cluster.ReaperOptions{Server: front.URL})
 	p.shows(reaper, "version=unknown", "policyExceptions=unknown", "resourceFilters=unknown", "labelProtection=unknown")
 	p.Label(a, p.Off())
@@ -103,8 +105,8 @@ func unreadableSettings(p play) {
 			tries++
 		}
 	}
-	// Three resources, and a second try of each if the machine is slow.
-	if tries < 3 || tries > 6 {
+	// Three resources, each tried once a minute.
+	if tries < 3 || tries > 3*(1+int(time.Since(started).Minutes())) {
 		p.Errorf("it made %d requests that were refused", tries)
 	}
 
