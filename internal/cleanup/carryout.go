@@ -25,8 +25,6 @@ const (
 	freshFor = 2 * time.Second
 	// lateSettle is for an object that Kyverno has put back after an earlier record's settle.
 	lateSettle = 30 * time.Second
-	// lateReturn is how long after a deletion an object of the same name counts as put back.
-	lateReturn = 15 * time.Minute
 	// regret is how often a pending UpdateRequest is checked against the indexes.
 	regret = 25 * time.Millisecond
 )

@@ -35,7 +35,7 @@ func merge(d *records.Draft, rulings []judge.Ruling) (doomed []judge.Ruling) {
 	for _, r := range rulings {
 		candidate := r.Action != decide.Keep || r.Standing == decide.Orphan
 		if records.WholeTrigger(d.Cleanup) && candidate && records.EntryOf(d.Cleanup, r.Object.Key) == nil && len(d.Status.Downstreams) < records.MaxDownstreams {
-			d.Status.Downstreams = append(d.Status.Downstreams, api.DownstreamStatus{ObjectRef: r.Object.Ref()})
+			d.Status.Downstreams = append(d.Status.Downstreams, api.DownstreamStatus{ObjectRef: r.Object.Ref(), OrphanedAt: records.Now()})
 		}
 	}
 	for i := range d.Status.Downstreams {
@@ -52,7 +52,7 @@ func merge(d *records.Draft, rulings []judge.Ruling) (doomed []judge.Ruling) {
 
 func gone(d *records.Draft, e *api.DownstreamStatus) {
 	switch {
-	case !e.Tried && d.DeletedByKyverno(e.UID):
+	case !e.Tried && e.Outcome != api.OutcomeDeleted && d.DeletedByKyverno(e.UID):
 		set(e, api.OutcomeGone, "", "Kyverno deleted it")
 	case e.GoneAt != nil:
 		return
@@ -73,7 +73,7 @@ func update(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) bool {
 	case r.Transient() && e.GoneAt != nil && o.UID == e.UID:
 		return false
 	case r.Transient():
-		if e.Outcome == api.OutcomeKept {
+		if records.NoOrphan(e) {
 			e.OrphanedAt = records.Now()
 		}
 		outcome := api.OutcomePending
@@ -87,13 +87,14 @@ func update(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) bool {
 		}
 		return false
 	case o.UID != e.UID && r.Action == decide.Keep:
-		// The one that we knew is gone, and its successor is wanted.
+		// The one that we knew is gone, and its successor is wanted. It inherits no approval.
 		gone(d, e)
+		e.Tried = false
 		return false
 	case o.UID != e.UID:
 		adopt(d, e, r)
 	}
-	if e.Outcome == api.OutcomeKept && r.Action != decide.Keep {
+	if records.NoOrphan(e) && r.Action != decide.Keep && r.Reason != api.UnprovenDeletion {
 		e.OrphanedAt = records.Now()
 	}
 
@@ -124,7 +125,7 @@ func adopt(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) {
 	e.GoneAt, e.ReturnedAs = nil, r.Object.UID
 	// The entry keeps the UID that was approved for as long as the approval covers its successor.
 	if !e.Tried || r.Action == decide.Hold {
-		e.UID, e.ReturnedAs = r.Object.UID, ""
+		e.UID, e.ReturnedAs, e.OrphanedAt = r.Object.UID, "", records.Now()
 	}
 }
 

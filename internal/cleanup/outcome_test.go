@@ -2,6 +2,7 @@ package cleanup
 
 import (
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -71,5 +72,37 @@ func TestApprovalPassesOnlyToWhatReplacesOurOwnDeletion(t *testing.T) {
 	}
 	if !records.CaseOf(after(found("first", decide.Delete, api.TriggerGone)).Cleanup, nil).Of(successor).Approved {
 		t.Error("what Kyverno put back is not approved")
+	}
+}
+
+func TestAWantedSuccessorInheritsNothing(t *testing.T) {
+	wanted := found("second", decide.Keep, api.Wanted)
+	d := after(found("first", decide.Delete, api.Surplus), nil, wanted)
+	if known := records.CaseOf(d.Cleanup, nil).Of(wanted[0].Object); known != (judge.OnRecord{}) {
+		t.Errorf("got %+v", known)
+	}
+}
+
+func TestADelayCountsFromWhenTheObjectWasOrphaned(t *testing.T) {
+	delayed := found("first", decide.Hold, api.Delayed)
+	since := func(d *records.Draft, o *downstream.Object) time.Time {
+		d.Spec.ChangedAt = *records.At(time.Unix(1e9, 0))
+		return records.CaseOf(d.Cleanup, nil).Of(o).OrphanedAt
+	}
+	if got := since(after(delayed), delayed[0].Object); got.Unix() != 1e9 {
+		t.Errorf("an orphan all along counts from %s", got)
+	}
+	for _, between := range [][]judge.Ruling{found("first", decide.Keep, api.WantedByOther), found("first", decide.Hold, api.UnprovenDeletion)} {
+		if got := since(after(delayed, between), delayed[0].Object); !got.IsZero() {
+			t.Errorf("while %s it counts from %s", between[0].Reason, got)
+		}
+		if got := since(after(delayed, between, delayed), delayed[0].Object); got.Unix() <= 1e9 {
+			t.Errorf("after %s it counts from %s", between[0].Reason, got)
+		}
+	}
+	unlisted := *delayed[0].Object
+	unlisted.Name = "shared"
+	if got := since(after(delayed), &unlisted); !got.IsZero() {
+		t.Errorf("an object that the record does not list counts from %s", got)
 	}
 }

@@ -20,7 +20,8 @@ func (d Decision) asked() bool {
 }
 
 // seconded takes the place of rules 4 and 5 for an object that Kyverno wants to delete. Kyverno
-// does not ask twice, so after a refusal the deletion is ours to make, and our doubts do not hold it.
+// does not ask twice, so after a refusal the deletion is ours to make, and only a doubt about
+// whose object it is holds that.
 func seconded(f Facts, d Decision) Decision {
 	sourceGone := slices.ContainsFunc(f.Candidates, func(c Candidate) bool { return c.SourceGone })
 	staying := slices.ContainsFunc(f.Candidates, func(c Candidate) bool { return !c.Trigger.Terminating })
@@ -57,7 +58,7 @@ func seconded(f Facts, d Decision) Decision {
 	if d.Action != Delete {
 		d = remove(api.UnprovenDeletion, "Kyverno wanted to delete it, and that was approved")
 	}
-	return unless(f, d, unproven)
+	return unless(f, d, unproven, possiblyShared)
 }
 
 // withoutPolicy leaves the downstreams of a deleted policy to Kyverno, unless the operator asked for the object itself.

@@ -35,6 +35,7 @@ func TestKyvernoAtTheGate(t *testing.T) {
 		"no update rule":           {doubts[api.NoUpdateRule], false, decide.Delete, api.TriggerUnmatched},
 		"missing key":              {doubts[api.MissingKey], false, decide.Delete, api.TriggerUnmatched},
 		"over budget":              {doubts[api.OverBudget], false, decide.Delete, api.TriggerUnmatched},
+		"possibly shared":          {doubts[api.PossibleSharer], false, decide.Hold, api.PossibleSharer},
 		"copied":                   {firmHolds[api.UnprovenOrigin][:1], false, decide.Hold, api.UnprovenOrigin},
 		"confirm":                  {[]edit{confirm}, true, decide.Hold, api.ConfirmRequired},
 		"confirm, index syncing":   {[]edit{confirm, syncing}, true, decide.Hold, api.ConfirmRequired},

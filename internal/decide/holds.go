@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -82,7 +83,7 @@ func doubted(f Facts) (Decision, bool) {
 		case present && c.Verdict.Cause == cel.MissingKey && !c.Witnessed:
 			return hold(api.MissingKey, "%s; nobody saw the trigger lose it", c.Verdict), true
 		case f.PossibleSharer != "":
-			return hold(api.PossibleSharer, "it may be shared: %s", f.PossibleSharer), true
+			return possiblyShared(f)
 		case present && c.Verdict.Result == cel.Match && c.MissingSibling:
 			return hold(api.PossiblyRenamed, "its trigger wants another %s that is missing; a webhook may have renamed that to this", f.Object.Kind), true
 		case f.OverBudget:
@@ -90,6 +91,11 @@ func doubted(f Facts) (Decision, bool) {
 		}
 	}
 	return Decision{}, false
+}
+
+func possiblyShared(f Facts) (Decision, bool) {
+	careful := slices.ContainsFunc(f.Candidates, func(c Candidate) bool { return c.Cleanup != annotation.Auto })
+	return hold(api.PossibleSharer, "it may be shared: %s", f.PossibleSharer), f.PossibleSharer != "" && careful
 }
 
 // delayed comes last, so that a hold which needs a person shows at once.

@@ -11,6 +11,9 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 )
 
+// LateReturn is how long after a deletion an object of the same name counts as put back.
+const LateReturn = 15 * time.Minute
+
 // CaseOf returns what a record adds to the facts. history are the records of its subject.
 func CaseOf(c *api.Cleanup, history []*api.Cleanup) judge.Case {
 	cs := judge.Case{Subject: downstream.SubjectOf(c), OverBudget: c.Spec.OverBudget}
@@ -19,11 +22,14 @@ func CaseOf(c *api.Cleanup, history []*api.Cleanup) judge.Case {
 	}
 	cs.Of = func(o *downstream.Object) judge.OnRecord {
 		uids, e := []types.UID{o.UID}, EntryOf(c, o.Key)
-		if e != nil && e.Tried && o.Origin == downstream.Generated {
+		if e != nil && e.Tried && o.Origin == downstream.Generated && (e.GoneAt == nil || time.Since(e.GoneAt.Time) < LateReturn) {
 			// What Kyverno puts back takes the place of what we deleted.
 			uids = append(uids, e.UID)
 		}
-		known := judge.OnRecord{OrphanedAt: orphanedAt(c, e)}
+		var known judge.OnRecord
+		if (e == nil && Lists(c, o.Key)) || (e != nil && slices.Contains(uids, e.UID) && !NoOrphan(e)) {
+			known.OrphanedAt = orphanedAt(c, e)
+		}
 		for _, uid := range uids {
 			known.Approved = known.Approved || slices.Contains(c.Spec.Approved, uid)
 			known.KyvernoDeletes = known.KyvernoDeletes || c.RefusedDeletion(uid) || slices.ContainsFunc(history, func(earlier *api.Cleanup) bool {
@@ -42,10 +48,13 @@ func Owes(c *api.Cleanup, e *api.DownstreamStatus) bool {
 	return e.Reason == api.WantedByOther && c.RefusedDeletion(e.UID)
 }
 
+// NoOrphan reports whether the object was not known to be an orphan when the record last looked. A delay starts again after that.
+func NoOrphan(e *api.DownstreamStatus) bool {
+	return e.Outcome == api.OutcomeKept || e.Reason == api.UnprovenDeletion
+}
+
 func orphanedAt(c *api.Cleanup, e *api.DownstreamStatus) time.Time {
 	switch {
-	case e != nil && e.Outcome == api.OutcomeKept:
-		return time.Time{}
 	case e != nil && e.OrphanedAt != nil:
 		return e.OrphanedAt.Time
 	case c.CreationTimestamp.After(c.Spec.ChangedAt.Time):

@@ -88,7 +88,9 @@ func (s *server) noteChanges(before map[policies.Policy]bool, all []policies.Pol
 	for p := range before {
 		if !now[p] {
 			s.reconciler.PolicyChanged(p.Name)
-			s.gate.History.PolicyChanged(p.Name)
+			if !slices.ContainsFunc(all, func(other policies.Policy) bool { return policies.Ref(other.Policy) == policies.Ref(p.Policy) }) {
+				s.gate.History.PolicyReplaced(p.Policy)
+			}
 		}
 	}
 	return now

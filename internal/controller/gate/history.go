@@ -10,8 +10,10 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
@@ -27,7 +29,7 @@ const (
 	maxWaiting = 4096
 	// proofWithin is how long the watches have to bear an answer out.
 	proofWithin = 5 * time.Second
-	// policyMemory is how long after a policy's deletion Kyverno may still be deleting its downstreams.
+	// policyMemory is how long after a policy's edit or deletion Kyverno may still be deleting its downstreams.
 	policyMemory = 30 * time.Minute
 	// maxReviews keeps a record small, with room for each of its downstreams.
 	maxReviews = records.MaxDownstreams
@@ -41,7 +43,8 @@ type answer struct {
 	cause *kyverno.Request
 	// record covers the object of a CREATE.
 	record string
-	proven bool
+	// edited is set if the policy was edited or deleted a short while ago.
+	edited, proven bool
 }
 
 func newAnswer(operation admissionv1.Operation, r judge.Ruling, allowed bool) *answer {
@@ -62,11 +65,16 @@ type History struct {
 
 	queue work.Queue[downstream.Subject]
 
-	mu      sync.Mutex
-	waiting map[downstream.Subject][]*answer
-	count   int
-	// changed says when each policy was last edited or deleted.
-	changed map[string]time.Time
+	mu       sync.Mutex
+	waiting  map[downstream.Subject][]*answer
+	count    int
+	replaced map[string]replacement
+}
+
+// replacement is the last time that a revision of a policy ended.
+type replacement struct {
+	uid types.UID
+	at  time.Time
 }
 
 // Run records until ctx ends.
@@ -74,15 +82,15 @@ func (h *History) Run(ctx context.Context) {
 	h.queue.Run(ctx, work.Job[downstream.Subject]{Workers: 4, Handle: h.record, Log: h.Log})
 }
 
-// PolicyChanged says that a policy was edited or deleted.
-func (h *History) PolicyChanged(name string) {
+// PolicyReplaced says that a revision of a policy was edited or deleted.
+func (h *History) PolicyReplaced(p *cel.Policy) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.changed == nil {
-		h.changed = map[string]time.Time{}
+	if h.replaced == nil {
+		h.replaced = map[string]replacement{}
 	}
-	maps.DeleteFunc(h.changed, func(_ string, at time.Time) bool { return time.Since(at) > policyMemory })
-	h.changed[name] = time.Now()
+	maps.DeleteFunc(h.replaced, func(_ string, r replacement) bool { return time.Since(r.at) > policyMemory })
+	h.replaced[p.Name] = replacement{p.UID, time.Now()}
 }
 
 func (h *History) add(a answer) {
@@ -146,14 +154,16 @@ func (h *History) prove(a *answer) bool {
 	if a.Allowed && listed != nil && listed.UID == o.UID && listed.DeletedAt == nil {
 		return false
 	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for _, r := range requests {
 		if a.cause == nil && r.Deletes && (r.EndedAt.IsZero() || r == requests[len(requests)-1]) {
 			a.cause = &r
 		}
 	}
-	h.mu.Lock()
-	policyDeleted := len(a.ruling.Policies) == 0 && time.Since(h.changed[o.Subject.Policy]) < policyMemory
-	h.mu.Unlock()
-	a.proven = a.cause != nil || policyDeleted || a.ruling.SourceGone || (o.SourceUID != "" && a.ruling.Standing == decide.Orphan)
+	// After an edit, Kyverno deletes surplus long after its requests have ended.
+	was, now := h.replaced[o.Subject.Policy], a.ruling.Policy()
+	a.edited = time.Since(was.at) < policyMemory && (was.uid != now.UID || a.ruling.Standing == decide.Orphan)
+	a.proven = a.cause != nil || a.edited || a.ruling.SourceGone || (a.Allowed && o.SourceUID != "")
 	return a.proven
 }

@@ -72,6 +72,8 @@ func specFor(a *answer) api.CleanupSpec {
 	switch {
 	case len(a.ruling.Policies) == 0:
 		spec.Message = "the policy was deleted"
+	case a.cause == nil && a.edited:
+		spec.Message = "the policy was edited or replaced"
 	case a.cause == nil:
 		spec.Message = "the source of a clone was deleted"
 	case a.cause.Operation == "":
