@@ -111,17 +111,8 @@ func wrongRefusalHeals(r *rig) {
 	r.until("the gate has refused to let Kyverno put it back", func() bool { return p.metric(refusedRecreations) == 1 })
 
 	// The gate would see the update coming, in Kyverno's request, so that watch must lag.
-	blind, see := context.WithCancel(r.Context())
+	see := p.api.Lag("updaterequests")
 	defer see()
-	p.api.Before(func(request proxy.Request) proxy.Fault {
-		if request.Is("watch", "updaterequests") {
-			<-blind.Done()
-		}
-		return nil
-	})
-	p.api.CutWatches()
-	r.Must(r.Drain(r.Context()))
-	p.sweepTwice()
 	r.slowly(trigger, r.On(), "Kyverno has given up", func() bool {
 		requests, err := r.requests().List(r.Context(), metav1.ListOptions{})
 		r.Must(err)

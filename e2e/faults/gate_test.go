@@ -1,10 +1,11 @@
 package faults
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -147,18 +148,18 @@ func replicasAnswerAlike(r *rig) {
 	r.held[delayed.Name] = true
 	r.Record(delayed, api.Held, api.Delayed)
 	record := r.Record(approved, api.Held, api.Delayed)
-	// With its watch cut, the follower can only know of the approval from the API server, and the leader cannot act on it.
-	stalled, resume := context.WithCancel(r.Context())
-	defer resume()
+	var answered atomic.Bool
+	defer answered.Store(true)
+	// With their watches behind, both can only know of the approval from the API server.
 	for _, p := range r.replicas {
+		defer p.api.Lag("cleanups")()
 		p.api.Before(func(request proxy.Request) proxy.Fault {
-			if request.Is("watch", "cleanups") || request.Is("update", "cleanups/status") {
-				<-stalled.Done()
+			// The leader's own write would teach it.
+			if request.Is("update", "cleanups/status") && !answered.Load() {
+				return proxy.Status(http.StatusServiceUnavailable)
 			}
 			return nil
 		})
-		p.api.CutWatches()
-		p.sweepTwice()
 	}
 	object := r.Get(r.DownstreamOf(approved))
 	r.Must(r.Client.Patch(r.Context(), &record, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec": {"approved": [%q]}}`, object.GetUID()))))

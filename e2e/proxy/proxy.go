@@ -29,9 +29,9 @@ type Proxy struct {
 	upstream  *url.URL
 	transport http.RoundTripper
 
-	mu            sync.Mutex
-	requests      []Request
-	before, after []*Hook
+	mu                    sync.Mutex
+	requests              []Request
+	before, after, events []*Hook
 	// watches ends when CutWatches is called.
 	watches context.Context
 	cut     context.CancelFunc
@@ -147,6 +147,9 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 			request.Code = response.StatusCode
 			if fault = p.run(&p.after, request); fault != nil {
 				return http.ErrAbortHandler
+			}
+			if request.Verb == "watch" {
+				response.Body = lagging{response.Body, func() { p.run(&p.events, request) }}
 			}
 			return nil
 		},
