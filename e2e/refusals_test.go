@@ -41,6 +41,9 @@ func (p *play) sparing(end scene.End, wanted ...scene.Ref) scene.End {
 // awaitGate waits until the gate is registered for an object's kind, which follows a new policy by a moment.
 func (p *play) awaitGate(ref scene.Ref) {
 	p.Helper()
+	if p.stage.gateless {
+		return
+	}
 	resource, _ := meta.UnsafeGuessKindToResource(ref.GroupVersionKind())
 	p.Eventually(func() string {
 		var rules []admissionregistrationv1.RuleWithOperations

@@ -38,6 +38,8 @@ type scenario struct {
 type stage struct {
 	*cluster.Cluster
 	reaper *cluster.Reaper
+	// gateless is whether its flags leave the gate out.
+	gateless bool
 
 	mu sync.Mutex
 	// requests are our UpdateRequests, as Kyverno got them.
@@ -118,6 +120,7 @@ func (st *stage) start(t *testing.T, args ...string) {
 	reaper, err := st.StartReaper(t.Context(), cluster.ReaperOptions{Args: append([]string{"--sweep-interval=1500ms"}, args...)})
 	must(t, err)
 	st.reaper = reaper
+	st.gateless = slices.Contains(args, "--mode=observe") || slices.Contains(args, "--gate=off")
 }
 
 func (st *stage) restart(t *testing.T, args ...string) {
