@@ -37,7 +37,7 @@ func forgedAtTheGate(r *rig) {
 	record := r.Record(held, api.Held, api.MissingKey)
 	r.gated(r.DownstreamOf(wanted))
 	r.until("the Event of the hold is written", func() bool {
-		return p.count(func(request proxy.Request) bool { return request.Resource == "events" }) == 2
+		return p.count(func(request proxy.Request) bool { return request.Is("create", "events") }) >= 2
 	})
 	writes := func(request proxy.Request) bool {
 		return !slices.Contains([]string{"get", "list", "watch"}, request.Verb) && request.Resource != "leases" && request.Resource != "selfsubjectaccessreviews"

@@ -69,6 +69,7 @@ func withoutPolicy(f Facts, policyGone Decision) Decision {
 	h, found := asked(f)
 	switch {
 	case !found:
+		policyGone.Message = "its policy was deleted"
 		return policyGone
 	case f.WantedBy != "":
 		return wantedByOther(f)
