@@ -15,7 +15,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
 const (
@@ -222,8 +222,8 @@ func (st *stage) runThrough(t *testing.T, scenarios []scenario, begin, end func(
 }
 
 func (st *stage) recordRequests(t *testing.T) {
-	health := &stream.Health{}
-	go stream.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
+	health := &kube.Health{}
+	go kube.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
 		Client: st.Dynamic.Resource(cluster.UpdateRequests), Options: metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=gpol-reaper"},
 		Sink: st, Health: health,
 	}.Run(t.Context())

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/report"
 )
 
 // sweepScenarios are about changes that no admission review announces, and about repairs.

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/yaml"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/metrics"
+	"github.com/gpol-reaper/gpol-reaper/internal/telemetry"
 )
 
 const (
@@ -100,8 +100,8 @@ func (metricLabels) Unregister(prometheus.Collector) bool { return false }
 
 func exposedMetrics() metricLabels {
 	exposed := metricLabels{}
-	metrics.New(exposed)
-	exposed.MustRegister(metrics.State{})
+	telemetry.NewMetrics(exposed)
+	exposed.MustRegister(telemetry.State{})
 	return exposed
 }
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
-	"github.com/gpol-reaper/gpol-reaper/internal/policies"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/webhook"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/approve"
-	"github.com/gpol-reaper/gpol-reaper/internal/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/approve"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 )
 
 func (o operator) cleanupOf(policy string) *api.Cleanup {

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
-	"github.com/gpol-reaper/gpol-reaper/internal/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 )
 
 // flood is one more trigger than a small policy's budget.

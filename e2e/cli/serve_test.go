@@ -14,8 +14,8 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 var serve = []string{"serve", "--namespace=default", "--webhook-addr=127.0.0.1:0", "--http-addr=127.0.0.1:0", "--dashboard-addr=127.0.0.1:0"}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
-	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
-	"github.com/gpol-reaper/gpol-reaper/internal/policies"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 // sampleLabel ties a trigger to its policy.
@@ -29,7 +29,7 @@ type sample struct {
 	object   *unstructured.Unstructured
 	policy   *cel.Policy
 
-	kind    kinds.Kind
+	kind    kube.Kind
 	trigger *unstructured.Unstructured
 	verdict cel.Verdict
 	wanted  cel.Set
@@ -98,7 +98,7 @@ func (s *sample) only(operation admissionregistrationv1.OperationType) bool {
 }
 
 // missingKind names a kind that the policy needs and that is not built in, or returns "".
-func (s *sample) missingKind(catalog *kinds.Catalog) string {
+func (s *sample) missingKind(catalog *kube.Catalog) string {
 	resources := policies.TriggerResources(s.policy)
 	for _, lookup := range s.policy.Lookups() {
 		resources = append(resources, lookup.Resource)

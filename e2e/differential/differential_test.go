@@ -19,8 +19,8 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/engine"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 func must(t *testing.T, err error) {

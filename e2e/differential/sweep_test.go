@@ -12,9 +12,9 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
-	"github.com/gpol-reaper/gpol-reaper/internal/audit"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/audit"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 func jsonOf(t *testing.T, object *unstructured.Unstructured) string {

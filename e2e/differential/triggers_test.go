@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
-	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
-	"github.com/gpol-reaper/gpol-reaper/internal/policies"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 // optIns are on every trigger and namespace: all that any policy selects by.
@@ -76,7 +76,7 @@ func build(t *testing.T, apiVersion, kind, namespace, name, body string) *unstru
 }
 
 // stage makes up a trigger that matches, and returns what must exist before it.
-func (s *sample) stage(t *testing.T, catalog *kinds.Catalog) (before []*unstructured.Unstructured) {
+func (s *sample) stage(t *testing.T, catalog *kube.Catalog) (before []*unstructured.Unstructured) {
 	s.kind, _ = catalog.ByResource(policies.TriggerResources(s.policy)[0])
 	body, known := bodies[s.kind.Kind]
 	if !known {

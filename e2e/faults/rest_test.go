@@ -15,7 +15,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 var ours = metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=gpol-reaper"}

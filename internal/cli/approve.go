@@ -9,9 +9,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/approve"
-	"github.com/gpol-reaper/gpol-reaper/internal/display"
-	"github.com/gpol-reaper/gpol-reaper/internal/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/approve"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 )
 
 type approval struct {

@@ -6,10 +6,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/audit"
-	"github.com/gpol-reaper/gpol-reaper/internal/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/audit"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
-	"github.com/gpol-reaper/gpol-reaper/internal/snapshot"
 )
 
 // prediction is the flags of a command that says what serve would do.

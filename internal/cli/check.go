@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/display"
-	"github.com/gpol-reaper/gpol-reaper/internal/input"
-	"github.com/gpol-reaper/gpol-reaper/internal/outlook"
-	"github.com/gpol-reaper/gpol-reaper/internal/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/input"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide/outlook"
 )
 
 var manifestExtensions = []string{"yaml", "yml", "json"}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/input"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/input"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/explain"
-	"github.com/gpol-reaper/gpol-reaper/internal/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/explain"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 )
 
 func explainCommand() *cobra.Command {

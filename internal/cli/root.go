@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/version"
 	"github.com/gpol-reaper/gpol-reaper/manifests"
 )

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/display"
-	"github.com/gpol-reaper/gpol-reaper/internal/uninstall"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/uninstall"
 )
 
 func uninstallCommand() *cobra.Command {

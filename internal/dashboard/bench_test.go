@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/report"
 )
 
 // crowded returns unsorted data, which is the worst that a Source may return.

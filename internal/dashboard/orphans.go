@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/report"
 )
 
 const undecided = "undecided"

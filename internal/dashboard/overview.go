@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/report"
 )
 
 // The overview shows the top of each list, and links to the rest.

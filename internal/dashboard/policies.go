@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 )
 
 var policiesView = view[list[policyRow]]{

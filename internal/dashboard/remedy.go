@@ -3,8 +3,8 @@ package dashboard
 import (
 	"slices"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/report"
 )
 
 // maxNamed is how many Cleanups an approve command names before it takes the whole policy.

@@ -11,8 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
 const retryWork = 2 * time.Second
@@ -21,9 +20,9 @@ const retryWork = 2 * time.Second
 // writes them, so it reads them without the lock.
 type feed struct {
 	index    *Index
-	kind     kinds.Kind
+	kind     kube.Kind
 	resource schema.GroupVersionResource
-	wake     stream.Signal
+	wake     kube.Signal
 
 	// Only the feed's goroutine uses these.
 	policies []*cel.Policy
@@ -53,9 +52,9 @@ type relabel struct {
 	policies map[*cel.Policy]bool
 }
 
-func newFeed(x *Index, kind kinds.Kind, resource schema.GroupVersionResource, policies []*cel.Policy) *feed {
+func newFeed(x *Index, kind kube.Kind, resource schema.GroupVersionResource, policies []*cel.Policy) *feed {
 	return &feed{
-		index: x, kind: kind, resource: resource, wake: stream.NewSignal(), policies: policies, assigned: policies,
+		index: x, kind: kind, resource: resource, wake: kube.NewSignal(), policies: policies, assigned: policies,
 		triggers: map[string]map[string]*trigger{}, relabelled: map[string]*relabel{},
 	}
 }
@@ -77,9 +76,9 @@ func (f *feed) listOptions() metav1.ListOptions {
 	return metav1.ListOptions{Limit: 250}
 }
 
-func (f *feed) run(ctx context.Context, health *stream.Health) {
+func (f *feed) run(ctx context.Context, health *kube.Health) {
 	x := f.index
-	stream.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
+	kube.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
 		Client: x.Reader.Dynamic.Resource(f.resource), Options: f.listOptions(),
 		Sink: f, Health: health, Wake: f.wake, Work: f.work, Once: x.Once,
 	}.Run(ctx)
@@ -200,7 +199,7 @@ func (f *feed) dropRemovedPolicies() {
 func (f *feed) review(ctx context.Context, namespace string, due map[*cel.Policy]bool, from string) error {
 	lookups := f.lookups()
 	client := f.index.Reader.Dynamic.Resource(f.resource).Namespace(namespace)
-	_, err := stream.Each(ctx, client, f.listOptions(), func(object *unstructured.Unstructured) error {
+	_, err := kube.Each(ctx, client, f.listOptions(), func(object *unstructured.Unstructured) error {
 		switch t := f.triggers[object.GetNamespace()][object.GetName()]; {
 		case t == nil:
 		case t.version == object.GetResourceVersion():

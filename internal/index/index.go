@@ -16,11 +16,9 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
-	"github.com/gpol-reaper/gpol-reaper/internal/live"
-	"github.com/gpol-reaper/gpol-reaper/internal/policies"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 // Existing is the From of a trigger's deletion.
@@ -51,9 +49,9 @@ type Listener struct {
 
 // Options are what an Index needs.
 type Options struct {
-	Reader     live.Reader
+	Reader     kube.Reader
 	Namespaces corev1client.NamespaceInterface
-	Catalog    *kinds.Catalog
+	Catalog    *kube.Catalog
 	Policies   *policies.Store
 	// Managers are Kyverno's field managers.
 	Managers []string
@@ -65,11 +63,11 @@ type Options struct {
 type Index struct {
 	Options
 	listeners []Listener
-	replan    stream.Signal
+	replan    kube.Signal
 
 	namespaces       *namespaces
-	triggerStreams   *stream.Group[schema.GroupVersionResource]
-	inventoryStreams *stream.Group[schema.GroupVersionResource]
+	triggerStreams   *kube.Group[schema.GroupVersionResource]
+	inventoryStreams *kube.Group[schema.GroupVersionResource]
 
 	mu sync.RWMutex
 	// planned is the Set from which plan, and the running streams, were made.
@@ -89,9 +87,9 @@ type Index struct {
 // New returns an empty Index.
 func New(options Options) *Index {
 	x := &Index{
-		Options: options, replan: stream.NewSignal(),
-		triggerStreams:   stream.NewGroup[schema.GroupVersionResource](),
-		inventoryStreams: stream.NewGroup[schema.GroupVersionResource](),
+		Options: options, replan: kube.NewSignal(),
+		triggerStreams:   kube.NewGroup[schema.GroupVersionResource](),
+		inventoryStreams: kube.NewGroup[schema.GroupVersionResource](),
 		feeds:            map[schema.GroupVersionResource]*feed{},
 		wanted:           newWanted(), inventory: newInventory(),
 		generated: map[schema.GroupKind]bool{},
@@ -129,7 +127,7 @@ func (x *Index) Run(ctx context.Context) {
 	}
 }
 
-func syncing(err error) bool { return errors.Is(err, stream.ErrSyncing) }
+func syncing(err error) bool { return errors.Is(err, kube.ErrSyncing) }
 
 func poll(ctx context.Context, done func() bool) error {
 	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return done(), nil })
@@ -183,7 +181,7 @@ func (x *Index) follow(ctx context.Context) {
 	x.mu.Unlock()
 
 	x.inventoryStreams.Keep(ctx, generated, x.runInventory)
-	x.triggerStreams.Keep(ctx, slices.Collect(maps.Keys(feeds)), func(ctx context.Context, r schema.GroupVersionResource, health *stream.Health) {
+	x.triggerStreams.Keep(ctx, slices.Collect(maps.Keys(feeds)), func(ctx context.Context, r schema.GroupVersionResource, health *kube.Health) {
 		feeds[r].run(ctx, health)
 	})
 	x.mu.Lock()

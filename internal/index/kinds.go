@@ -6,13 +6,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
-	"github.com/gpol-reaper/gpol-reaper/internal/policies"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 // Generated returns the kinds that the inventory follows, or is about to, in a fixed order.
 // They are complete once a scan has looked at every kind that we may list.
-func (x *Index) Generated() (generated []kinds.Kind, complete bool) {
+func (x *Index) Generated() (generated []kube.Kind, complete bool) {
 	x.mu.RLock()
 	followed := maps.Clone(x.generated)
 	complete = x.unscanned != nil && len(x.Catalog.Silent()) == 0
@@ -27,7 +27,7 @@ func (x *Index) Generated() (generated []kinds.Kind, complete bool) {
 			}
 		}
 	}
-	return slices.DeleteFunc(x.Catalog.Watchable(), func(kind kinds.Kind) bool { return !followed[kind.GroupKind] }), complete
+	return slices.DeleteFunc(x.Catalog.Watchable(), func(kind kube.Kind) bool { return !followed[kind.GroupKind] }), complete
 }
 
 func (x *Index) announcePlan() {

@@ -12,13 +12,12 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/live"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
 // namespaces is the one cache of whole objects: the webhook needs them and may make no call.
 type namespaces struct {
-	health  stream.Health
+	health  kube.Health
 	changed func(before, after *corev1.Namespace)
 	listed  map[string]bool
 
@@ -31,7 +30,7 @@ func newNamespaces(changed func(before, after *corev1.Namespace)) *namespaces {
 }
 
 func (n *namespaces) run(ctx context.Context, client corev1client.NamespaceInterface, once bool) {
-	stream.Stream[*corev1.Namespace, *corev1.NamespaceList]{Client: client, Sink: n, Health: &n.health, Once: once}.Run(ctx)
+	kube.Stream[*corev1.Namespace, *corev1.NamespaceList]{Client: client, Sink: n, Health: &n.health, Once: once}.Run(ctx)
 }
 
 func (n *namespaces) Begin() { n.listed = map[string]bool{} }
@@ -76,7 +75,7 @@ func (x *Index) namespaceOf(ctx context.Context, name string) *corev1.Namespace 
 	if cached := x.Namespace(name); cached != nil || name == "" {
 		return cached
 	}
-	ctx, cancel := context.WithTimeout(ctx, live.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
 	defer cancel()
 	namespace, err := x.Namespaces.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {

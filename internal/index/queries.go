@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/annotation"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/policies"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 var (
@@ -113,7 +113,7 @@ func (x *Index) OverLimit(p *cel.Policy) string {
 // behind says why the entries of a policy do not cover this resource.
 func (f *feed) behind(p *cel.Policy) error {
 	if f.err == nil && !f.covered[p] {
-		return stream.ErrSyncing
+		return kube.ErrSyncing
 	}
 	return f.err
 }
@@ -145,7 +145,7 @@ func (x *Index) BlindSpots() ([]BlindSpot, error) {
 	for _, p := range x.Policies.Set().All {
 		feeds, planned := x.plan[p.Policy]
 		if !planned {
-			add(p.Policy, "objects", stream.ErrSyncing, false)
+			add(p.Policy, "objects", kube.ErrSyncing, false)
 		}
 		for _, f := range feeds {
 			if err := cmp.Or(failing[f.resource], f.behind(p.Policy)); err != nil {

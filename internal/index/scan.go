@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/report"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 const scanWorkers = 4
@@ -41,7 +41,7 @@ func (x *Index) Scan(ctx context.Context) (final bool) {
 		}
 		group.Go(func() error {
 			client := x.Reader.Metadata.Resource(kind.Preferred())
-			_, err := stream.Each(ctx, client, metav1.ListOptions{LabelSelector: downstream.PolicyLabel}, func(m *metav1.PartialObjectMetadata) error {
+			_, err := kube.Each(ctx, client, metav1.ListOptions{LabelSelector: downstream.PolicyLabel}, func(m *metav1.PartialObjectMetadata) error {
 				if downstream.Parse(kind.WithVersion(kind.Versions[0]), m, x.Managers).Tracked() {
 					return errFound
 				}
@@ -84,7 +84,7 @@ func (x *Index) Unseen() []report.Unseen {
 		add(resource.String(), false, err)
 	}
 	x.mu.RUnlock()
-	for _, group := range []*stream.Group[schema.GroupVersionResource]{x.triggerStreams, x.inventoryStreams} {
+	for _, group := range []*kube.Group[schema.GroupVersionResource]{x.triggerStreams, x.inventoryStreams} {
 		for resource, err := range group.Failing() {
 			add(resource.GroupResource().String(), true, err)
 		}

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // shelf feeds the downstreams of one kind to the inventory.
@@ -21,10 +21,10 @@ type shelf struct {
 	unlisted map[types.NamespacedName]*downstream.Object
 }
 
-func (x *Index) runInventory(ctx context.Context, resource schema.GroupVersionResource, health *stream.Health) {
+func (x *Index) runInventory(ctx context.Context, resource schema.GroupVersionResource, health *kube.Health) {
 	kind, _ := x.Catalog.ByResource(resource.GroupResource())
 	s := &shelf{index: x, kind: kind.WithVersion(resource.Version)}
-	stream.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
+	kube.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
 		Client: x.Reader.Metadata.Resource(resource), Options: metav1.ListOptions{LabelSelector: downstream.PolicyLabel},
 		Sink: s, Health: health, Once: x.Once,
 	}.Run(ctx)

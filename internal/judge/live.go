@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/annotation"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/live"
-	"github.com/gpol-reaper/gpol-reaper/internal/policies"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 const parallelReads = 4
@@ -133,11 +133,11 @@ func (r *reading) namespace(name string) (*corev1.Namespace, error) {
 	if known, ok := r.namespaces[name]; ok || name == "" {
 		return known, nil
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, live.Timeout)
+	ctx, cancel := context.WithTimeout(r.ctx, kube.Timeout)
 	defer cancel()
 	namespace, err := r.Index.Namespaces.Get(ctx, name, metav1.GetOptions{})
 	switch {
-	case live.Gone(err, name):
+	case kube.Gone(err, name):
 		namespace = nil
 	case err != nil:
 		return nil, fmt.Errorf("namespace %s could not be read: %w", name, err)

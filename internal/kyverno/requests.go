@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // UpdateRequests is the resource through which Kyverno's controllers, and we, ask for generation.
@@ -58,7 +58,7 @@ type Requests struct {
 	// Unmarked, if set, hears of each request of gpol-reaper's that is still not marked Pending after markWithin.
 	Unmarked func(name string)
 
-	health stream.Health
+	health kube.Health
 	// Only the stream's goroutine uses these.
 	unlisted map[string]*tracked
 	unmarked map[string]*time.Timer
@@ -77,7 +77,7 @@ func NewRequests() *Requests {
 
 // Run follows the requests until ctx ends.
 func (r *Requests) Run(ctx context.Context, client dynamic.ResourceInterface) {
-	stream.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
+	kube.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
 		Client: client, Options: metav1.ListOptions{Limit: 100}, Sink: r, Health: &r.health,
 	}.Run(ctx)
 }
@@ -97,14 +97,14 @@ func (r *Requests) For(policy string, trigger types.UID) []Request {
 	return found
 }
 
-// Begin implements stream.Sink.
+// Begin implements kube.Sink.
 func (r *Requests) Begin() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.unlisted = maps.Clone(r.byName)
 }
 
-// End implements stream.Sink.
+// End implements kube.Sink.
 func (r *Requests) End(context.Context) {
 	for name := range r.unlisted {
 		r.end(name)
@@ -112,7 +112,7 @@ func (r *Requests) End(context.Context) {
 	r.unlisted = nil
 }
 
-// Delete implements stream.Sink.
+// Delete implements kube.Sink.
 func (r *Requests) Delete(_ context.Context, object *unstructured.Unstructured) {
 	r.stopTimer(object.GetName())
 	r.end(object.GetName())
@@ -125,7 +125,7 @@ func (r *Requests) stopTimer(name string) {
 	}
 }
 
-// Put implements stream.Sink.
+// Put implements kube.Sink.
 func (r *Requests) Put(_ context.Context, object *unstructured.Unstructured) {
 	name := object.GetName()
 	delete(r.unlisted, name)

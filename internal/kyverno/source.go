@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
 // refusedPause is the time between two tries of what RBAC forbids, which only a person can change.
@@ -21,13 +21,13 @@ const refusedPause = time.Minute
 // listing is what was read of one resource, by name.
 type listing[V any] struct {
 	items map[string]V
-	// err is stream.ErrSyncing until the first answer.
+	// err is kube.ErrSyncing until the first answer.
 	err error
 }
 
 // source follows one resource that we may have no right to read, and keeps what read makes of each object.
 type source[T metav1.Object, L runtime.Object, V any] struct {
-	client  stream.Client[L]
+	client  kube.Client[L]
 	options metav1.ListOptions
 	read    func(object T, last *V) V
 	changed func()
@@ -46,7 +46,7 @@ func (s *source[T, L, V]) listing() listing[V] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.now == nil {
-		return listing[V]{err: stream.ErrSyncing}
+		return listing[V]{err: kube.ErrSyncing}
 	}
 	return *s.now
 }
@@ -62,27 +62,27 @@ func (s *source[T, L, V]) run(ctx context.Context, once bool) {
 	for {
 		try, cancel := context.WithCancel(ctx)
 		s.refused = cancel
-		stream.Stream[T, L]{Client: s, Options: s.options, Sink: s, Health: &stream.Health{}, Once: once}.Run(try)
+		kube.Stream[T, L]{Client: s, Options: s.options, Sink: s, Health: &kube.Health{}, Once: once}.Run(try)
 		cancel()
-		if once || !stream.Sleep(ctx, refusedPause) {
+		if once || !kube.Sleep(ctx, refusedPause) {
 			return
 		}
 	}
 }
 
-// List implements stream.Client. What was read outlasts an outage, but not the right to read it.
+// List implements kube.Client. What was read outlasts an outage, but not the right to read it.
 func (s *source[T, L, V]) List(ctx context.Context, opts metav1.ListOptions) (L, error) {
 	list, err := s.client.List(ctx, opts)
 	if apierrors.IsForbidden(err) {
 		s.set(nil, err)
 		s.refused()
-	} else if err != nil && errors.Is(s.listing().err, stream.ErrSyncing) {
+	} else if err != nil && errors.Is(s.listing().err, kube.ErrSyncing) {
 		s.set(nil, err)
 	}
 	return list, err
 }
 
-// Watch implements stream.Client.
+// Watch implements kube.Client.
 func (s *source[T, L, V]) Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	w, err := s.client.Watch(ctx, opts)
 	if apierrors.IsForbidden(err) {
@@ -91,16 +91,16 @@ func (s *source[T, L, V]) Watch(ctx context.Context, opts metav1.ListOptions) (w
 	return w, err
 }
 
-// Begin implements stream.Sink.
+// Begin implements kube.Sink.
 func (s *source[T, L, V]) Begin() { s.listed = map[string]V{} }
 
-// End implements stream.Sink.
+// End implements kube.Sink.
 func (s *source[T, L, V]) End(context.Context) {
 	s.set(s.listed, nil)
 	s.listed = nil
 }
 
-// Put implements stream.Sink.
+// Put implements kube.Sink.
 func (s *source[T, L, V]) Put(_ context.Context, object T) {
 	items := s.listing().items
 	var last *V
@@ -116,7 +116,7 @@ func (s *source[T, L, V]) Put(_ context.Context, object T) {
 	s.set(items, nil)
 }
 
-// Delete implements stream.Sink.
+// Delete implements kube.Sink.
 func (s *source[T, L, V]) Delete(_ context.Context, object T) {
 	items := maps.Clone(s.listing().items)
 	delete(items, object.GetName())

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
 const (
@@ -42,7 +42,7 @@ type Options struct {
 type Watcher struct {
 	options Options
 	reading atomic.Pointer[Reading]
-	stale   stream.Signal
+	stale   kube.Signal
 
 	controllers *source[*appsv1.Deployment, *appsv1.DeploymentList, controller]
 	configs     *source[*corev1.ConfigMap, *corev1.ConfigMapList, config]
@@ -50,19 +50,19 @@ type Watcher struct {
 }
 
 // NewWatcher returns a Watcher that knows only the overrides until it runs.
-func NewWatcher(kube kubernetes.Interface, options Options) *Watcher {
+func NewWatcher(clientset kubernetes.Interface, options Options) *Watcher {
 	options.Namespace = cmp.Or(options.Namespace, DefaultNamespace)
-	w := &Watcher{options: options, stale: stream.NewSignal()}
+	w := &Watcher{options: options, stale: kube.NewSignal()}
 	w.controllers = &source[*appsv1.Deployment, *appsv1.DeploymentList, controller]{
-		client: kube.AppsV1().Deployments(options.Namespace), read: controllerOf, changed: w.stale.Raise,
+		client: clientset.AppsV1().Deployments(options.Namespace), read: controllerOf, changed: w.stale.Raise,
 		options: metav1.ListOptions{LabelSelector: fmt.Sprintf("%s in (%s,%s)", componentLabel, admission.label, background.label)},
 	}
 	// All of them, since the name can change.
 	w.configs = &source[*corev1.ConfigMap, *corev1.ConfigMapList, config]{
-		client: kube.CoreV1().ConfigMaps(options.Namespace), read: configOf, changed: w.stale.Raise,
+		client: clientset.CoreV1().ConfigMaps(options.Namespace), read: configOf, changed: w.stale.Raise,
 	}
 	w.protection = &source[*admissionregistrationv1.ValidatingWebhookConfiguration, *admissionregistrationv1.ValidatingWebhookConfigurationList, Toggle]{
-		client: kube.AdmissionregistrationV1().ValidatingWebhookConfigurations(), read: protectionOf, changed: w.stale.Raise,
+		client: clientset.AdmissionregistrationV1().ValidatingWebhookConfigurations(), read: protectionOf, changed: w.stale.Raise,
 		// RBAC that grants one name allows only a list of that name.
 		options: metav1.ListOptions{FieldSelector: "metadata.name=" + webhookConfiguration},
 	}
@@ -126,5 +126,5 @@ type observed struct {
 }
 
 func (o observed) syncing() bool {
-	return errors.Is(errors.Join(o.controllers.err, o.configs.err, o.protection.err), stream.ErrSyncing)
+	return errors.Is(errors.Join(o.controllers.err, o.configs.err, o.protection.err), kube.ErrSyncing)
 }

@@ -15,9 +15,8 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
-	"github.com/gpol-reaper/gpol-reaper/internal/live"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 var (
@@ -33,11 +32,11 @@ var (
 // Reaper acts only on the very revision of an object that it is given.
 type Reaper struct {
 	client  dynamic.Interface
-	catalog *kinds.Catalog
+	catalog *kube.Catalog
 }
 
 // New returns a Reaper.
-func New(client dynamic.Interface, catalog *kinds.Catalog) *Reaper {
+func New(client dynamic.Interface, catalog *kube.Catalog) *Reaper {
 	return &Reaper{client, catalog}
 }
 
@@ -47,10 +46,10 @@ func (r *Reaper) call(ctx context.Context, o *downstream.Object, request func(co
 	if !served {
 		return fmt.Errorf("the cluster does not serve the kind %s", o.GroupKind)
 	}
-	ctx, cancel := context.WithTimeout(ctx, live.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
 	defer cancel()
 	switch err := request(ctx, r.client.Resource(kind.At(o.Version)).Namespace(o.Namespace)); {
-	case live.Gone(err, o.Name):
+	case kube.Gone(err, o.Name):
 		return nil
 	case apierrors.IsConflict(err):
 		return ErrChanged

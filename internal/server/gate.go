@@ -10,10 +10,9 @@ import (
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/gate"
-	"github.com/gpol-reaper/gpol-reaper/internal/kinds"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
-	"github.com/gpol-reaper/gpol-reaper/internal/live"
-	"github.com/gpol-reaper/gpol-reaper/internal/work"
 )
 
 // newGate must be called before the records and the index run.
@@ -33,7 +32,7 @@ func (s *server) followRequests(ctx context.Context) {
 	if !s.Observe {
 		running.Go(func() {
 			s.unmarked.Run(ctx, work.Job[string]{Workers: 4, Log: s.log, Handle: func(ctx context.Context, name string) (time.Duration, error) {
-				ctx, cancel := context.WithTimeout(ctx, live.Timeout)
+				ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
 				defer cancel()
 				return 0, s.requests.PurgeUnmarked(ctx, name)
 			}})
@@ -48,7 +47,7 @@ func (s *server) checkDefinition(ctx context.Context) {
 	if s.recordsGate.Load() {
 		return
 	}
-	crd, err := s.Index.Reader.Get(ctx, kinds.Definitions, "", "cleanups."+api.GroupVersion.Group)
+	crd, err := s.Index.Reader.Get(ctx, kube.Definitions, "", "cleanups."+api.GroupVersion.Group)
 	if crd == nil {
 		s.warn(ctx, "the CRD of Cleanups could not be read, so the gate refuses no DELETE", err)
 		return

@@ -16,7 +16,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/dashboard"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/version"
 	"github.com/gpol-reaper/gpol-reaper/webhook"
 )
@@ -122,7 +122,7 @@ func (s *server) notReady() string {
 		return "the policies are not compiled yet"
 	case !s.registered.Load():
 		return "the webhook is not registered yet"
-	case !s.Index.Settled(), errors.Is(s.records.Err(), stream.ErrSyncing), errors.Is(s.gate.Requests.Err(), stream.ErrSyncing):
+	case !s.Index.Settled(), errors.Is(s.records.Err(), kube.ErrSyncing), errors.Is(s.gate.Requests.Err(), kube.ErrSyncing):
 		// A transition before the watch has begun could not be witnessed.
 		return "the watches have not begun yet"
 	}

@@ -14,8 +14,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/live"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
 // LeaseName is the Lease that the leader holds.
@@ -99,7 +98,7 @@ func (s *server) purge(ctx context.Context) {
 	if s.Observe {
 		return
 	}
-	call, cancel := context.WithTimeout(ctx, live.Timeout)
+	call, cancel := context.WithTimeout(ctx, kube.Timeout)
 	defer cancel()
 	s.warn(ctx, "stale UpdateRequests could not be deleted", s.requests.Purge(call))
 }
@@ -107,7 +106,7 @@ func (s *server) purge(ctx context.Context) {
 // keepTidy expires old Cleanups and takes off the finalizers of earlier releases. It makes no
 // call unless there is something to do.
 func (s *server) keepTidy(ctx context.Context) {
-	for pause := tidyInterval; stream.Sleep(ctx, pause); {
+	for pause := tidyInterval; kube.Sleep(ctx, pause); {
 		errs := []error{s.records.Expire(ctx, s.Retention)}
 		for _, o := range s.Index.Finalized() {
 			if s.Observe {

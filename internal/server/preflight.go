@@ -8,14 +8,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/live"
-	"github.com/gpol-reaper/gpol-reaper/internal/policies"
-	"github.com/gpol-reaper/gpol-reaper/internal/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 // preflight turns the usual mistakes of a first run into one line that names the fix.
 func (s *server) preflight(ctx context.Context, cleanups *records.Client) error {
-	ctx, cancel := context.WithTimeout(ctx, live.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
 	defer cancel()
 	const grant = "grant gpol-reaper the chart's RBAC"
 	one := metav1.ListOptions{Limit: 1}

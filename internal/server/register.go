@@ -11,8 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/live"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/webhook"
 )
 
@@ -40,10 +39,10 @@ func (s *server) keepRegistered(ctx context.Context) {
 	)
 	defer running.Wait()
 	running.Go(func() {
-		stream.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
+		kube.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
 			Client:  s.Index.Reader.Metadata.Resource(admissionregistrationv1.SchemeGroupVersion.WithResource(resource)),
-			Options: metav1.ListOptions{FieldSelector: "metadata.name=" + webhook.ConfigurationName}, Health: &stream.Health{},
-			Sink: stream.OnChange[*metav1.PartialObjectMetadata](func() {
+			Options: metav1.ListOptions{FieldSelector: "metadata.name=" + webhook.ConfigurationName}, Health: &kube.Health{},
+			Sink: kube.OnChange[*metav1.PartialObjectMetadata](func() {
 				edited.Store(true)
 				s.reregister.Raise()
 			}),
@@ -66,7 +65,7 @@ func (s *server) keepRegistered(ctx context.Context) {
 		registration.Narrowing, registration.Gate = s.narrowing(), s.gateScope()
 		wanted := registration.Fingerprint(all, caBundle)
 		if !s.registered.Load() || wanted != applied || (s.leading.Load() && edited.Swap(false)) {
-			callCtx, cancel := context.WithTimeout(ctx, live.Timeout)
+			callCtx, cancel := context.WithTimeout(ctx, kube.Timeout)
 			err := registration.Apply(callCtx, s.Kube.AdmissionregistrationV1(), all, caBundle)
 			cancel()
 			if s.registered.Store(err == nil); err != nil {

@@ -17,23 +17,22 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/gpol-reaper/gpol-reaper/certs"
-	"github.com/gpol-reaper/gpol-reaper/internal/announce"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/cleanup"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/cleanup"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/gate"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/engine"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/nominate"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/repair"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
-	"github.com/gpol-reaper/gpol-reaper/internal/metrics"
-	"github.com/gpol-reaper/gpol-reaper/internal/nominate"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
-	"github.com/gpol-reaper/gpol-reaper/internal/records"
-	"github.com/gpol-reaper/gpol-reaper/internal/repair"
-	"github.com/gpol-reaper/gpol-reaper/internal/report"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
-	"github.com/gpol-reaper/gpol-reaper/internal/sweep"
+	"github.com/gpol-reaper/gpol-reaper/internal/telemetry"
 	"github.com/gpol-reaper/gpol-reaper/internal/version"
-	"github.com/gpol-reaper/gpol-reaper/internal/work"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
 
@@ -42,11 +41,11 @@ type server struct {
 	*engine.Engine
 	log      *slog.Logger
 	registry *prometheus.Registry
-	metrics  *metrics.Metrics
+	metrics  *telemetry.Metrics
 	certs    certs.Source
 
 	records    *records.Store
-	announcer  *announce.Announcer
+	announcer  *telemetry.Announcer
 	requests   *urwriter.Writer
 	reaper     *reap.Reaper
 	nominator  *nominate.Nominator
@@ -56,7 +55,7 @@ type server struct {
 	gate       *gate.Gate
 	unmarked   work.Queue[string]
 
-	reregister, reinspect    stream.Signal
+	reregister, reinspect    kube.Signal
 	leading, ready, draining atomic.Bool
 	registered, recordsGate  atomic.Bool
 	missing                  atomic.Pointer[map[string][]report.Permission]
@@ -73,7 +72,7 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	defer tuneCollector()()
 	config = rest.CopyConfig(config)
 	config.QPS, config.UserAgent = -1, "gpol-reaper/"+version.String()
-	s := &server{Options: o, log: log, registry: prometheus.NewRegistry(), reregister: stream.NewSignal(), reinspect: stream.NewSignal()}
+	s := &server{Options: o, log: log, registry: prometheus.NewRegistry(), reregister: kube.NewSignal(), reinspect: kube.NewSignal()}
 	s.Engine, err = engine.New(config, engine.Options{Settings: o.Settings, Managers: o.Managers, Kyverno: o.kyverno(), Log: log, PoliciesChanged: func() {
 		s.reregister.Raise()
 		s.reinspect.Raise()
@@ -93,10 +92,10 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 		return err
 	}
 
-	s.metrics = metrics.New(s.registry)
+	s.metrics = telemetry.NewMetrics(s.registry)
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		metrics.State{Status: s.Status, Cleanups: s.Cleanups, Leading: s.leading.Load})
-	s.announcer = &announce.Announcer{Log: log, Metrics: s.metrics, Catalog: s.Index.Catalog}
+		telemetry.State{Status: s.Status, Cleanups: s.Cleanups, Leading: s.leading.Load})
+	s.announcer = &telemetry.Announcer{Log: log, Metrics: s.metrics, Catalog: s.Index.Catalog}
 	if !o.Observe {
 		// The defaults would fold a mass cleanup's Events on one policy into a few.
 		events := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 1000, QPS: 10, MaxEvents: 1000, LRUCacheSize: 256}))

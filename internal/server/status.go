@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/outlook"
-	"github.com/gpol-reaper/gpol-reaper/internal/policies"
-	"github.com/gpol-reaper/gpol-reaper/internal/rbac"
-	"github.com/gpol-reaper/gpol-reaper/internal/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide/outlook"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge/rbac"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 // Status is the dashboard's and the metrics' view of the policies and the last sweep.

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
 const (
@@ -25,7 +25,7 @@ func (s *server) keepSweeping(ctx context.Context) {
 		defer cancel()
 		s.warn(ctx, "sweeping before the indexes have settled", s.Index.Settle(limited))
 	}
-	for errors.Is(s.records.Err(), stream.ErrSyncing) && stream.Sleep(ctx, 10*time.Millisecond) {
+	for errors.Is(s.records.Err(), kube.ErrSyncing) && kube.Sleep(ctx, 10*time.Millisecond) {
 		continue
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {

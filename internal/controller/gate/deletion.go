@@ -7,11 +7,11 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
-	"github.com/gpol-reaper/gpol-reaper/internal/records"
-	"github.com/gpol-reaper/gpol-reaper/internal/stream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // ownFor is how long after the leader's live read a deletion counts as the one that it asked for.
@@ -28,7 +28,7 @@ func (g *Gate) deletion(ctx context.Context, claimed *downstream.Object) (*answe
 	}
 	// Kyverno deletes at admission, so a right deletion looks wrong until the update is stored.
 	cause, unstored := g.unstored(claimed)
-	for waiting := unstored; waiting && time.Since(cause.SeenAt) < landing && stream.Sleep(ctx, 2*time.Millisecond); {
+	for waiting := unstored; waiting && time.Since(cause.SeenAt) < landing && kube.Sleep(ctx, 2*time.Millisecond); {
 		_, waiting = g.unstored(claimed)
 	}
 	o, err := g.Judge.Read(ctx, claimed.Key)

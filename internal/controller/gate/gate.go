@@ -19,11 +19,11 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
-	"github.com/gpol-reaper/gpol-reaper/internal/metrics"
-	"github.com/gpol-reaper/gpol-reaper/internal/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/telemetry"
 )
 
 const (
@@ -46,7 +46,7 @@ type Gate struct {
 	Records    *records.Store
 	Requests   *kyverno.Requests
 	History    *History
-	Metrics    *metrics.Metrics
+	Metrics    *telemetry.Metrics
 
 	busy atomic.Int32
 }

@@ -15,13 +15,13 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
-	"github.com/gpol-reaper/gpol-reaper/internal/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
-	"github.com/gpol-reaper/gpol-reaper/internal/records"
-	"github.com/gpol-reaper/gpol-reaper/internal/work"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 const (

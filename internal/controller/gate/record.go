@@ -10,8 +10,8 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
-	"github.com/gpol-reaper/gpol-reaper/internal/records"
 )
 
 // write adds an answer to the Cleanup of the change that caused it, and makes one if there is none.

@@ -1,0 +1,99 @@
+// Package audit predicts what serve would delete, hold and keep.
+package audit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+)
+
+// Report is the output of audit. The JSON names are part of the public contract.
+type Report struct {
+	// Complete is false if a read that the answer depends on failed.
+	Complete bool `json:"complete"`
+	// Namespace narrows the findings. The counts are always the cluster's.
+	Namespace   string           `json:"namespace,omitempty"`
+	Drafts      []string         `json:"drafts,omitempty"`
+	Policies    int              `json:"policies"`
+	Downstreams int              `json:"downstreams"`
+	Orphans     []report.Finding `json:"orphans"`
+	// Escalated are orphans already, which the drafts would have held or deleted.
+	Escalated []report.Finding `json:"escalated,omitempty"`
+	Undecided []report.Finding `json:"undecided"`
+	Unseen    []report.Unseen  `json:"unseen"`
+	Notes     []string         `json:"notes"`
+	// Kyverno has settings that are not known without making the audit incomplete: each has a careful side.
+	Kyverno report.Kyverno `json:"kyverno"`
+}
+
+// Run judges the whole cluster, and reports on one namespace or, given "", on all.
+func Run(ctx context.Context, config *rest.Config, options snapshot.Options, namespace string) (*Report, error) {
+	s, err := snapshot.Take(ctx, config, options)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	found, note, err := s.Sweep(ctx)
+	if err != nil {
+		return nil, err
+	}
+	elsewhere := func(f report.Finding) bool {
+		return namespace != "" && !within(f.Downstream, namespace) && !within(f.Trigger, namespace)
+	}
+	r := &Report{
+		Namespace: namespace, Policies: len(s.Index.Policies.Set().All), Downstreams: found.Downstreams,
+		Orphans: slices.DeleteFunc(found.Orphans, elsewhere), Undecided: slices.DeleteFunc(found.Undecided, elsewhere),
+		Unseen: found.Unseen, Notes: []string{}, Kyverno: s.KyvernoReport(),
+	}
+	if note != "" {
+		r.Notes = append(r.Notes, note)
+	}
+	for _, p := range s.Index.Policies.Set().All {
+		if p.Err != nil {
+			r.Notes = append(r.Notes, fmt.Sprintf("Policy %s does not compile, so its downstreams are kept: %v", p.Key(), p.Err))
+		}
+	}
+	r.Complete = r.Gap() == ""
+	// A misspelt namespace has no orphans. One that was deleted may have.
+	if r.Complete && namespace != "" && len(r.Orphans)+len(r.Undecided) == 0 && s.Index.Namespace(namespace) == nil {
+		return nil, fmt.Errorf("namespace %q does not exist", namespace)
+	}
+	return r, nil
+}
+
+func within(ref api.ObjectRef, namespace string) bool {
+	return ref.Namespace == namespace || (ref.GroupVersionKind().GroupKind() == schema.GroupKind{Kind: "Namespace"} && ref.Name == namespace)
+}
+
+// Gap says why orphans may have been missed, or returns "".
+func (r *Report) Gap() string {
+	var needed []string
+	for _, u := range r.Unseen {
+		if u.Needed {
+			needed = append(needed, u.Resource)
+		}
+	}
+	if len(needed) > 0 {
+		return "the policies need " + strings.Join(needed, ", ") + ", which could not be listed"
+	}
+	failed := 0
+	for _, f := range r.Undecided {
+		if (decide.Decision{Reason: f.Reason}).Transient() {
+			failed++
+		}
+	}
+	if failed > 0 {
+		return "a read failed for " + display.Count(failed, "downstream", "downstreams")
+	}
+	return ""
+}

@@ -1,0 +1,99 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/rest"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/input"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+)
+
+// Drafts makes policies from files look stored. A namespaced one without a namespace gets the given one.
+func Drafts(read []input.Policy, namespace string) ([]*unstructured.Unstructured, error) {
+	var drafts []*unstructured.Unstructured
+	files := map[string]string{}
+	for _, p := range read {
+		draft := p.Object
+		if draft.GetKind() == cel.NamespacedKind {
+			draft.SetNamespace(cmp.Or(draft.GetNamespace(), namespace))
+		} else {
+			draft.SetNamespace("")
+		}
+		compiled := p.Compile()
+		if compiled.Err != nil {
+			return nil, fmt.Errorf("%s: policy %s: %w", p.File, compiled.Key(), compiled.Err)
+		}
+		if other, twice := files[compiled.Key()]; twice {
+			return nil, fmt.Errorf("%s: policy %s is also in %s: pass one of them", p.File, compiled.Key(), other)
+		}
+		files[compiled.Key()] = p.File
+		// A file from `kubectl get` has the stored revision's identity, which would pass for that revision.
+		draft.SetUID(uuid.NewUUID())
+		draft.SetGeneration(1)
+		drafts = append(drafts, draft)
+	}
+	return drafts, nil
+}
+
+// Preview is Run with options.Drafts, less what is so without them.
+func Preview(ctx context.Context, config *rest.Config, options snapshot.Options, namespace string) (*Report, error) {
+	// The drafts go first, so that an orphan which arises between the two is not blamed on them.
+	after, err := Run(ctx, config, options, namespace)
+	if err != nil {
+		return nil, err
+	}
+	for _, draft := range options.Drafts {
+		after.Drafts = append(after.Drafts, api.PolicyRef{Namespace: draft.GetNamespace(), Name: draft.GetName()}.String())
+	}
+	options.Drafts = nil
+	before, err := Run(ctx, config, options, namespace)
+	if err != nil {
+		return nil, err
+	}
+	after.subtract(before)
+	if len(after.Orphans) > 0 {
+		after.Notes = append(after.Notes, "Kyverno itself may delete these when the policy is applied. From Kyverno 1.19 the gate stops that for those that "+
+			"cleanup=confirm or off, --hold-kinds or a delay covers. The budget and gpol-reaper's other holds do not stop it.")
+	}
+	if slices.ContainsFunc(after.Orphans, func(f report.Finding) bool { return f.Reason == api.PossiblyRenamed }) {
+		after.Notes = append(after.Notes, "A PossiblyRenamed hold ends as soon as Kyverno has generated the missing object.")
+	}
+	return after, nil
+}
+
+func (r *Report) subtract(before *Report) {
+	severity := func(f report.Finding) int {
+		return slices.Index([]decide.Action{decide.Keep, decide.Hold, decide.Delete}, decide.Action(f.Action))
+	}
+	byObject := func(findings []report.Finding) map[cel.Key]report.Finding {
+		all := map[cel.Key]report.Finding{}
+		for _, f := range findings {
+			all[downstream.KeyOf(f.Downstream)] = f
+		}
+		return all
+	}
+	orphans, undecided := byObject(before.Orphans), byObject(before.Undecided)
+	r.Orphans = slices.DeleteFunc(r.Orphans, func(f report.Finding) bool {
+		was, already := orphans[downstream.KeyOf(f.Downstream)]
+		if already && severity(f) > severity(was) {
+			r.Escalated = append(r.Escalated, f)
+		}
+		return already
+	})
+	r.Undecided = slices.DeleteFunc(r.Undecided, func(f report.Finding) bool {
+		_, already := undecided[downstream.KeyOf(f.Downstream)]
+		// A read that failed both times still hides what the drafts would do.
+		return already && !decide.Decision{Reason: f.Reason}.Transient()
+	})
+}

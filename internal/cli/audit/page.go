@@ -1,0 +1,105 @@
+package audit
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+)
+
+// maxNamed is how many unreadable resources that no policy needs fit on a line.
+const maxNamed = 8
+
+// Write lays the report out for people.
+func (r *Report) Write(page *display.Page) {
+	settings(page, r.Kyverno)
+	findings(page, "", r.Orphans)
+	findings(page, "Orphans already, but treated differently after this change:", r.Escalated)
+	findings(page, "Undecided, and so kept:", r.Undecided)
+	var others []string
+	for _, u := range r.Unseen {
+		if u.Needed {
+			page.Linef("Could not list %s, which a policy needs: %s", u.Resource, u.Error)
+		} else {
+			others = append(others, u.Resource)
+		}
+	}
+	if len(others) > maxNamed {
+		others = append(others[:maxNamed], fmt.Sprintf("and %d more (-o yaml names them all)", len(others)-maxNamed))
+	}
+	if len(others) > 0 {
+		page.Linef("Could not search these, which no policy names: %s.", strings.Join(others, ", "))
+	}
+	for _, note := range r.Notes {
+		page.Linef("%s", note)
+	}
+	page.Gap()
+	page.Linef("%s", r.summary())
+}
+
+func settings(page *display.Page, kyverno report.Kyverno) {
+	rows := [][]string{{"KYVERNO", "VALUE", "SOURCE"}}
+	for _, s := range kyverno.Settings {
+		rows = append(rows, []string{s.Name, s.Value, s.Origin()})
+	}
+	page.Table("", rows)
+	for _, warning := range kyverno.Warnings {
+		page.Linef("Warning: %s", warning)
+	}
+	page.Gap()
+}
+
+func findings(page *display.Page, title string, all []report.Finding) {
+	if len(all) == 0 {
+		return
+	}
+	if title != "" {
+		page.Linef("%s", title)
+	}
+	rows := [][]string{{"DOWNSTREAM", "POLICY", "TRIGGER", "ACTION", "REASON", "WHY"}}
+	for _, f := range all {
+		rows = append(rows, []string{f.Downstream.String(), f.Policy.String(), f.Trigger.String(), f.Action, string(f.Reason), f.Message})
+	}
+	page.Table("", rows)
+	page.Gap()
+}
+
+func (r *Report) summary() string {
+	one, many := "orphan", "orphans"
+	if len(r.Drafts) > 0 {
+		one, many = "new orphan", "new orphans"
+	}
+	var scope string
+	if r.Namespace != "" {
+		scope = " in namespace " + r.Namespace
+	}
+	if len(r.Drafts) > 0 {
+		scope += " from applying " + strings.Join(r.Drafts, ", ")
+	}
+	actions := map[decide.Action]int{}
+	for _, f := range r.Orphans {
+		actions[decide.Action(f.Action)]++
+	}
+	var text string
+	switch {
+	case len(r.Orphans) > 0:
+		text = fmt.Sprintf("%s%s: serve would delete %d, hold %d for approval and keep %d.",
+			display.Count(len(r.Orphans), one, many), scope, actions[decide.Delete], actions[decide.Hold], actions[decide.Keep])
+	case !r.Complete:
+		text = "It is not known whether there are " + many + scope + "."
+	case len(r.Undecided) > 0:
+		text = "No proven " + many + scope + "."
+	default:
+		text = "No " + many + scope + "."
+	}
+	if len(r.Escalated) > 0 {
+		text += fmt.Sprintf(" %s would be treated differently.", display.Count(len(r.Escalated), "existing orphan", "existing orphans"))
+	}
+	if len(r.Undecided) > 0 {
+		text += fmt.Sprintf(" %d undecided.", len(r.Undecided))
+	}
+	return text + fmt.Sprintf(" Checked %s and %s in the cluster.",
+		display.Count(r.Policies, "policy", "policies"), display.Count(r.Downstreams, "downstream", "downstreams"))
+}

@@ -1,0 +1,155 @@
+// Package explain shows what each policy makes of one object.
+package explain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+)
+
+// Explanation is the output of explain. One object can be a downstream and a
+// trigger. The JSON names are part of the public contract.
+type Explanation struct {
+	Object api.ObjectRef `json:"object"`
+	Exists bool          `json:"exists"`
+	// Downstream is set if the object is one.
+	Downstream *Origin `json:"downstream,omitempty"`
+	// WantedBy are the triggers that generate the object, or might.
+	WantedBy []Claim `json:"wantedBy"`
+	// Policies judge the object as a trigger, and Downstreams are those that it has.
+	Policies    []Reading        `json:"policies"`
+	Downstreams []report.Finding `json:"downstreams"`
+	Notes       []string         `json:"notes"`
+}
+
+// Origin is the decision about a downstream, and how its policies judge its trigger.
+type Origin struct {
+	report.Finding
+	Policies []Reading `json:"policies"`
+}
+
+// Claim is a trigger that wants an object.
+type Claim struct {
+	Policy  api.PolicyRef `json:"policy"`
+	Trigger api.ObjectRef `json:"trigger"`
+	Verdict string        `json:"verdict"`
+}
+
+// Object explains the object that key names. It may be gone, if it left downstreams or is wanted.
+func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key) (*Explanation, error) {
+	kind, _ := s.Index.Catalog.ByKind(key.GroupKind)
+	o, err := s.Read(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	e := &Explanation{
+		Object: downstream.RefOf(key, kind.Versions[0], ""), Exists: o != nil,
+		WantedBy: []Claim{}, Policies: []Reading{}, Downstreams: []report.Finding{}, Notes: []string{},
+	}
+	for _, claim := range s.Index.Claims(key) {
+		e.WantedBy = append(e.WantedBy, Claim{policies.Ref(claim.Policy), claim.Trigger(), claim.Verdict.Result.String()})
+	}
+	slices.SortFunc(e.WantedBy, func(a, b Claim) int {
+		return cmp.Or(cmp.Compare(a.Policy.String(), b.Policy.String()), cmp.Compare(a.Trigger.String(), b.Trigger.String()))
+	})
+	for _, name := range policyLabels(s, key) {
+		for _, r := range s.Live(ctx, judge.Case{Subject: downstream.Subject{Policy: name, Trigger: key}}) {
+			e.Downstreams = append(e.Downstreams, findingOf(r, name, e.Object))
+		}
+	}
+	switch {
+	case o != nil:
+		e.Object = o.Ref()
+		if e.Policies, err = readings(ctx, s, concerned(s, key), key, ""); err != nil {
+			return nil, err
+		}
+		if o.Origin != downstream.Foreign {
+			e.asDownstream(ctx, s, o)
+		}
+	case len(e.Downstreams)+len(e.WantedBy) == 0:
+		return nil, fmt.Errorf("%s does not exist, and no downstream or trigger names it", key)
+	}
+	for _, u := range s.Unseen() {
+		if u.Needed {
+			e.Notes = append(e.Notes, fmt.Sprintf("Could not list %s, which a policy needs: %s", u.Resource, u.Error))
+		}
+	}
+	return e, e.reckon(ctx, s)
+}
+
+// policyLabels returns the names under which a trigger can have downstreams, those of deleted policies too.
+func policyLabels(s *snapshot.Snapshot, trigger cel.Key) []string {
+	var names []string
+	for _, p := range s.Index.Policies.Set().All {
+		names = append(names, p.Name)
+	}
+	for _, subject := range s.Index.Census().Suspects {
+		if subject.Trigger == trigger {
+			names = append(names, subject.Policy)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (e *Explanation) asDownstream(ctx context.Context, s *snapshot.Snapshot, o *downstream.Object) {
+	trigger := downstream.RefOf(o.Subject.Trigger, o.TriggerVersion, o.TriggerUID)
+	for _, r := range s.Live(ctx, judge.Case{Subject: o.Subject}, o.Ref()) {
+		if r.Object.UID != o.UID {
+			continue
+		}
+		e.Downstream = &Origin{findingOf(r, o.Subject.Policy, trigger), []Reading{}}
+		if r.Gone || r.Reason == api.TriggerUnreadable {
+			return
+		}
+		if read, err := readings(ctx, s, r.Policies, o.Subject.Trigger, o.TriggerVersion); err != nil {
+			e.Notes = append(e.Notes, "Its trigger could not be read: "+err.Error())
+		} else {
+			e.Downstream.Policies = read
+		}
+	}
+}
+
+// findingOf falls back on the labels, since a ruling whose read failed names no policy or trigger.
+func findingOf(r judge.Ruling, label string, trigger api.ObjectRef) report.Finding {
+	policy := r.Policy()
+	policy.Name = label
+	return report.Finding{
+		Policy: policy, Trigger: cmp.Or(r.Trigger, trigger), Downstream: r.Object.Ref(),
+		Action: string(r.Action), Reason: r.Reason, Message: r.Message,
+	}
+}
+
+// reckon takes the sweep's word on orphans: a budget or an approval shows only in the whole.
+func (e *Explanation) reckon(ctx context.Context, s *snapshot.Snapshot) error {
+	var findings []*report.Finding
+	for i := range e.Downstreams {
+		findings = append(findings, &e.Downstreams[i])
+	}
+	if e.Downstream != nil {
+		findings = append(findings, &e.Downstream.Finding)
+	}
+	if !slices.ContainsFunc(findings, func(f *report.Finding) bool { return f.Action != string(decide.Keep) }) {
+		return ctx.Err()
+	}
+	swept, note, err := s.Sweep(ctx)
+	if note != "" {
+		e.Notes = append(e.Notes, note)
+	}
+	for _, f := range findings {
+		if i := slices.IndexFunc(swept.Orphans, func(o report.Finding) bool { return o.Downstream.UID == f.Downstream.UID }); i >= 0 {
+			*f = swept.Orphans[i]
+		}
+	}
+	return err
+}

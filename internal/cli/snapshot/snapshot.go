@@ -1,0 +1,117 @@
+// Package snapshot builds the server's view of a cluster once, for a command that
+// then ends. It makes no write, and needs no right to watch.
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+)
+
+// Options say how to judge.
+type Options struct {
+	engine.Options
+	// Namespace is where gpol-reaper keeps its Cleanups, if it is installed.
+	Namespace string
+	// Progress may be nil.
+	Progress func(step string)
+}
+
+// Snapshot is an Engine whose indexes have settled. Close it.
+type Snapshot struct {
+	*engine.Engine
+	Close   func()
+	config  *rest.Config
+	options Options
+}
+
+// Take fails if the policies cannot be read. What else cannot be read is in Unseen.
+func Take(ctx context.Context, config *rest.Config, options Options) (*Snapshot, error) {
+	if options.Progress == nil {
+		options.Progress = func(string) {}
+	}
+	options.Once = true
+	options.Progress("Reading the policies")
+	e, err := engine.New(config, options.Options)
+	if err != nil {
+		return nil, err
+	}
+	running, stop := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		e.Run(running)
+	}()
+	s := &Snapshot{e, func() { stop(); <-done }, config, options}
+	if err := s.load(ctx); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Snapshot) load(ctx context.Context) error {
+	if err := s.WaitForPolicies(ctx); err != nil {
+		return fmt.Errorf("the policies could not be read, so nothing can be judged: %w", err)
+	}
+	s.options.Progress("Evaluating the triggers")
+	if err := s.Index.Settle(ctx); err != nil {
+		return err
+	}
+	s.options.Progress("Searching every kind for downstreams")
+	s.Index.Scan(ctx)
+	return s.Index.Settle(ctx)
+}
+
+// Unseen is the Index's, but an API group that does not answer is needed if a policy names it.
+func (s *Snapshot) Unseen() []report.Unseen {
+	unseen := s.Index.Unseen()
+	for i, u := range unseen {
+		if group, silent := strings.CutPrefix(u.Resource, "*."); silent {
+			unseen[i].Needed = slices.ContainsFunc(s.Index.Policies.Set().All, func(p policies.Policy) bool {
+				return slices.ContainsFunc(policies.TriggerResources(p.Policy), func(r schema.GroupResource) bool { return r.Group == group }) ||
+					slices.ContainsFunc(p.Outputs(), func(o cel.Output) bool { return o.Group == group })
+			})
+		}
+	}
+	return unseen
+}
+
+// Sweep is the server's sweep. Its note says what it could not take into account.
+func (s *Snapshot) Sweep(ctx context.Context) (_ report.Sweep, note string, _ error) {
+	s.options.Progress("Confirming each orphan")
+	history, err := s.history(ctx)
+	if err != nil && !apierrors.IsNotFound(err) {
+		note = fmt.Sprintf("The Cleanups in namespace %s could not be read, so approvals and spent budgets are not taken into account.", s.options.Namespace)
+	}
+	found := sweep.Take(ctx, s.Judge, history).Report
+	found.Unseen = s.Unseen()
+	return found, note, ctx.Err()
+}
+
+func (s *Snapshot) history(ctx context.Context) (all []*api.Cleanup, _ error) {
+	client, err := records.NewClient(s.config, s.options.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	_, err = kube.Each(ctx, client, metav1.ListOptions{}, func(c *api.Cleanup) error {
+		all = append(all, c)
+		return nil
+	})
+	return all, err
+}

@@ -1,0 +1,195 @@
+package cleanup
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/reap"
+)
+
+// How long something that usually passes by itself may last before it is reported.
+const (
+	readGrace      = 15 * time.Second
+	finalizerGrace = 15 * time.Second
+	// kyvernoGrace is for Kyverno to generate the object that is missing, or to delete the orphan itself.
+	kyvernoGrace = 3 * time.Second
+)
+
+func set(e *api.DownstreamStatus, outcome api.Outcome, reason api.Reason, message string) {
+	e.Outcome, e.Reason, e.Message = outcome, reason, records.Clip(message)
+}
+
+// merge writes the rulings into the record, and returns those that call for a delete now.
+func merge(d *records.Draft, rulings []judge.Ruling) (doomed []judge.Ruling) {
+	for _, r := range rulings {
+		candidate := r.Action != decide.Keep || r.Standing == decide.Orphan
+		if records.WholeTrigger(d.Cleanup) && candidate && records.EntryOf(d.Cleanup, r.Object.Key) == nil && len(d.Status.Downstreams) < records.MaxDownstreams {
+			d.Status.Downstreams = append(d.Status.Downstreams, api.DownstreamStatus{ObjectRef: r.Object.Ref(), OrphanedAt: records.Now()})
+		}
+	}
+	for i := range d.Status.Downstreams {
+		e := &d.Status.Downstreams[i]
+		at := slices.IndexFunc(rulings, func(r judge.Ruling) bool { return r.Object.Key == downstream.KeyOf(e.ObjectRef) })
+		if at < 0 {
+			gone(d, e)
+		} else if update(d, e, rulings[at]) {
+			doomed = append(doomed, rulings[at])
+		}
+	}
+	return doomed
+}
+
+func gone(d *records.Draft, e *api.DownstreamStatus) {
+	switch {
+	case !e.Tried && e.Outcome != api.OutcomeDeleted && d.DeletedByKyverno(e.UID):
+		set(e, api.OutcomeGone, "", "Kyverno deleted it")
+	case e.GoneAt != nil:
+		return
+	case !e.Tried:
+		set(e, api.OutcomeGone, "", "something else removed it first")
+	case e.Outcome == api.OutcomePending && e.Reason != api.ForeignFinalizer && e.Reason != api.ReadFailed:
+		e.Outcome = api.OutcomeDeleted
+	default:
+		set(e, api.OutcomeDeleted, "", "it went after a delay")
+	}
+	e.GoneAt = cmp.Or(e.GoneAt, records.Now())
+}
+
+// update reports whether the object is to be deleted now.
+func update(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) bool {
+	o, age := r.Object, time.Since(d.Spec.ChangedAt.Time)
+	switch {
+	case r.Transient() && e.GoneAt != nil && o.UID == e.UID:
+		return false
+	case r.Transient():
+		if records.NoOrphan(e) {
+			e.OrphanedAt = records.Now()
+		}
+		outcome := api.OutcomePending
+		if age > readGrace && (r.Reason == api.ReadFailed || e.Outcome == api.OutcomeFailed) {
+			outcome = api.OutcomeFailed
+		}
+		// A moment of doubt does not hide a hold or a failure.
+		if e.Outcome != api.OutcomeHeld && (e.Outcome != api.OutcomeFailed || e.Reason == api.ReadFailed) {
+			set(e, outcome, r.Reason, r.Message)
+			e.GoneAt = nil
+		}
+		return false
+	case o.UID != e.UID && r.Action == decide.Keep:
+		// The one that we knew is gone, and its successor is wanted. It inherits no approval.
+		gone(d, e)
+		e.Tried = false
+		return false
+	case o.UID != e.UID:
+		adopt(d, e, r)
+	}
+	if records.NoOrphan(e) && r.Action != decide.Keep && r.Reason != api.UnprovenDeletion {
+		e.OrphanedAt = records.Now()
+	}
+
+	switch {
+	case o.DeletedAt != nil && (e.Tried || r.Action == decide.Delete || d.DeletedByKyverno(o.UID)):
+		terminating(e, o)
+	case r.Action == decide.Keep:
+		set(e, api.OutcomeKept, r.Reason, r.Message)
+	case (r.Reason == api.PossiblyRenamed || r.Reason == api.NoUpdateRule) && age < kyvernoGrace:
+		set(e, api.OutcomePending, r.Reason, r.Message)
+	case r.Action == decide.Hold:
+		set(e, api.OutcomeHeld, r.Reason, r.Message)
+	case e.Outcome != api.OutcomeFailed || e.Reason == api.ReadFailed:
+		set(e, api.OutcomePending, r.Reason, r.Message)
+		return true
+	default:
+		return true
+	}
+	return false
+}
+
+// adopt points an entry at the object that has taken its name.
+func adopt(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) {
+	if e.Tried && e.ReturnedAs != r.Object.UID {
+		e.Returns++
+		d.Note("%s was created again", r.Object.Key)
+	}
+	e.GoneAt, e.ReturnedAs = nil, r.Object.UID
+	// The entry keeps the UID that was approved for as long as the approval covers its successor.
+	if !e.Tried || r.Action == decide.Hold {
+		e.UID, e.ReturnedAs, e.OrphanedAt = r.Object.UID, "", records.Now()
+	}
+}
+
+func terminating(e *api.DownstreamStatus, o *downstream.Object) {
+	waitsFor := "Kubernetes to finish deleting it"
+	if len(o.Finalizers) > 0 {
+		waitsFor = "the finalizer " + strings.Join(o.Finalizers, ", ")
+	}
+	outcome := api.OutcomePending
+	if time.Since(o.DeletedAt.Time) > finalizerGrace {
+		outcome = api.OutcomeFailed
+	}
+	set(e, outcome, api.ForeignFinalizer, "it is deleted, and waits for "+waitsFor)
+}
+
+func (r *Reconciler) fail(d *records.Draft, e *api.DownstreamStatus, o *downstream.Object, err error) {
+	kind, _ := r.Judge.Index.Catalog.ByKind(o.GroupKind)
+	message := err.Error()
+	switch {
+	case errors.Is(err, reap.ErrNotPermitted):
+		needed := report.Permission{Group: kind.Group, Resource: kind.Resource, Verbs: []string{"delete"}}
+		set(e, api.OutcomeFailed, api.PermissionDenied, "gpol-reaper may not delete it; add this rule to its ClusterRole: "+needed.Rule())
+	case reap.Refused(err) && r.Judge.Kyverno().ProtectManagedResources == kyverno.On:
+		set(e, api.OutcomeFailed, api.DeleteRefused, "Kyverno runs with protectManagedResources, which lets only the accounts of its namespace delete it: "+message)
+	case reap.Refused(err):
+		set(e, api.OutcomeFailed, api.DeleteRefused, message)
+	case d.Status.Attempts >= patience:
+		set(e, api.OutcomeFailed, api.DeleteFailed, message)
+	}
+	d.Note("Could not delete %s: %s", o.Key, message)
+}
+
+// conclude derives the phase from the downstreams. What needs a person comes first.
+func conclude(d *records.Draft, settled bool) {
+	all := d.Status.Downstreams
+	first := func(outcome api.Outcome) *api.DownstreamStatus {
+		if i := slices.IndexFunc(all, func(e api.DownstreamStatus) bool { return e.Outcome == outcome }); i >= 0 {
+			return &all[i]
+		}
+		return nil
+	}
+	about := func(phase api.Phase, e *api.DownstreamStatus) {
+		d.SetPhase(phase, e.Reason, fmt.Sprintf("%s: %s", e.ObjectRef, e.Message))
+	}
+	count := map[api.Outcome]int{}
+	for _, e := range all {
+		count[e.Outcome]++
+	}
+	switch {
+	case count[api.OutcomeFailed] > 0:
+		about(api.Failed, first(api.OutcomeFailed))
+	case count[api.OutcomePending] > 0:
+		about(api.Pending, first(api.OutcomePending))
+	case count[api.OutcomeHeld] > 0:
+		about(api.Held, first(api.OutcomeHeld))
+	case !settled:
+		d.SetPhase(api.Pending, d.Status.Reason, "making sure that nothing comes back")
+	case count[api.OutcomeDeleted] > 0:
+		d.SetPhase(api.Done, first(api.OutcomeDeleted).Reason, fmt.Sprintf("deleted %d of %d downstreams", count[api.OutcomeDeleted], len(all)))
+	case count[api.OutcomeKept] > 0:
+		about(api.Withdrawn, first(api.OutcomeKept))
+	case slices.ContainsFunc(all, func(e api.DownstreamStatus) bool { return d.DeletedByKyverno(e.UID) }):
+		d.SetPhase(api.Done, "", "Kyverno deleted the downstreams itself")
+	default:
+		d.SetPhase(api.Done, "", "nothing was left to delete")
+	}
+}

@@ -1,0 +1,130 @@
+package nominate
+
+import (
+	"context"
+	"time"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+	"github.com/gpol-reaper/gpol-reaper/webhook"
+)
+
+const (
+	// landing is how long an update has to land before its review gets a record of its own.
+	landing = time.Second
+	// maxReviews bounds the reviews in memory, and maxUnconfirmed their open records.
+	maxReviews     = 4096
+	maxUnconfirmed = 100
+)
+
+// review is what an admission review adds to a transition: who made it.
+type review struct {
+	user    string
+	at      time.Time
+	policy  *cel.Policy
+	trigger api.ObjectRef
+	from    string
+	verdict cel.Verdict
+}
+
+// sign names the user, unless a later review has: of several attempts, the last one landed.
+func (r review) sign(spec *api.CleanupSpec) {
+	if !r.at.IsZero() && (spec.ReviewedAt == nil || spec.ReviewedAt.Time.Before(records.At(r.at).Time)) {
+		spec.ChangedBy, spec.ReviewedAt = r.user, records.At(r.at)
+	}
+}
+
+// Nominate takes a nomination from the webhook. It makes no call, and drops one
+// about an object that the watch does not know.
+func (n *Nominator) Nominate(nomination webhook.Nomination) {
+	p, old := nomination.Policy, nomination.Old
+	n.metrics.Transitions.WithLabelValues(p.Key(), "webhook").Inc()
+	key := cel.Key{GroupKind: old.GroupVersionKind().GroupKind(), Namespace: old.GetNamespace(), Name: old.GetName()}
+	state, err := n.judge.Index.Trigger(p, key)
+	if err != nil || state == nil || state.Ref.UID != old.GetUID() {
+		return
+	}
+	r := review{records.Clip(nomination.User), time.Now(), p, state.Ref, records.Clip(old.GetResourceVersion()), nomination.Verdict}
+	name := recordName(p, r.trigger, r.from)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if _, known := n.reviews[name]; !known && len(n.reviews) >= maxReviews {
+		n.metrics.DroppedReviews.Inc()
+		return
+	}
+	n.reviews[name] = r
+	n.reviewed.Add(name, landing)
+}
+
+func (n *Nominator) reviewOf(name string) review {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.reviews[name]
+}
+
+// recordReview runs when the update has had its time to land. Usually the watch
+// has made the record by then, and there is nothing to do.
+func (n *Nominator) recordReview(ctx context.Context, name string) (time.Duration, error) {
+	r := n.reviewOf(name)
+	if r.at.IsZero() {
+		return 0, nil
+	}
+	defer func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.reviews[name].at.Equal(r.at) {
+			delete(n.reviews, name)
+		}
+	}()
+	sign := func(c *api.Cleanup) {
+		// A review from after the change had landed is not the one that made it.
+		if (c.Spec.Evidence == api.Reviewed && !c.Finished()) || r.at.Before(c.Spec.ChangedAt.Add(landing)) && c.Spec.ChangedBy == "" {
+			r.sign(&c.Spec)
+		}
+	}
+	if n.records.Get(name) != nil {
+		return 0, n.records.Amend(ctx, name, sign)
+	}
+
+	subject := downstream.Subject{Policy: r.policy.Name, Trigger: downstream.KeyOf(r.trigger)}
+	spec := api.CleanupSpec{
+		Policy: policies.Ref(r.policy), Trigger: r.trigger, Reason: api.MatchLost, Evidence: api.Reviewed,
+		Message: records.Clip(r.verdict.String()), Turned: records.Turned(r.verdict),
+		ChangedAt: *records.At(r.at), FromResourceVersion: r.from,
+	}
+	r.sign(&spec)
+	if w := n.witnessOf(subject); w != nil && w.name() == name {
+		// It has landed, and its record is waiting its turn.
+		if len(w.nominated) == 0 {
+			return 0, nil
+		}
+		return 0, n.records.Create(ctx, name, spec, sign)
+	}
+	state, _ := n.judge.Index.Trigger(r.policy, subject.Trigger)
+	if state == nil || state.Entry == nil || state.ResourceVersion != r.from {
+		return 0, nil
+	}
+	for _, key := range state.Entry.Wanted.Keys {
+		if o := n.judge.Index.Downstream(key); o != nil && o.Subject == subject && len(spec.Downstreams) < records.MaxDownstreams {
+			spec.Downstreams = append(spec.Downstreams, o.Ref())
+		}
+	}
+	if n.unconfirmed() >= maxUnconfirmed {
+		n.metrics.DroppedReviews.Inc()
+		return 0, nil
+	}
+	return 0, n.records.Create(ctx, name, spec, sign)
+}
+
+func (n *Nominator) unconfirmed() int {
+	count := 0
+	for _, c := range n.records.All() {
+		if c.Spec.Evidence == api.Reviewed && !c.Finished() {
+			count++
+		}
+	}
+	return count
+}

@@ -1,0 +1,71 @@
+package records
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+)
+
+// LateReturn is how long after a deletion an object of the same name counts as put back.
+const LateReturn = 15 * time.Minute
+
+// CaseOf returns what a record adds to the facts. history are the records of its subject.
+func CaseOf(c *api.Cleanup, history []*api.Cleanup) judge.Case {
+	cs := judge.Case{Subject: downstream.SubjectOf(c), OverBudget: c.Spec.OverBudget}
+	if c.Spec.Evidence == api.Witnessed && c.Spec.Reason == api.MatchLost {
+		cs.Witnessed = c.Spec.Policy
+	}
+	cs.Of = func(o *downstream.Object) judge.OnRecord {
+		uids, e := []types.UID{o.UID}, EntryOf(c, o.Key)
+		if e != nil && e.Tried && o.Origin == downstream.Generated && (e.GoneAt == nil || time.Since(e.GoneAt.Time) < LateReturn) {
+			// What Kyverno puts back takes the place of what we deleted.
+			uids = append(uids, e.UID)
+		}
+		var known judge.OnRecord
+		if (e == nil && Lists(c, o.Key)) || (e != nil && slices.Contains(uids, e.UID) && !NoOrphan(e)) {
+			known.OrphanedAt = orphanedAt(c, e)
+		}
+		for _, uid := range uids {
+			known.Approved = known.Approved || slices.Contains(c.Spec.Approved, uid)
+			known.KyvernoDeletes = known.KyvernoDeletes || c.RefusedDeletion(uid) || slices.ContainsFunc(history, func(earlier *api.Cleanup) bool {
+				shared := EntryOf(earlier, o.Key)
+				return shared != nil && shared.UID == uid && Owes(earlier, shared)
+			})
+		}
+		return known
+	}
+	return cs
+}
+
+// Owes reports whether Kyverno's deletion of an object was refused for another trigger's sake.
+// It falls to us when that one leaves, however much later.
+func Owes(c *api.Cleanup, e *api.DownstreamStatus) bool {
+	return e.Reason == api.WantedByOther && c.RefusedDeletion(e.UID)
+}
+
+// NoOrphan reports whether the object was not known to be an orphan when the record last looked. A delay starts again after that.
+func NoOrphan(e *api.DownstreamStatus) bool {
+	return e.Outcome == api.OutcomeKept || e.Reason == api.UnprovenDeletion
+}
+
+func orphanedAt(c *api.Cleanup, e *api.DownstreamStatus) time.Time {
+	switch {
+	case e != nil && e.OrphanedAt != nil:
+		return e.OrphanedAt.Time
+	case c.CreationTimestamp.After(c.Spec.ChangedAt.Time):
+		// A follow-up has the time of the change, though its objects were orphaned later.
+		return c.CreationTimestamp.Time
+	}
+	return c.Spec.ChangedAt.Time
+}
+
+// TransitionName is the name of the record for one change of a trigger. The first webhook,
+// the watch and the gate all arrive at it, on any replica.
+func TransitionName(policy string, trigger types.UID, from string, extra ...string) string {
+	return Name(policy, append([]string{string(trigger), from}, extra...)...)
+}

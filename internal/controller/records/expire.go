@@ -1,0 +1,70 @@
+package records
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+)
+
+// BudgetWindow is the time over which inferred cleanups count against a policy's budget.
+const BudgetWindow = time.Hour
+
+// Retention is how much finished history is kept.
+type Retention struct {
+	MaxAge   time.Duration
+	MaxCount int
+	// Exists, if set, keeps a record for as long as an object exists whose deletion it owes.
+	Exists func(api.ObjectRef) bool
+}
+
+// Expired returns the finished records that are too old or too many.
+func (r Retention) Expired(all []*api.Cleanup, now time.Time) []*api.Cleanup {
+	var finished, expired []*api.Cleanup
+	for _, c := range all {
+		// The budget is counted from these, so forgetting one would raise it.
+		spent := c.Spec.Evidence == api.Inferred && c.Status.Phase == api.Done && now.Sub(finishedAt(c)) < BudgetWindow
+		switch {
+		case !c.Finished() || (spent && len(c.Spec.Approved) == 0) || r.owed(c):
+		case now.Sub(finishedAt(c)) > r.MaxAge:
+			expired = append(expired, c)
+		default:
+			finished = append(finished, c)
+		}
+	}
+	// Reviews that never landed go first: anyone can forge those, and must not push out the real history.
+	rank := func(c *api.Cleanup) int { return slices.Index([]api.Evidence{api.Reviewed}, c.Spec.Evidence) }
+	slices.SortFunc(finished, func(a, b *api.Cleanup) int {
+		return cmp.Or(cmp.Compare(rank(b), rank(a)), finishedAt(a).Compare(finishedAt(b)))
+	})
+	return append(expired, finished[:max(0, len(finished)-r.MaxCount)]...)
+}
+
+func (r Retention) owed(c *api.Cleanup) bool {
+	return r.Exists != nil && slices.ContainsFunc(c.Status.Downstreams, func(e api.DownstreamStatus) bool { return Owes(c, &e) && r.Exists(e.ObjectRef) })
+}
+
+func finishedAt(c *api.Cleanup) time.Time { return cmp.Or(c.Status.FinishedAt, &c.Spec.ChangedAt).Time }
+
+// Expire deletes them.
+func (s *Store) Expire(ctx context.Context, r Retention) error {
+	for _, c := range r.Expired(s.All(), time.Now()) {
+		callCtx, cancel := context.WithTimeout(ctx, kube.Timeout)
+		err := s.client.Delete(callCtx, c.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &c.UID, ResourceVersion: &c.ResourceVersion}})
+		cancel()
+		switch {
+		case err == nil, apierrors.IsNotFound(err):
+			s.forget(c)
+		case !apierrors.IsConflict(err):
+			return fmt.Errorf("deleting Cleanup %s: %w", c.Name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+)
+
+// sighting is an orphan, whatever its UID: Kyverno may create it again between two sweeps.
+type sighting struct {
+	subject downstream.Subject
+	object  cel.Key
+}
+
+// Sweeper surveys on every replica, and records on the leader.
+type Sweeper struct {
+	Judge   *judge.Judge
+	Records *records.Store
+	Leading func() bool
+	// Witnessed reports a subject whose Cleanup is on its way from a watch.
+	Witnessed func(downstream.Subject) bool
+
+	seen map[sighting]bool
+	last atomic.Pointer[report.Sweep]
+}
+
+// Sweep takes a survey, and records the orphans that the one before it found too.
+// Only one goroutine may call it.
+func (s *Sweeper) Sweep(ctx context.Context, started time.Time) error {
+	if err := s.Records.Err(); err != nil {
+		// Without the history, the budget would look unspent.
+		return errors.Join(errors.New("the Cleanups are not known"), err)
+	}
+	survey := Take(ctx, s.Judge, s.Records.All())
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	survey.Report.Seconds = time.Since(started).Seconds()
+	s.last.Store(&survey.Report)
+
+	before := s.seen
+	s.seen = map[sighting]bool{}
+	var failure error
+	for _, f := range survey.found {
+		for _, r := range f.rulings {
+			s.seen[sighting{f.subject, r.Object.Key}] = true
+		}
+		f.rulings = slices.DeleteFunc(f.rulings, func(r judge.Ruling) bool { return !before[sighting{f.subject, r.Object.Key}] })
+		if len(f.rulings) > 0 && s.Leading() && !s.Witnessed(f.subject) && failure == nil {
+			failure = s.record(ctx, f)
+		}
+	}
+	return failure
+}
+
+func (s *Sweeper) record(ctx context.Context, f *finding) error {
+	first := f.rulings[0]
+	spec := api.CleanupSpec{
+		Policy: first.Policy(), Trigger: first.Trigger, Evidence: api.Inferred, ChangedAt: *records.Now(), OverBudget: f.overBudget,
+	}
+	switch {
+	case first.Gone:
+		spec.Reason, spec.Message = api.TriggerDeleted, "the trigger no longer exists"
+	case first.Verdict.Lapsed():
+		spec.Reason, spec.Message, spec.Turned = api.MatchLost, records.Clip(first.Verdict.String()), records.Turned(first.Verdict)
+	default:
+		spec.Reason, spec.Message = api.NoLongerGenerated, "the trigger matches, and does not generate these objects"
+	}
+	parts := []string{"sweep"}
+	open := s.Records.Of(f.subject)
+	for _, r := range f.rulings {
+		// A watch may have got there since the survey began.
+		covered := slices.ContainsFunc(open, func(c *api.Cleanup) bool { return !c.IsRepair() && records.Covers(c, r.Object.Key) })
+		if !covered && s.Judge.Index.Downstream(r.Object.Key) != nil && len(spec.Downstreams) < records.MaxDownstreams {
+			spec.Downstreams, parts = append(spec.Downstreams, r.Object.Ref()), append(parts, string(r.Object.UID))
+		}
+	}
+	if len(spec.Downstreams) == 0 {
+		return nil
+	}
+	return s.Records.Create(ctx, s.Records.FreeName(records.Name(f.subject.Policy, parts...)), spec, nil)
+}
+
+// Report returns the last survey, less the objects that have gone since.
+func (s *Sweeper) Report() report.Sweep {
+	last := s.last.Load()
+	if last == nil {
+		return report.Sweep{Orphans: []report.Finding{}, Undecided: []report.Finding{}, Unseen: []report.Unseen{}}
+	}
+	current := *last
+	current.Orphans = slices.DeleteFunc(slices.Clone(last.Orphans), func(f report.Finding) bool {
+		return s.Judge.Index.Downstream(downstream.KeyOf(f.Downstream)) == nil
+	})
+	return current
+}

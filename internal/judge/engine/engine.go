@@ -1,0 +1,162 @@
+// Package engine assembles the read-only half of gpol-reaper: the policies, the
+// two indexes and the judge. The server and the CLI share it.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+)
+
+// Discovery shows a CRD a little after the CRD itself does, so each change is followed by two looks.
+const (
+	firstLook  = 200 * time.Millisecond
+	secondLook = 2 * time.Second
+	// idleLook is for what no CRD announces, such as an aggregated API.
+	idleLook = time.Minute
+)
+
+// ErrNoKyverno is a cluster that does not serve GeneratingPolicy.
+var ErrNoKyverno = errors.New("this cluster has no GeneratingPolicy API: install Kyverno 1.18 or later, or point --kubeconfig at a cluster that has it")
+
+// Options configure an Engine.
+type Options struct {
+	judge.Settings
+	// Managers are Kyverno's field managers.
+	Managers []string
+	// Once reads the cluster one time, without watching.
+	Once bool
+	// Drafts take the place of the cluster's policies of the same name.
+	Drafts []*unstructured.Unstructured
+	// PoliciesChanged, if set, is also called when Kyverno's settings change. It must not block.
+	PoliciesChanged func()
+	Kyverno         kyverno.Options
+	// Log, if set, is told of Kyverno's settings.
+	Log *slog.Logger
+}
+
+// Engine makes no write.
+type Engine struct {
+	*judge.Judge
+	Kube kubernetes.Interface
+
+	watcher *kyverno.Watcher
+	changed func()
+	log     *slog.Logger
+}
+
+// New connects to the cluster, and fails if Kyverno is not there.
+func New(config *rest.Config, options Options) (*Engine, error) {
+	config = rest.CopyConfig(config)
+	// The number of workers bounds the load, and the API server has its own fairness.
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	clientset, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	var reader kube.Reader
+	if reader.Dynamic, err = dynamic.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if reader.Metadata, err = metadata.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	// Its own client, which has a timeout.
+	discoverer, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	catalog, err := kube.Discover(discoverer)
+	if err != nil {
+		return nil, fmt.Errorf("%w; check --kubeconfig and --context", err)
+	}
+	if _, served := catalog.ByKind(policies.ClusterKind); !served {
+		return nil, ErrNoKyverno
+	}
+	changed := options.PoliciesChanged
+	if changed == nil {
+		changed = func() {}
+	}
+	var x *index.Index
+	store := policies.NewStore(reader, catalog, func() {
+		x.Replan()
+		changed()
+	}, options.Drafts...)
+	x = index.New(index.Options{
+		Reader: reader, Namespaces: clientset.CoreV1().Namespaces(), Catalog: catalog, Policies: store,
+		Managers: options.Managers, Once: options.Once,
+	})
+	watcher := kyverno.NewWatcher(clientset, options.Kyverno)
+	return &Engine{
+		Judge: &judge.Judge{Settings: options.Settings, Index: x, Kyverno: watcher.Settings}, Kube: clientset,
+		watcher: watcher, changed: changed, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
+	}, nil
+}
+
+// Run keeps the Engine up to date until ctx ends.
+func (e *Engine) Run(ctx context.Context) {
+	x := e.Index
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer x.Policies.Wait()
+	// The settings say which exceptions a policy is compiled with.
+	read := make(chan struct{})
+	running.Go(func() { e.followSettings(ctx, read) })
+	select {
+	case <-read:
+	case <-ctx.Done():
+		return
+	}
+	x.Policies.Follow(ctx, x.Once)
+	running.Go(func() { x.Run(ctx) })
+	if x.Once {
+		return
+	}
+
+	changed := kube.NewSignal()
+	running.Go(func() {
+		kube.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
+			Client: x.Reader.Metadata.Resource(kube.Definitions), Sink: kube.OnChange[*metav1.PartialObjectMetadata](changed.Raise), Health: &kube.Health{},
+		}.Run(ctx)
+	})
+	for changed.Wait(ctx, idleLook) {
+		for _, delay := range []time.Duration{firstLook, secondLook} {
+			// A failure leaves the old kinds in place, and the next look comes soon.
+			if kube.Sleep(ctx, delay) && x.Catalog.Refresh(ctx) == nil {
+				x.Policies.Follow(ctx, false)
+				x.Replan()
+			}
+		}
+	}
+}
+
+// WaitForPolicies returns when the policies are compiled, or could not be listed.
+func (e *Engine) WaitForPolicies(ctx context.Context) error {
+	var err error
+	if stopped := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
+		err = e.Index.Policies.Err()
+		return !errors.Is(err, kube.ErrSyncing), nil
+	}); stopped != nil {
+		return stopped
+	}
+	return err
+}

@@ -1,0 +1,119 @@
+// Package policies keeps the cluster's generating policies compiled.
+package policies
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+)
+
+// Policy is a compiled revision, and its annotations, which change without a new revision.
+type Policy struct {
+	*cel.Policy
+	Cleanup annotation.Cleanup
+	Delay   annotation.Delay
+}
+
+// Annotated pairs a revision with its annotations.
+func Annotated(p *cel.Policy, annotations map[string]string) Policy {
+	return Policy{p, annotation.OfPolicy(annotations), annotation.DelayOf(annotations)}
+}
+
+// Ref names a revision in a record.
+func Ref(p *cel.Policy) v1alpha1.PolicyRef {
+	return v1alpha1.PolicyRef{Namespace: p.Namespace, Name: p.Name, UID: p.UID, Generation: p.Generation}
+}
+
+// Set is the policies at one moment. It never changes.
+type Set struct {
+	// All is sorted by key.
+	All        []Policy
+	byName     map[string][]Policy
+	byResource map[schema.GroupResource][]*cel.Policy
+	wildcards  []*cel.Policy
+}
+
+// NewSet indexes policies.
+func NewSet(all []Policy) *Set {
+	slices.SortFunc(all, func(a, b Policy) int { return cmp.Compare(a.Key(), b.Key()) })
+	s := &Set{All: all, byName: map[string][]Policy{}, byResource: map[schema.GroupResource][]*cel.Policy{}}
+	for _, p := range all {
+		s.byName[p.Name] = append(s.byName[p.Name], p)
+		resources := TriggerResources(p.Policy)
+		if slices.ContainsFunc(resources, func(r schema.GroupResource) bool { return r.Group == "*" || r.Resource == "*" }) {
+			s.wildcards = append(s.wildcards, p.Policy)
+			continue
+		}
+		for _, r := range resources {
+			s.byResource[r] = append(s.byResource[r], p.Policy)
+		}
+	}
+	return s
+}
+
+// Named returns the cluster policy and the namespaced ones that share a name, and so a label.
+func (s *Set) Named(name string) []Policy { return s.byName[name] }
+
+// For returns the policies that may trigger on a resource. Callers must not modify the slice.
+func (s *Set) For(resource schema.GroupResource) []*cel.Policy {
+	found := slices.Clip(s.byResource[resource])
+	for _, p := range s.wildcards {
+		if p.Covers(resource.WithVersion("")) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+// TriggerResources returns what the rules name, with wildcards and without subresources.
+func TriggerResources(p *cel.Policy) []schema.GroupResource {
+	var all []schema.GroupResource
+	for _, rule := range p.Rules() {
+		for _, group := range rule.APIGroups {
+			for _, name := range rule.Resources {
+				base, _, _ := strings.Cut(name, "/")
+				if r := (schema.GroupResource{Group: group, Resource: base}); !slices.Contains(all, r) {
+					all = append(all, r)
+				}
+			}
+		}
+	}
+	return all
+}
+
+// Version picks the version in which a policy sees a kind: the hinted one if it
+// can, else the most preferred that its rules name.
+func Version(p *cel.Policy, kind kube.Kind, hint string) (string, bool) {
+	for _, version := range append([]string{hint}, kind.Versions...) {
+		if kind.Serves(version) && p.Covers(kind.At(version)) {
+			return version, true
+		}
+	}
+	return kind.Versions[0], false
+}
+
+// OutputKind resolves what a policy's text says that it generates.
+func OutputKind(output cel.Output, catalog *kube.Catalog) (kube.Kind, bool) {
+	if output.Kind != "" {
+		return catalog.ByKind(schema.GroupKind{Group: output.Group, Kind: output.Kind})
+	}
+	return catalog.ByResource(schema.GroupResource{Group: output.Group, Resource: output.Resource})
+}
+
+// MayGenerate reports whether the policy's text leaves it possible that it generates the object.
+func MayGenerate(p *cel.Policy, key cel.Key, catalog *kube.Catalog) bool {
+	if p.Namespace != "" && p.Namespace != key.Namespace {
+		return false
+	}
+	return slices.ContainsFunc(p.Outputs(), func(output cel.Output) bool {
+		kind, served := OutputKind(output, catalog)
+		return output == cel.Output{} || (served && kind.GroupKind == key.GroupKind && (output.Name == "" || output.Name == key.Name))
+	})
+}

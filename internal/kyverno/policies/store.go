@@ -1,0 +1,201 @@
+package policies
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
+)
+
+// Group is the API group of Kyverno's CEL policies.
+const Group = "policies.kyverno.io"
+
+// The kinds that a Store follows.
+var (
+	ClusterKind    = schema.GroupKind{Group: Group, Kind: "GeneratingPolicy"}
+	NamespacedKind = schema.GroupKind{Group: Group, Kind: cel.NamespacedKind}
+	ExceptionKind  = schema.GroupKind{Group: Group, Kind: "PolicyException"}
+)
+
+type objectKey struct{ kind, namespace, name string }
+
+func keyOf(o *unstructured.Unstructured) objectKey {
+	return objectKey{o.GetKind(), o.GetNamespace(), o.GetName()}
+}
+
+type revision struct {
+	id     string
+	policy *cel.Policy
+}
+
+// Store follows policies and exceptions, and compiles each revision once.
+type Store struct {
+	reader  kube.Reader
+	catalog *kube.Catalog
+	changed func()
+	drafts  map[objectKey]*unstructured.Unstructured
+	streams *kube.Group[schema.GroupVersionResource]
+	set     atomic.Pointer[Set]
+
+	mu         sync.Mutex
+	policies   map[objectKey]*unstructured.Unstructured
+	exceptions map[objectKey]*unstructured.Unstructured
+	honoured   kyverno.Exceptions
+	compiled   map[objectKey]revision
+}
+
+// NewStore returns an empty Store that calls changed after each new Set. Drafts
+// take the place of the cluster's policies of the same name.
+func NewStore(reader kube.Reader, catalog *kube.Catalog, changed func(), drafts ...*unstructured.Unstructured) *Store {
+	s := &Store{
+		reader: reader, catalog: catalog, changed: changed,
+		streams:    kube.NewGroup[schema.GroupVersionResource](),
+		drafts:     map[objectKey]*unstructured.Unstructured{},
+		policies:   map[objectKey]*unstructured.Unstructured{},
+		exceptions: map[objectKey]*unstructured.Unstructured{},
+		compiled:   map[objectKey]revision{},
+	}
+	for _, draft := range drafts {
+		s.drafts[keyOf(draft)] = draft
+	}
+	s.set.Store(NewSet(nil))
+	return s
+}
+
+// Set returns the current policies.
+func (s *Store) Set() *Set { return s.set.Load() }
+
+// Err is nil while the Set is up to date.
+func (s *Store) Err() error {
+	if s.streams.Len() == 0 {
+		return fmt.Errorf("%s: %w", Group, kube.ErrSyncing)
+	}
+	for resource, err := range s.streams.Failing() {
+		return fmt.Errorf("%s: %w", resource.GroupResource(), err)
+	}
+	return nil
+}
+
+// Follow watches the versions that are served now. Call it again when those change, and Wait at the end.
+func (s *Store) Follow(ctx context.Context, once bool) {
+	served := map[schema.GroupVersionResource]string{}
+	for _, gk := range []schema.GroupKind{ClusterKind, NamespacedKind, ExceptionKind} {
+		if kind, ok := s.catalog.ByKind(gk); ok {
+			served[kind.Preferred()] = gk.Kind
+		} else {
+			// Kyverno is too old for it, or was uninstalled.
+			(&sink{store: s, kind: gk.Kind}).End(ctx)
+		}
+	}
+	s.streams.Keep(ctx, slices.Collect(maps.Keys(served)), func(ctx context.Context, resource schema.GroupVersionResource, health *kube.Health) {
+		kube.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
+			Client: s.reader.Dynamic.Resource(resource), Sink: &sink{store: s, kind: served[resource]}, Health: health, Once: once,
+		}.Run(ctx)
+	})
+}
+
+// Honour leaves out the exceptions that Kyverno ignores. Until it is called, all count.
+func (s *Store) Honour(exceptions kyverno.Exceptions) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.honoured != exceptions {
+		s.honoured = exceptions
+		s.publish()
+	}
+}
+
+// Wait returns when the watches have stopped.
+func (s *Store) Wait() { s.streams.Wait() }
+
+// Live reads one policy from the API server. It returns false if there is none.
+func (s *Store) Live(ctx context.Context, namespace, name string) (Policy, bool, error) {
+	gk := ClusterKind
+	if namespace != "" {
+		gk = NamespacedKind
+	}
+	object := s.drafts[objectKey{gk.Kind, namespace, name}]
+	if kind, served := s.catalog.ByKind(gk); object == nil && served {
+		var err error
+		if object, err = s.reader.Get(ctx, kind.Preferred(), namespace, name); err != nil {
+			return Policy{}, false, err
+		}
+	}
+	if object == nil {
+		return Policy{}, false, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Annotated(s.compile(object, s.exceptionsByPolicy()).policy, object.GetAnnotations()), true, nil
+}
+
+// exceptionsByPolicy is keyed by kind and name: an exception that counts applies to a policy of any namespace.
+func (s *Store) exceptionsByPolicy() map[objectKey][]*unstructured.Unstructured {
+	byPolicy := map[objectKey][]*unstructured.Unstructured{}
+	for _, exception := range s.exceptions {
+		if !s.honoured.Honours(exception.GetNamespace()) {
+			continue
+		}
+		for _, key := range exceptedPolicies(exception) {
+			byPolicy[key] = append(byPolicy[key], exception)
+		}
+	}
+	return byPolicy
+}
+
+func exceptedPolicies(exception *unstructured.Unstructured) []objectKey {
+	var keys []objectKey
+	refs, _, _ := unstructured.NestedSlice(exception.Object, "spec", "policyRefs")
+	for _, ref := range refs {
+		fields, _ := ref.(map[string]any)
+		kind, _ := fields["kind"].(string)
+		name, _ := fields["name"].(string)
+		if kind == ClusterKind.Kind || kind == NamespacedKind.Kind {
+			keys = append(keys, objectKey{kind: kind, name: name})
+		}
+	}
+	return keys
+}
+
+func revisionID(o *unstructured.Unstructured) string {
+	return fmt.Sprint(o.GetUID(), "@", o.GetGeneration())
+}
+
+func (s *Store) compile(object *unstructured.Unstructured, byPolicy map[objectKey][]*unstructured.Unstructured) revision {
+	exceptions := byPolicy[objectKey{kind: object.GetKind(), name: object.GetName()}]
+	slices.SortFunc(exceptions, func(a, b *unstructured.Unstructured) int { return strings.Compare(revisionID(a), revisionID(b)) })
+	id := revisionID(object)
+	for _, exception := range exceptions {
+		id += "," + revisionID(exception)
+	}
+	if known := s.compiled[keyOf(object)]; known.id == id {
+		return known
+	}
+	return revision{id, cel.Compile(object, exceptions...)}
+}
+
+// publish must be called with the lock held.
+func (s *Store) publish() {
+	maps.Copy(s.policies, s.drafts)
+	byPolicy := s.exceptionsByPolicy()
+	compiled := make(map[objectKey]revision, len(s.policies))
+	all := make([]Policy, 0, len(s.policies))
+	for key, object := range s.policies {
+		compiled[key] = s.compile(object, byPolicy)
+		all = append(all, Annotated(compiled[key].policy, object.GetAnnotations()))
+	}
+	s.compiled = compiled
+	if next := NewSet(all); !slices.Equal(next.All, s.Set().All) {
+		s.set.Store(next)
+		s.changed()
+	}
+}

@@ -1,0 +1,126 @@
+package telemetry
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+	"github.com/gpol-reaper/gpol-reaper/urwriter"
+)
+
+const maxNamed = 5
+
+// Announcer is safe for concurrent use.
+type Announcer struct {
+	Log     *slog.Logger
+	Metrics *Metrics
+	// Events is nil in observe mode.
+	Events  record.EventRecorder
+	Catalog *kube.Catalog
+}
+
+// Request counts an UpdateRequest that has ended.
+func (a *Announcer) Request(r urwriter.Receipt) {
+	kind := "generate"
+	if r.Delete {
+		kind = "delete"
+	}
+	a.Metrics.UpdateRequests.WithLabelValues(r.Policy, kind, string(r.State)).Inc()
+	a.Log.Info("UpdateRequest ended", "name", r.Name, "policy", r.Policy, "type", kind, "triggers", r.Triggers, "state", r.State)
+}
+
+// Change announces the difference between two states of a record.
+func (a *Announcer) Change(before, after *api.Cleanup) {
+	reached := map[api.Outcome][]api.DownstreamStatus{}
+	for _, e := range after.Status.Downstreams {
+		was := records.EntryOf(before, downstream.KeyOf(e.ObjectRef))
+		if was != nil && was.Outcome == e.Outcome || e.Outcome == api.OutcomeDeleted && e.Returns > 0 {
+			continue
+		}
+		reached[e.Outcome] = append(reached[e.Outcome], e)
+		if e.Outcome == api.OutcomeDeleted && e.GoneAt != nil {
+			a.Metrics.ChangeToGone.Observe(e.GoneAt.Sub(after.Spec.ChangedAt.Time).Seconds())
+		}
+	}
+	a.event(after, reached[api.OutcomeDeleted], corev1.EventTypeNormal, "DownstreamDeleted", "Deleted")
+	a.event(after, reached[api.OutcomeRestored], corev1.EventTypeNormal, "DownstreamRestored", "Restored")
+	a.event(after, reached[api.OutcomeHeld], corev1.EventTypeWarning, "CleanupHeld", "Holding")
+	if after.IsRepair() {
+		a.event(after, reached[api.OutcomeFailed], corev1.EventTypeWarning, "RepairFailed", "Could not restore")
+	} else {
+		a.event(after, reached[api.OutcomeFailed], corev1.EventTypeWarning, "CleanupFailed", "Could not delete")
+	}
+
+	phase, policy := after.Status.Phase, after.Spec.Policy.String()
+	if phase == before.Status.Phase || phase == api.Pending {
+		return
+	}
+	if after.IsRepair() {
+		a.Metrics.Repairs.WithLabelValues(policy, string(phase)).Inc()
+	} else {
+		a.Metrics.Cleanups.WithLabelValues(policy, string(after.Spec.Reason), string(phase)).Inc()
+	}
+	a.Log.Info("Cleanup reached a phase", "name", after.Name, "phase", phase, "policy", policy,
+		"trigger", after.Spec.Trigger.String(), "reason", after.Status.Reason, "message", after.Status.Message)
+}
+
+func (a *Announcer) event(c *api.Cleanup, entries []api.DownstreamStatus, eventType, reason, verb string) {
+	if len(entries) == 0 || a.Events == nil {
+		return
+	}
+	var names []string
+	for _, e := range entries[:min(len(entries), maxNamed)] {
+		names = append(names, e.String())
+	}
+	if more := len(entries) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	message := fmt.Sprintf("%s %s: %s (trigger %s, policy %s, Cleanup %s/%s)",
+		verb, strings.Join(names, ", "), entries[0].Message, c.Spec.Trigger, c.Spec.Policy, c.Namespace, c.Name)
+	a.onBoth(c, eventType, reason, message)
+}
+
+// Refusal announces what the gate refused Kyverno.
+func (a *Announcer) Refusal(c *api.Cleanup, review api.GateReview) {
+	reason := "DeletionRefused"
+	if review.Operation == admissionv1.Create {
+		reason = "RecreationRefused"
+	}
+	a.Log.Info("the gate refused Kyverno", "operation", review.Operation, "object", review.Object.String(), "reason", review.Reason, "cleanup", c.Name)
+	if a.Events != nil {
+		a.onBoth(c, corev1.EventTypeNormal, reason, fmt.Sprintf("%s (trigger %s, policy %s, Cleanup %s/%s)", review, c.Spec.Trigger, c.Spec.Policy, c.Namespace, c.Name))
+	}
+}
+
+func (a *Announcer) onBoth(c *api.Cleanup, eventType, reason, message string) {
+	t := c.Spec.Trigger
+	a.Events.Event(&corev1.ObjectReference{APIVersion: t.APIVersion, Kind: t.Kind, Namespace: t.Namespace, Name: t.Name, UID: t.UID}, eventType, reason, message)
+	a.onPolicy(c.Spec.Policy, eventType, reason, message)
+}
+
+// PolicyProblem announces something that the owner of a policy should fix.
+func (a *Announcer) PolicyProblem(policy api.PolicyRef, reason, message string) {
+	a.Log.Warn("a policy has a problem", "policy", policy.String(), "reason", reason, "message", message)
+	a.onPolicy(policy, corev1.EventTypeWarning, reason, message)
+}
+
+func (a *Announcer) onPolicy(p api.PolicyRef, eventType, reason, message string) {
+	gk := policies.ClusterKind
+	if p.Namespace != "" {
+		gk = policies.NamespacedKind
+	}
+	if kind, served := a.Catalog.ByKind(gk); served && a.Events != nil {
+		a.Events.Event(&corev1.ObjectReference{
+			APIVersion: kind.Preferred().GroupVersion().String(), Kind: gk.Kind, Namespace: p.Namespace, Name: p.Name, UID: p.UID,
+		}, eventType, reason, message)
+	}
+}

@@ -1,0 +1,91 @@
+package telemetry
+
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+)
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
+var (
+	orphans     = gauge("gpol_reaper_orphans", "Downstreams that no trigger wanted at the last sweep.", "policy", "action")
+	undecided   = gauge("gpol_reaper_undecided_downstreams", "Downstreams kept at the last sweep for lack of proof.", "policy", "reason")
+	held        = gauge("gpol_reaper_cleanups_held", "Cleanups that are held now.", "policy", "reason")
+	failed      = gauge("gpol_reaper_cleanups_failed", "Cleanups and repairs that are failing now.", "policy", "reason")
+	policyErrs  = gauge("gpol_reaper_policy_errors", "Compile errors, exceeded limits and misspelt annotations of a policy.", "policy")
+	permissions = gauge("gpol_reaper_missing_permissions", "1 for each permission that a policy needs and gpol-reaper lacks.", "policy", "group", "resource", "verb")
+	sweptAt     = gauge("gpol_reaper_last_sweep_timestamp_seconds", "When the last sweep ended; 0 before the first.")
+	sweepTook   = gauge("gpol_reaper_last_sweep_duration_seconds", "How long the last sweep took.")
+	inventory   = gauge("gpol_reaper_downstreams", "Downstreams that existed at the last sweep.")
+	leader      = gauge("gpol_reaper_leader", "1 on the replica that carries out Cleanups.")
+)
+
+// State computes the gauges when scraped, so that they cannot drift. Every
+// replica reports the same cluster: aggregate with max, not sum.
+type State struct {
+	Status   func() report.Status
+	Cleanups func() []*v1alpha1.Cleanup
+	Leading  func() bool
+}
+
+// Describe implements prometheus.Collector.
+func (State) Describe(out chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{orphans, undecided, held, failed, policyErrs, permissions, sweptAt, sweepTook, inventory, leader} {
+		out <- d
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (s State) Collect(out chan<- prometheus.Metric) {
+	set := func(d *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+	}
+	status := s.Status()
+	for series, n := range tally(status, s.Cleanups()) {
+		set(series.desc, n, series.policy, series.label)
+	}
+	for _, p := range status.Policies {
+		set(policyErrs, float64(len(p.Errors)), p.Key())
+		for _, m := range p.MissingPermissions {
+			for _, verb := range slices.Compact(slices.Sorted(slices.Values(m.Verbs))) {
+				set(permissions, 1, p.Key(), m.Group, m.Resource, verb)
+			}
+		}
+	}
+	set(sweptAt, float64(max(0, status.Sweep.FinishedAt.UnixMilli()))/1000)
+	set(sweepTook, status.Sweep.Seconds)
+	set(inventory, float64(status.Sweep.Downstreams))
+	leading := 0.0
+	if s.Leading() {
+		leading = 1
+	}
+	set(leader, leading)
+}
+
+type series struct {
+	desc          *prometheus.Desc
+	policy, label string
+}
+
+func tally(status report.Status, cleanups []*v1alpha1.Cleanup) map[series]float64 {
+	counts := map[series]float64{}
+	for _, f := range status.Sweep.Orphans {
+		counts[series{orphans, f.Policy.String(), f.Action}]++
+	}
+	for _, f := range status.Sweep.Undecided {
+		counts[series{undecided, f.Policy.String(), string(f.Reason)}]++
+	}
+	byPhase := map[v1alpha1.Phase]*prometheus.Desc{v1alpha1.Held: held, v1alpha1.Failed: failed}
+	for _, c := range cleanups {
+		if desc := byPhase[c.Status.Phase]; desc != nil {
+			counts[series{desc, c.Spec.Policy.String(), string(c.Status.Reason)}]++
+		}
+	}
+	return counts
+}
