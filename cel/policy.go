@@ -49,6 +49,8 @@ type Trigger struct {
 	// Namespace holds the object. It is ignored for a Namespace or another
 	// cluster-scoped object. If it is nil, what depends on it is unknown.
 	Namespace *corev1.Namespace
+	// Background evaluates as Kyverno does for an UpdateRequest with no admission request behind it.
+	Background bool
 }
 
 // Cluster answers the questions that a policy asks. Callers must not modify what it returns.

@@ -56,7 +56,7 @@ func TestWeWantWhatKyvernoGenerates(t *testing.T) {
 	must(t, err)
 	b := &bench{t, c, e, map[string][]string{}}
 	all = slices.DeleteFunc(all, func(s *sample) bool {
-		kind := s.missingKind(e.Index.Catalog)
+		kind := s.missingKind(e.Catalog)
 		if kind != "" {
 			b.count(s, "left out", "needs "+kind)
 		}
@@ -107,7 +107,7 @@ func (b *bench) install(all []*sample) {
 	must(b.T, waiting.Wait())
 	// Only now, because Kyverno evaluates every existing object of the kind for each new synchronized policy.
 	for _, s := range all {
-		for _, object := range s.stage(b.T, b.engine.Index.Catalog) {
+		for _, object := range s.stage(b.T, b.engine.Catalog) {
 			must(b.T, client.IgnoreAlreadyExists(b.Client.Create(b.Context(), object)))
 		}
 	}
@@ -128,7 +128,7 @@ func (b *bench) pull(s *sample) {
 		trigger.Namespace, err = b.Kube.CoreV1().Namespaces().Get(ctx, s.trigger.GetNamespace(), metav1.GetOptions{})
 		must(b.T, err)
 	}
-	lookups := b.engine.Index.Reader.Lookups(b.engine.Index.Catalog)
+	lookups := b.engine.Reader.Lookups(b.engine.Catalog)
 	s.verdict, s.wanted = s.policy.Match(ctx, trigger, lookups), s.policy.Wanted(ctx, trigger, lookups)
 	if s.only(admissionregistrationv1.Delete) {
 		must(b.T, b.Client.Delete(ctx, s.trigger.DeepCopy()))
@@ -156,8 +156,8 @@ func (b *bench) awaitKyverno() {
 // generated reads Kyverno's labels straight from the API server, not through our inventory.
 func (b *bench) generated() map[string][]string {
 	byPolicy := map[string][]string{}
-	for _, kind := range b.engine.Index.Catalog.Watchable() {
-		list, err := b.engine.Index.Reader.Metadata.Resource(kind.Preferred()).List(b.Context(), metav1.ListOptions{LabelSelector: downstream.PolicyLabel})
+	for _, kind := range b.engine.Catalog.Watchable() {
+		list, err := b.engine.Reader.Metadata.Resource(kind.Preferred()).List(b.Context(), metav1.ListOptions{LabelSelector: downstream.PolicyLabel})
 		must(b.T, err)
 		for _, m := range list.Items {
 			if kind.Kind != "UpdateRequest" {

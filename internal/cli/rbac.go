@@ -59,9 +59,9 @@ func rbacCommand() *cobra.Command {
 // neededRules warns of whatever keeps the rules from being exact.
 func neededRules(cmd *cobra.Command, s *snapshot.Snapshot) []rbacv1.PolicyRule {
 	needs := rbac.Needs{}
-	needs.AddFinalized(s.Index.Finalized(), s.Index.Catalog)
-	for _, p := range s.Index.Policies.Set().All {
-		needs.Add(p.Policy, s.Index.Catalog, slices.Collect(maps.Keys(s.Index.Holdings(p.Policy)))...)
+	needs.AddFinalized(s.Index.Finalized(), s.Catalog)
+	for _, p := range s.Policies.Set().All {
+		needs.Add(p.Policy, s.Catalog, slices.Collect(maps.Keys(s.Index.Holdings(p.Policy)))...)
 		if p.Err != nil {
 			warn(cmd, "policy %s does not compile, and is left out", p.Key())
 			continue

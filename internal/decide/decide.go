@@ -77,32 +77,21 @@ func Decide(f Facts) Decision {
 			decision = d
 		}
 	}
-	switch {
-	case f.KyvernoDeletes:
+	if f.KyvernoDeletes {
 		return seconded(f, decision)
-	case decision.Standing == NoOrphan:
-		return decision
-	case f.WantedBy != "":
-		return wantedByOther(f)
-	case decision.Action == Keep:
-		return decision
 	}
-
-	if d, found := turnedOff(f); found {
+	if d, found := wantedByOther(f); found && decision.Standing != NoOrphan {
 		return d
 	}
-	if f.Syncing != "" {
-		return notReady(f)
+	if decision.Action == Keep {
+		return decision
 	}
-	return unless(f, decision, unproven, asked, doubted, delayed)
-}
-
-func wantedByOther(f Facts) Decision {
-	return keep(NoOrphan, api.WantedByOther, "%s wants it", f.WantedBy)
-}
-
-func notReady(f Facts) Decision {
-	return keep(Undecided, api.IndexNotReady, "another trigger may want it, and %s", f.Syncing)
+	for _, keeps := range []rule{turnedOff, notReady} {
+		if d, found := keeps(f); found {
+			return d
+		}
+	}
+	return unless(f, decision, unproven, unlisted, asked, restored, doubted, delayed)
 }
 
 func care(d Decision) int {

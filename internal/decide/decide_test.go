@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -15,6 +16,7 @@ import (
 
 var (
 	key     = cel.Key{GroupKind: schema.GroupKind{Kind: "ConfigMap"}, Namespace: "team", Name: "a"}
+	other   = cel.Key{GroupKind: schema.GroupKind{Kind: "Namespace"}, Name: "b"}
 	matches = cel.Verdict{Result: cel.Match}
 )
 
@@ -43,6 +45,12 @@ var deletes = map[api.Reason][]edit{
 	api.TriggerUnmatched: {
 		func(*decide.Facts, *decide.Candidate) {},
 		delay(time.Minute),
+		func(f *decide.Facts, _ *decide.Candidate) { restoredAgo(f, 2*time.Hour) },
+		func(f *decide.Facts, _ *decide.Candidate) { restoredAgo(f, time.Minute); f.Witnessed = true },
+		func(f *decide.Facts, _ *decide.Candidate) {
+			f.Claims = []decide.Claim{{Trigger: other, Named: true, Matched: true, Filtered: true}}
+		},
+		func(f *decide.Facts, _ *decide.Candidate) { f.Claims = []decide.Claim{{Named: true, Matched: true}} },
 		func(_ *decide.Facts, c *decide.Candidate) { c.Trigger.Namesake = true },
 		func(_ *decide.Facts, c *decide.Candidate) { c.GeneratesOnDelete = true },
 		func(_ *decide.Facts, c *decide.Candidate) {
@@ -58,19 +66,28 @@ var deletes = map[api.Reason][]edit{
 
 // doubts are the holds of rule 5, which "auto" lifts.
 var doubts = map[api.Reason][]edit{
-	api.ProtectedKind:   {func(f *decide.Facts, _ *decide.Candidate) { f.Protected = true }},
-	api.NoUpdateRule:    {func(_ *decide.Facts, c *decide.Candidate) { c.GeneratesOnUpdate = false }},
-	api.MissingKey:      {func(_ *decide.Facts, c *decide.Candidate) { c.Verdict = cel.Verdict{Cause: cel.MissingKey} }},
-	api.PossibleSharer:  {func(f *decide.Facts, _ *decide.Candidate) { f.PossibleSharer = "b" }},
+	api.ProtectedKind: {func(f *decide.Facts, _ *decide.Candidate) { f.Protected = true }},
+	api.NoUpdateRule:  {func(_ *decide.Facts, c *decide.Candidate) { c.GeneratesOnUpdate = false }},
+	api.MissingKey:    {func(_ *decide.Facts, c *decide.Candidate) { c.Verdict = cel.Verdict{Cause: cel.MissingKey} }},
+	api.PossibleSharer: {func(f *decide.Facts, _ *decide.Candidate) {
+		f.Claims = append(f.Claims, decide.Claim{Trigger: other, Named: true, Doubt: "x"})
+	}},
 	api.PossiblyRenamed: {func(_ *decide.Facts, c *decide.Candidate) { c.Verdict, c.MissingSibling = matches, true }},
 	api.OverBudget:      {func(f *decide.Facts, _ *decide.Candidate) { f.OverBudget = true }},
 }
 
 var firmHolds = map[api.Reason][]edit{
-	api.PossibleSharer: {func(f *decide.Facts, _ *decide.Candidate) { f.Unlisted = "b" }},
+	api.PossibleSharer: {func(f *decide.Facts, _ *decide.Candidate) {
+		f.BlindSpots = append(f.BlindSpots, decide.BlindSpot{Why: "x", Lasting: true})
+	}},
 	api.UnprovenOrigin: {
 		func(f *decide.Facts, _ *decide.Candidate) { f.Object.Origin = downstream.Copied },
 		func(f *decide.Facts, _ *decide.Candidate) { f.Object.Origin = downstream.Mixed },
+		func(f *decide.Facts, c *decide.Candidate) { restoredAgo(f, time.Minute) },
+		func(f *decide.Facts, c *decide.Candidate) {
+			restoredAgo(f, 100*time.Hour)
+			c.Trigger.Presence = decide.Gone
+		},
 	},
 	api.ConfirmRequired: {
 		func(_ *decide.Facts, c *decide.Candidate) { c.Cleanup = annotation.Confirm },
@@ -93,6 +110,11 @@ func delay(passed time.Duration) edit {
 	}
 }
 
+func restoredAgo(f *decide.Facts, ago time.Duration) {
+	f.Now = time.Unix(1e9, 0)
+	f.Object.RestoredAt = &metav1.Time{Time: f.Now.Add(-ago)}
+}
+
 func second(e edit) edit {
 	return func(f *decide.Facts, c *decide.Candidate) {
 		f.Candidates = append(f.Candidates, *c)
@@ -109,8 +131,10 @@ func approved(f *decide.Facts, _ *decide.Candidate)       { f.Approved = true }
 func observe(f *decide.Facts, _ *decide.Candidate)        { f.Observe = true }
 
 var keeps = map[api.Reason][]edit{
-	api.Wanted:        {wanted, second(wanted)},
-	api.WantedByOther: {func(f *decide.Facts, _ *decide.Candidate) { f.WantedBy = "b" }},
+	api.Wanted: {wanted, second(wanted)},
+	api.WantedByOther: {func(f *decide.Facts, _ *decide.Candidate) {
+		f.Claims = append(f.Claims, decide.Claim{Trigger: other, Named: true, Matched: true})
+	}},
 	api.GeneratedOnDelete: {
 		func(_ *decide.Facts, c *decide.Candidate) {
 			c.GeneratesOnDelete, c.Trigger.Presence = true, decide.Gone
@@ -145,7 +169,9 @@ var keeps = map[api.Reason][]edit{
 			c.Verdict = cel.Verdict{Cause: cel.LookupFailed, Detail: "x"}
 		},
 	},
-	api.IndexNotReady: {func(f *decide.Facts, _ *decide.Candidate) { f.Syncing = "x" }},
+	api.IndexNotReady: {func(f *decide.Facts, _ *decide.Candidate) {
+		f.BlindSpots = append(f.BlindSpots, decide.BlindSpot{Why: "x"})
+	}},
 }
 
 // expect checks each case, after some first edits.

@@ -23,21 +23,18 @@ type Facts struct {
 	// Candidates are the policies that its label can mean.
 	Candidates []Candidate
 
-	// WantedBy is another trigger or policy that generates the same object.
-	WantedBy string
-	// PossibleSharer is one that might, and why we cannot tell.
-	PossibleSharer string
-	// Unlisted is a kind of trigger that may want it, and that we may not list.
-	Unlisted string
-	// Syncing is an index that is not up to date, and will be.
-	Syncing string
+	// Claims are the triggers, of any policy, that name the object or may.
+	Claims []Claim
+	// BlindSpots are where such a trigger could be without our knowing.
+	BlindSpots []BlindSpot
 
 	// KyvernoDeletes is set if Kyverno is at the gate to delete it, or was refused there.
 	KyvernoDeletes bool
 	// OrphanedAt is zero if no record says since when it has been an orphan.
 	OrphanedAt, Now time.Time
 
-	OverBudget, Approved, Observe bool
+	// Witnessed is set if a watch saw the change that orphaned it.
+	Witnessed, OverBudget, Approved, Observe bool
 }
 
 // Presence is what a read of the trigger found.
@@ -54,6 +51,8 @@ const (
 
 // Trigger is the trigger that the labels name, or its namesake.
 type Trigger struct {
+	// Ref has the UID of the one that exists. It is empty unless one does.
+	Ref      v1alpha1.ObjectRef
 	Presence Presence
 	// Problem explains ReadFailed and Unreadable.
 	Problem string

@@ -25,6 +25,7 @@ func (d Decision) asked() bool {
 func seconded(f Facts, d Decision) Decision {
 	sourceGone := slices.ContainsFunc(f.Candidates, func(c Candidate) bool { return c.SourceGone })
 	staying := slices.ContainsFunc(f.Candidates, func(c Candidate) bool { return !c.Trigger.Terminating })
+	other, shared := wantedByOther(f)
 	switch {
 	case d.Transient():
 		return d
@@ -34,8 +35,8 @@ func seconded(f Facts, d Decision) Decision {
 		d = keep(Undecided, api.SetIncomplete, "the object that it was cloned from is gone")
 	case d.Reason == api.Wanted && staying:
 		return d
-	case f.WantedBy != "":
-		return wantedByOther(f)
+	case shared:
+		return other
 	case !staying:
 		d = remove(api.TriggerGone, "its trigger is being deleted")
 	}
@@ -52,13 +53,13 @@ func seconded(f Facts, d Decision) Decision {
 	if h, found := firstHold(f, rules...); found {
 		return h
 	}
-	if f.Syncing != "" {
-		return notReady(f)
+	if wait, found := notReady(f); found {
+		return wait
 	}
 	if d.Action != Delete {
 		d = remove(api.UnprovenDeletion, "Kyverno wanted to delete it, and that was approved")
 	}
-	return unless(f, d, unproven, possiblyShared)
+	return unless(f, d, unproven, unlisted, possiblyShared)
 }
 
 // withoutPolicy leaves the downstreams of a deleted policy to Kyverno, unless the operator asked for the object itself.
@@ -67,17 +68,19 @@ func withoutPolicy(f Facts, policyGone Decision) Decision {
 		return off
 	}
 	h, found := asked(f)
+	other, shared := wantedByOther(f)
+	wait, syncing := notReady(f)
 	switch {
 	case !found:
 		policyGone.Message = "its policy was deleted"
 		return policyGone
-	case f.WantedBy != "":
-		return wantedByOther(f)
+	case shared:
+		return other
 	case !f.Approved:
 		h.Message = "its policy was deleted, and " + h.Message
 		return h
-	case f.Syncing != "":
-		return notReady(f)
+	case syncing:
+		return wait
 	}
 	return unless(f, remove(api.PolicyGone, "its policy was deleted"))
 }

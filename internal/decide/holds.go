@@ -10,7 +10,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
-// rule finds a reason to hold an orphan.
+// rule finds a reason not to delete.
 type rule func(Facts) (d Decision, found bool)
 
 // firstHold finds none for an approved object.
@@ -34,7 +34,7 @@ func unless(f Facts, deletion Decision, rules ...rule) Decision {
 	return deletion
 }
 
-// unproven is the middle ground of rules 1 and 4, which "auto" does not lift.
+// unproven is the middle ground of rule 1, which "auto" does not lift.
 func unproven(f Facts) (Decision, bool) {
 	switch f.Object.Origin {
 	case downstream.Copied:
@@ -42,7 +42,24 @@ func unproven(f Facts) (Decision, bool) {
 	case downstream.Mixed:
 		return hold(api.UnprovenOrigin, "it has the labels of a ClusterPolicy as well as of a GeneratingPolicy"), true
 	}
-	return hold(api.PossibleSharer, "it may be shared: %s", f.Unlisted), f.Unlisted != ""
+	return Decision{}, false
+}
+
+// restoring is how long a restore may take to bring back what a condition reads.
+const restoring = time.Hour
+
+// restored holds what Velero brought back, managedFields and all, for a trigger that may be yet to come.
+// A change that a watch saw is an ordinary revocation, and so is any other once the restore is over.
+func restored(f Facts) (Decision, bool) {
+	gone := slices.ContainsFunc(f.Candidates, func(c Candidate) bool { return c.Trigger.Presence == Gone })
+	switch at := f.Object.RestoredAt; {
+	case at == nil || f.Witnessed:
+		return Decision{}, false
+	case gone:
+		return hold(api.UnprovenOrigin, "it was restored from a backup, and nobody saw its trigger go: that may not have been restored yet"), true
+	default:
+		return hold(api.UnprovenOrigin, "it was restored from a backup less than %s ago, and what its trigger depends on may not be back yet", restoring), f.Now.Sub(at.Time) < restoring
+	}
 }
 
 // asked is what the operator wants to approve first.
@@ -75,6 +92,7 @@ func annotated(who string, cleanup annotation.Cleanup) (Decision, bool) {
 
 // doubted are our own doubts, which "auto" lifts.
 func doubted(f Facts) (Decision, bool) {
+	shared, maybeShared := possiblyShared(f)
 	for _, c := range f.Candidates {
 		switch present := c.Trigger.Presence == Present; {
 		case c.Cleanup == annotation.Auto:
@@ -82,8 +100,8 @@ func doubted(f Facts) (Decision, bool) {
 			return hold(api.NoUpdateRule, "Kyverno does not generate on its trigger's updates under policy %s, so nothing would generate it again", c.Policy), true
 		case present && c.Verdict.Cause == cel.MissingKey && !c.Witnessed:
 			return hold(api.MissingKey, "%s; nobody saw the trigger lose it", c.Verdict), true
-		case f.PossibleSharer != "":
-			return possiblyShared(f)
+		case maybeShared:
+			return shared, true
 		case present && c.Verdict.Result == cel.Match && c.MissingSibling:
 			return hold(api.PossiblyRenamed, "its trigger wants another %s that is missing; a webhook may have renamed that to this", f.Object.Kind), true
 		case f.OverBudget:
@@ -91,11 +109,6 @@ func doubted(f Facts) (Decision, bool) {
 		}
 	}
 	return Decision{}, false
-}
-
-func possiblyShared(f Facts) (Decision, bool) {
-	careful := slices.ContainsFunc(f.Candidates, func(c Candidate) bool { return c.Cleanup != annotation.Auto })
-	return hold(api.PossibleSharer, "it may be shared: %s", f.PossibleSharer), f.PossibleSharer != "" && careful
 }
 
 // delayed comes last, so that a hold which needs a person shows at once.

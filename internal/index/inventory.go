@@ -14,11 +14,11 @@ import (
 
 type inventory struct {
 	byKind    map[schema.GroupKind]map[types.NamespacedName]*downstream.Object
-	bySubject map[downstream.Subject][]*downstream.Object
+	bySubject map[uint64][]*downstream.Object
 	// byPolicy counts objects by their policy label.
 	byPolicy map[string]map[placement]int
 	// byOwner counts objects by the two labels that Kyverno deletes by.
-	byOwner map[owner]int
+	byOwner map[uint64]int32
 	// finalized carry our finalizer.
 	finalized map[*downstream.Object]struct{}
 }
@@ -38,8 +38,8 @@ type placement struct {
 
 func newInventory() inventory {
 	return inventory{
-		map[schema.GroupKind]map[types.NamespacedName]*downstream.Object{}, map[downstream.Subject][]*downstream.Object{},
-		map[string]map[placement]int{}, map[owner]int{}, map[*downstream.Object]struct{}{},
+		map[schema.GroupKind]map[types.NamespacedName]*downstream.Object{}, map[uint64][]*downstream.Object{},
+		map[string]map[placement]int{}, map[uint64]int32{}, map[*downstream.Object]struct{}{},
 	}
 }
 
@@ -54,12 +54,17 @@ func (v inventory) add(o *downstream.Object) {
 		v.byKind[o.GroupKind] = map[types.NamespacedName]*downstream.Object{}
 	}
 	v.byKind[o.GroupKind][nameOf(o.Key)] = o
-	v.bySubject[o.Subject] = append(v.bySubject[o.Subject], o)
+	siblings := v.bySubject[hash(o.Subject)]
+	if len(siblings) > 0 && siblings[0].Subject == o.Subject && siblings[0].TriggerUID == o.TriggerUID {
+		// Nobody has seen o yet, so it can still share their strings.
+		o.Subject, o.TriggerUID = siblings[0].Subject, siblings[0].TriggerUID
+	}
+	v.bySubject[hash(o.Subject)] = append(siblings, o)
 	if v.byPolicy[o.Subject.Policy] == nil {
 		v.byPolicy[o.Subject.Policy] = map[placement]int{}
 	}
 	v.byPolicy[o.Subject.Policy][placement{o.GroupKind, o.Tenant()}]++
-	v.byOwner[ownerOf(o)]++
+	v.byOwner[hash(ownerOf(o))]++
 	if o.Finalized() {
 		v.finalized[o] = struct{}{}
 	}
@@ -68,12 +73,10 @@ func (v inventory) add(o *downstream.Object) {
 func (v inventory) remove(o *downstream.Object) {
 	delete(v.byKind[o.GroupKind], nameOf(o.Key))
 	delete(v.finalized, o)
-	if v.byOwner[ownerOf(o)]--; v.byOwner[ownerOf(o)] == 0 {
-		delete(v.byOwner, ownerOf(o))
+	if v.byOwner[hash(ownerOf(o))]--; v.byOwner[hash(ownerOf(o))] == 0 {
+		delete(v.byOwner, hash(ownerOf(o)))
 	}
-	if v.bySubject[o.Subject] = slices.DeleteFunc(v.bySubject[o.Subject], func(other *downstream.Object) bool { return other == o }); len(v.bySubject[o.Subject]) == 0 {
-		delete(v.bySubject, o.Subject)
-	}
+	unlink(v.bySubject, hash(o.Subject), o)
 	counts, place := v.byPolicy[o.Subject.Policy], placement{o.GroupKind, o.Tenant()}
 	if counts[place]--; counts[place] == 0 {
 		delete(counts, place)
@@ -94,7 +97,7 @@ func (x *Index) Downstream(key cel.Key) *downstream.Object {
 func (x *Index) Downstreams(subject downstream.Subject) []*downstream.Object {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return slices.Clone(x.inventory.bySubject[subject])
+	return slices.DeleteFunc(slices.Clone(x.inventory.bySubject[hash(subject)]), func(o *downstream.Object) bool { return o.Subject != subject })
 }
 
 // Finalized returns the objects that carry our finalizer.
@@ -126,7 +129,7 @@ func (x *Index) OwnsOnly(p *cel.Policy, objects []*downstream.Object) bool {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	whose := ownerOf(objects[0])
-	others := x.inventory.byOwner[whose]
+	others := x.inventory.byOwner[hash(whose)]
 	for _, o := range objects {
 		if ownerOf(o) != whose {
 			return false
@@ -138,10 +141,16 @@ func (x *Index) OwnsOnly(p *cel.Policy, objects []*downstream.Object) bool {
 	return others == 0
 }
 
+// Inventories reports whether the inventory of a kind is up to date.
+func (x *Index) Inventories(gk schema.GroupKind) bool {
+	kind, served := x.options.Catalog.ByKind(gk)
+	return served && x.inventoryStreams.Err(kind.Preferred()) == nil
+}
+
 // inventoryKnown reports whether the inventory has every kind that the policy's text can generate.
 func (x *Index) inventoryKnown(p *cel.Policy) bool {
 	for _, output := range p.Outputs() {
-		if kind, served := policies.OutputKind(output, x.Catalog); served && x.inventoryStreams.Err(kind.Preferred()) != nil {
+		if kind, served := policies.OutputKind(output, x.options.Catalog); served && x.inventoryStreams.Err(kind.Preferred()) != nil {
 			return false
 		}
 		if (output == cel.Output{}) && len(x.inventoryStreams.Failing()) > 0 {
@@ -149,52 +158,4 @@ func (x *Index) inventoryKnown(p *cel.Policy) bool {
 		}
 	}
 	return true
-}
-
-// Census is the inventory minus what is wanted.
-type Census struct {
-	// Suspects have a downstream that their trigger is not known to want.
-	Suspects    []downstream.Subject
-	Downstreams int
-	// Owners counts, by policy label, the triggers that have downstreams.
-	Owners map[string]int
-}
-
-// Census compares the two indexes.
-func (x *Index) Census() Census {
-	x.nameTriggers()
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	census := Census{Owners: map[string]int{}}
-	for subject, objects := range x.inventory.bySubject {
-		census.Downstreams += len(objects)
-		census.Owners[subject.Policy]++
-		own := func(e *Entry) bool { return e.Verdict.Result == cel.Match && e.Subject() == subject }
-		if slices.ContainsFunc(objects, func(o *downstream.Object) bool { return !slices.ContainsFunc(x.wanted.claims[o.Key], own) }) {
-			census.Suspects = append(census.Suspects, subject)
-		}
-	}
-	return census
-}
-
-// nameTriggers completes the objects that were listed before their trigger was.
-func (x *Index) nameTriggers() {
-	var unnamed []*downstream.Object
-	x.mu.RLock()
-	for subject, objects := range x.inventory.bySubject {
-		if subject.Trigger.Name == "" {
-			unnamed = append(unnamed, objects...)
-		}
-	}
-	x.mu.RUnlock()
-	for _, o := range unnamed {
-		named := *o
-		named.Subject.Trigger.Name = x.NameOf(o.Subject.Trigger, o.TriggerUID)
-		x.mu.Lock()
-		if x.inventory.get(o.Key) == o {
-			x.inventory.remove(o)
-			x.inventory.add(&named)
-		}
-		x.mu.Unlock()
-	}
 }

@@ -15,19 +15,19 @@ import (
 func (x *Index) Generated() (generated []kube.Kind, complete bool) {
 	x.mu.RLock()
 	followed := maps.Clone(x.generated)
-	complete = x.unscanned != nil && len(x.Catalog.Silent()) == 0
+	complete = x.unscanned != nil && len(x.options.Catalog.Silent()) == 0
 	for _, err := range x.unscanned {
 		complete = complete && (apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err))
 	}
 	x.mu.RUnlock()
-	for _, p := range x.Policies.Set().All {
+	for _, p := range x.options.Policies.Set().All {
 		for _, output := range p.Outputs() {
-			if kind, served := policies.OutputKind(output, x.Catalog); served {
+			if kind, served := policies.OutputKind(output, x.options.Catalog); served {
 				followed[kind.GroupKind] = true
 			}
 		}
 	}
-	return slices.DeleteFunc(x.Catalog.Watchable(), func(kind kube.Kind) bool { return !followed[kind.GroupKind] }), complete
+	return slices.DeleteFunc(x.options.Catalog.Watchable(), func(kind kube.Kind) bool { return !followed[kind.GroupKind] }), complete
 }
 
 func (x *Index) announcePlan() {

@@ -22,9 +22,27 @@ const scanWorkers = 4
 
 var errFound = errors.New("found one")
 
-// Scan looks through every served kind for downstreams, to find those of kinds
-// that no policy generates any more. It returns false if trying again soon could find more.
-func (x *Index) Scan(ctx context.Context) (final bool) {
+// Scan looks through every served kind for downstreams, to find those of kinds that no policy generates any more.
+func (x *Index) Scan(ctx context.Context) { x.scan(ctx, x.options.Catalog.Watchable(), nil) }
+
+// Rescan looks again through the kinds that the last scan failed on, unless that would only fail again.
+func (x *Index) Rescan(ctx context.Context) {
+	x.mu.RLock()
+	lasting := maps.Clone(x.unscanned)
+	x.mu.RUnlock()
+	var again []kube.Kind
+	for _, kind := range x.options.Catalog.Watchable() {
+		if err := lasting[kind.GroupResource()]; err != nil && !apierrors.IsForbidden(err) && !apierrors.IsMethodNotSupported(err) {
+			again = append(again, kind)
+			delete(lasting, kind.GroupResource())
+		}
+	}
+	if len(again) > 0 {
+		x.scan(ctx, again, lasting)
+	}
+}
+
+func (x *Index) scan(ctx context.Context, kinds []kube.Kind, lasting map[schema.GroupResource]error) {
 	var (
 		group     errgroup.Group
 		mu        sync.Mutex
@@ -32,7 +50,8 @@ func (x *Index) Scan(ctx context.Context) (final bool) {
 		unscanned = map[schema.GroupResource]error{}
 	)
 	group.SetLimit(scanWorkers)
-	for _, kind := range x.Catalog.Watchable() {
+	maps.Copy(unscanned, lasting)
+	for _, kind := range kinds {
 		x.mu.RLock()
 		known := x.generated[kind.GroupKind]
 		x.mu.RUnlock()
@@ -40,9 +59,9 @@ func (x *Index) Scan(ctx context.Context) (final bool) {
 			continue
 		}
 		group.Go(func() error {
-			client := x.Reader.Metadata.Resource(kind.Preferred())
+			client := x.options.Reader.Metadata.Resource(kind.Preferred())
 			_, err := kube.Each(ctx, client, metav1.ListOptions{LabelSelector: downstream.PolicyLabel}, func(m *metav1.PartialObjectMetadata) error {
-				if downstream.Parse(kind.WithVersion(kind.Versions[0]), m, x.Managers).Tracked() {
+				if downstream.Parse(kind.WithVersion(kind.Versions[0]), m, x.options.Managers).Tracked() {
 					return errFound
 				}
 				return nil
@@ -65,9 +84,6 @@ func (x *Index) Scan(ctx context.Context) (final bool) {
 		x.generated[gk] = true
 		x.askPlan()
 	}
-	return !slices.ContainsFunc(slices.Collect(maps.Values(unscanned)), func(err error) bool {
-		return !apierrors.IsForbidden(err) && !apierrors.IsMethodNotSupported(err)
-	})
 }
 
 // Unseen returns the resources whose objects are unknown.
@@ -76,12 +92,19 @@ func (x *Index) Unseen() []report.Unseen {
 	add := func(resource string, needed bool, err error) {
 		unseen[resource] = report.Unseen{Resource: resource, Needed: needed, Error: err.Error()}
 	}
-	for group, err := range x.Catalog.Silent() {
+	for group, err := range x.options.Catalog.Silent() {
 		add("*."+group, false, err)
 	}
 	x.mu.RLock()
 	for resource, err := range x.unscanned {
 		add(resource.String(), false, err)
+	}
+	for resource, ts := range x.triggers {
+		for q := range ts.busy {
+			if q.err != nil {
+				add(resource.GroupResource().String(), true, q.err)
+			}
+		}
 	}
 	x.mu.RUnlock()
 	for _, group := range []*kube.Group[schema.GroupVersionResource]{x.triggerStreams, x.inventoryStreams} {

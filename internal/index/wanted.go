@@ -2,57 +2,37 @@ package index
 
 import (
 	"cmp"
-	"fmt"
+	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
-
-// Entry is what one trigger wants, or might want, under one policy.
-type Entry struct {
-	Policy  *cel.Policy
-	Verdict cel.Verdict
-	Wanted  cel.Set
-
-	trigger *trigger
-	// Only the feed's goroutine uses these.
-	digest  uint64
-	due     bool
-	dueFrom string
-}
-
-// Subject returns the policy and the trigger as a downstream's labels would.
-func (e *Entry) Subject() downstream.Subject {
-	return downstream.Subject{Policy: e.Policy.Name, Trigger: e.trigger.key()}
-}
-
-// Trigger names the trigger.
-func (e *Entry) Trigger() v1alpha1.ObjectRef { return e.trigger.ref() }
-
-func (e *Entry) String() string {
-	return fmt.Sprintf("%s, under policy %s,", e.trigger.key(), e.Policy.Key())
-}
 
 // tally is kept per policy, so that no question needs a walk over the triggers.
 type tally struct {
 	entries, matches int
-	// retry counts the evaluations that may end differently next time.
-	retry int
-	// open are the entries that match, or might, and whose set is incomplete.
-	open map[*Entry]struct{}
+	// failed are the entries that may end differently next time.
+	failed map[*Entry]struct{}
 	// overLimit counts the entries that a limit stopped, and limit is what the last one said.
 	overLimit int
 	limit     string
 }
 
 type wanted struct {
-	claims  map[cel.Key][]*Entry
+	claims  map[uint64][]*Entry
 	tallies map[*cel.Policy]*tally
+	// incomplete are the entries that match, or might, and may want more than they name. They
+	// are under the one namespace that they can generate in, or else under "".
+	incomplete map[string]map[*cel.Policy]map[*Entry]struct{}
 }
 
-func newWanted() wanted { return wanted{map[cel.Key][]*Entry{}, map[*cel.Policy]*tally{}} }
+func newWanted() wanted {
+	return wanted{map[uint64][]*Entry{}, map[*cel.Policy]*tally{}, map[string]map[*cel.Policy]map[*Entry]struct{}{}}
+}
 
 func (w wanted) tallyOf(p *cel.Policy) tally {
 	if t := w.tallies[p]; t != nil {
@@ -61,32 +41,29 @@ func (w wanted) tallyOf(p *cel.Policy) tally {
 	return tally{}
 }
 
-func (w wanted) replace(t *trigger, entries []*Entry) {
-	for _, e := range t.entries {
-		if !slices.Contains(entries, e) {
-			w.count(e, -1)
+// set replaces the trigger's entry for any revision of a policy. e may be nil.
+func (w wanted) set(t *trigger, p *cel.Policy, e *Entry) {
+	if old := t.entry(p); old != nil {
+		t.entries = slices.DeleteFunc(t.entries, func(other *Entry) bool { return other == old })
+		for _, key := range old.claims() {
+			unlink(w.claims, hash(key), old)
 		}
+		w.count(old, -1)
 	}
-	for _, e := range entries {
-		if !slices.Contains(t.entries, e) {
-			w.count(e, +1)
+	if e != nil {
+		t.entries = append(t.entries, e)
+		for _, key := range e.claims() {
+			w.claims[hash(key)] = append(w.claims[hash(key)], e)
 		}
+		w.count(e, +1)
 	}
-	t.entries = entries
 }
 
 // count adds an entry, or with -1 takes it away.
 func (w wanted) count(e *Entry, n int) {
-	for _, key := range e.Wanted.Keys {
-		if n > 0 {
-			w.claims[key] = append(w.claims[key], e)
-		} else if w.claims[key] = slices.DeleteFunc(w.claims[key], func(c *Entry) bool { return c == e }); len(w.claims[key]) == 0 {
-			delete(w.claims, key)
-		}
-	}
 	t := w.tallies[e.Policy]
 	if t == nil {
-		t = &tally{open: map[*Entry]struct{}{}}
+		t = &tally{failed: map[*Entry]struct{}{}}
 		w.tallies[e.Policy] = t
 	}
 	if t.entries += n; t.entries == 0 {
@@ -95,9 +72,8 @@ func (w wanted) count(e *Entry, n int) {
 	if e.Verdict.Result == cel.Match {
 		t.matches += n
 	}
-	causes := []cel.Cause{e.Verdict.Cause, e.Wanted.Incomplete}
-	if slices.Contains(causes, cel.LookupFailed) || slices.Contains(causes, cel.OverLimit) {
-		t.retry += n
+	if delete(t.failed, e); n > 0 && e.mayRecover() {
+		t.failed[e] = struct{}{}
 	}
 	switch cel.OverLimit {
 	case e.Verdict.Cause:
@@ -105,7 +81,88 @@ func (w wanted) count(e *Entry, n int) {
 	case e.Wanted.Incomplete:
 		t.overLimit, t.limit = t.overLimit+n, cmp.Or(t.limit, e.Wanted.Detail)
 	}
-	if delete(t.open, e); n > 0 && e.Verdict.MightMatch() && e.Wanted.Incomplete != "" {
-		t.open[e] = struct{}{}
+	if e.Verdict.MightMatch() && e.Wanted.Incomplete != "" {
+		w.countIncomplete(e, n)
 	}
+}
+
+func (w wanted) countIncomplete(e *Entry, n int) {
+	p, namespace := e.Policy, e.Policy.Namespace
+	if p.StaysInNamespace() {
+		namespace = e.trigger.home()
+	}
+	if w.incomplete[namespace] == nil {
+		w.incomplete[namespace] = map[*cel.Policy]map[*Entry]struct{}{}
+	}
+	byPolicy := w.incomplete[namespace]
+	if byPolicy[p] == nil {
+		byPolicy[p] = map[*Entry]struct{}{}
+	}
+	if byPolicy[p][e] = struct{}{}; n < 0 {
+		delete(byPolicy[p], e)
+	}
+	if len(byPolicy[p]) == 0 {
+		delete(byPolicy, p)
+	}
+	if len(byPolicy) == 0 {
+		delete(w.incomplete, namespace)
+	}
+}
+
+// Claims returns the entries that want an object, or might.
+func (x *Index) Claims(key cel.Key) []*Entry {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return slices.DeleteFunc(slices.Clone(x.wanted.claims[hash(key)]), func(e *Entry) bool { return !e.Claims(key) })
+}
+
+// PossibleSharer returns a trigger, of any policy that may generate the object, whose set is
+// incomplete and that is not ruled out by skip. Of several it always returns the same.
+func (x *Index) PossibleSharer(o *downstream.Object, skip func(*Entry) bool) *Entry {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	namespaces := slices.Values([]string{"", o.Namespace})
+	if o.Namespace == "" {
+		// Kyverno drops the namespace of a cluster-scoped kind.
+		namespaces = maps.Keys(x.wanted.incomplete)
+	}
+	var first *Entry
+	for namespace := range namespaces {
+		for p, entries := range x.wanted.incomplete[namespace] {
+			if !policies.MayGenerate(p, o.Key, x.options.Catalog) {
+				continue
+			}
+			for e := range entries {
+				if (first == nil || cmp.Or(cmp.Compare(e.trigger.uid, first.trigger.uid), cmp.Compare(p.Name, first.Policy.Name)) < 0) && !x.accountedFor(e, o.GroupKind) && !skip(e) {
+					first = e
+				}
+			}
+		}
+	}
+	return first
+}
+
+// accountedFor reports whether the names that an entry can never yield are taken to be those of its own downstreams.
+func (x *Index) accountedFor(e *Entry, kind schema.GroupKind) bool {
+	subject := e.Subject()
+	return !passing(e.Wanted.Incomplete) && slices.ContainsFunc(x.inventory.bySubject[hash(subject)], func(o *downstream.Object) bool {
+		return o.Subject == subject && o.GroupKind == kind
+	})
+}
+
+// Matches counts the triggers that match a policy.
+func (x *Index) Matches(p *cel.Policy) int {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.wanted.tallyOf(p).matches
+}
+
+// OverLimit describes the evaluations of a policy that a limit stopped, or returns "".
+func (x *Index) OverLimit(p *cel.Policy) string {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if t := x.wanted.tallyOf(p); t.overLimit > 0 {
+		return t.limit
+	}
+	return ""
 }

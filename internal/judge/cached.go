@@ -1,10 +1,11 @@
 package judge
 
 import (
-	"slices"
+	"errors"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
@@ -21,10 +22,14 @@ func (j *Judge) Cached(c Case) []Ruling {
 
 type cached struct{ *Judge }
 
-func (c cached) candidates(name, tenant string) ([]policies.Policy, error) {
-	return slices.DeleteFunc(slices.Clone(c.Index.Policies.Set().Named(name)), func(p policies.Policy) bool {
-		return p.Namespace != "" && p.Namespace != tenant
-	}), c.Index.Policies.Err()
+func (c cached) policies(o *downstream.Object) ([]policies.Policy, error) {
+	var found []policies.Policy
+	for _, p := range c.Policies.Set().Named(o.Subject.Policy) {
+		if p.Namespace == "" || p.Namespace == o.Tenant() {
+			found = append(found, p)
+		}
+	}
+	return found, c.Policies.Err()
 }
 
 func (c cached) terminating(name string) (bool, error) {
@@ -32,23 +37,30 @@ func (c cached) terminating(name string) (bool, error) {
 	return namespace != nil && namespace.DeletionTimestamp != nil, nil
 }
 
-func (c cached) view(p *cel.Policy, o *downstream.Object) view {
+func (c cached) evaluate(p *cel.Policy, o *downstream.Object) decide.Candidate {
 	if problem := c.unreadable(o.Subject.Trigger); problem != "" {
-		return view{trigger: decide.Trigger{Presence: decide.Unreadable, Problem: problem}}
+		return absent(decide.Unreadable, problem)
 	}
 	state, err := c.Index.Trigger(p, o.Subject.Trigger)
 	switch {
+	case errors.Is(err, index.ErrNotFollowed):
+		// A live read finds it, and that the rules do not cover it.
+		return decide.Candidate{Trigger: decide.Trigger{Presence: decide.Present}, Verdict: cel.Verdict{Result: cel.NoMatch, Detail: "the rules do not cover it"}}
 	case err != nil:
-		return view{trigger: decide.Trigger{Presence: decide.ReadFailed, Problem: err.Error()}}
+		return absent(decide.ReadFailed, err.Error())
 	case state == nil:
-		return view{trigger: decide.Trigger{Presence: decide.Gone}}
+		return absent(decide.Gone, "")
 	}
-	v := view{
-		trigger: decide.Trigger{Presence: decide.Present, Terminating: state.Terminating, Cleanup: state.Cleanup},
-		ref:     state.Ref, verdict: cel.Verdict{Result: cel.NoMatch, Detail: "it fails a rule, a selector or a condition"},
+	candidate := decide.Candidate{
+		Trigger: decide.Trigger{Ref: state.Ref, Presence: decide.Present, Terminating: state.Terminating, Cleanup: state.Cleanup},
+		Verdict: cel.Verdict{Result: cel.NoMatch, Detail: "it fails a rule, a selector or a condition"},
 	}
 	if state.Entry != nil {
-		v.verdict, v.wanted = state.Entry.Verdict, state.Entry.Wanted
+		candidate.Verdict, candidate.Wanted = state.Entry.Verdict, state.Entry.Wanted
 	}
-	return v
+	return candidate
+}
+
+func absent(presence decide.Presence, problem string) decide.Candidate {
+	return decide.Candidate{Trigger: decide.Trigger{Presence: presence, Problem: problem}}
 }

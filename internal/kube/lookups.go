@@ -22,13 +22,13 @@ const (
 // Lookups answers a policy's questions for one pass, and remembers the answers.
 // It is a cel.Cluster.
 type Lookups struct {
-	reader  Reader
+	reader  *Reader
 	catalog *Catalog
 	memo    *lru.Cache
 }
 
 // Lookups starts a pass.
-func (r Reader) Lookups(catalog *Catalog) *Lookups {
+func (r *Reader) Lookups(catalog *Catalog) *Lookups {
 	return &Lookups{r, catalog, lru.New(memoSize)}
 }
 

@@ -1,15 +1,14 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -18,19 +17,15 @@ import (
 )
 
 const (
-	defaultPageSize = 500
-	pageTimeout     = time.Minute
-	watchLifetime   = 5 * time.Minute
+	watchLifetime = 5 * time.Minute
+	// proving is how long a watch must last to count. client-go answers a broken connection with one that is already closed.
+	proving = 250 * time.Millisecond
 )
+
+var errEmptyWatch = errors.New("the watch ended as soon as it began")
 
 // ErrSyncing is the state of a stream that has not finished its first list.
 var ErrSyncing = errors.New("the first list has not finished")
-
-// Client is what typed, dynamic and metadata clients have in common.
-type Client[L runtime.Object] interface {
-	List(ctx context.Context, opts metav1.ListOptions) (L, error)
-	Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error)
-}
 
 // Sink receives the objects, always on the stream's goroutine.
 type Sink[T metav1.Object] interface {
@@ -41,29 +36,6 @@ type Sink[T metav1.Object] interface {
 	Delete(ctx context.Context, object T)
 }
 
-// Each lists in pages, and returns the list's resourceVersion.
-func Each[T metav1.Object, L runtime.Object](ctx context.Context, client Client[L], opts metav1.ListOptions, visit func(T) error) (string, error) {
-	opts.Limit = cmp.Or(opts.Limit, defaultPageSize)
-	for {
-		pageCtx, cancel := context.WithTimeout(ctx, pageTimeout)
-		page, err := client.List(pageCtx, opts)
-		cancel()
-		if err != nil {
-			return "", err
-		}
-		if err := meta.EachListItem(page, func(item runtime.Object) error { return visit(item.(T)) }); err != nil {
-			return "", err
-		}
-		list, err := meta.ListAccessor(page)
-		if err != nil {
-			return "", err
-		}
-		if opts.Continue = list.GetContinue(); opts.Continue == "" {
-			return list.GetResourceVersion(), nil
-		}
-	}
-}
-
 // Health says whether a stream's objects are known.
 type Health struct{ state atomic.Pointer[error] }
 
@@ -72,15 +44,15 @@ func (h *Health) Err() error { return ptr.Deref(h.state.Load(), ErrSyncing) }
 
 func (h *Health) set(err error) { h.state.Store(&err) }
 
-// Stream feeds one resource to a Sink.
+// Stream feeds one resource to a Sink. Unlike an informer it keeps nothing, so large objects
+// pass through without staying in memory, and it knows when it is behind.
 type Stream[T metav1.Object, L runtime.Object] struct {
 	Client  Client[L]
 	Options metav1.ListOptions
 	Sink    Sink[T]
 	Health  *Health
-	// Work, if set, runs between two events whenever Wake delivers.
-	Wake <-chan struct{}
-	Work func(ctx context.Context)
+	// Log, if set, is told when the stream fails and when it recovers.
+	Log *slog.Logger
 	// Once lists without watching, for a reader that may lack the right to watch.
 	Once bool
 }
@@ -101,8 +73,8 @@ func (s Stream[T, L]) Run(ctx context.Context) {
 		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
 			version = ""
 		}
-		if err != nil {
-			s.Health.set(err)
+		if err != nil && ctx.Err() == nil {
+			s.report(err)
 		}
 		if time.Since(started) > fresh.Cap {
 			backoff = fresh
@@ -126,33 +98,53 @@ func (s Stream[T, L]) list(ctx context.Context) (string, error) {
 	return version, err
 }
 
+// report logs a failure once, however long it lasts.
+func (s Stream[T, L]) report(err error) {
+	before := s.Health.Err()
+	s.Health.set(err)
+	switch failed := before != nil && !errors.Is(before, ErrSyncing); {
+	case s.Log == nil:
+	case err != nil && !failed:
+		s.Log.Warn("a list or watch failed, and is tried again", "error", err)
+	case err == nil && failed:
+		s.Log.Info("a watch is up to date again")
+	}
+}
+
 // watch returns the version to resume from.
 func (s Stream[T, L]) watch(ctx context.Context, version string) (string, error) {
-	var events <-chan watch.Event
-	if !s.Once {
-		// The server ends the watch; our own deadline is for a server that has gone silent.
-		lifetime := watchLifetime + rand.N(watchLifetime)
-		watchCtx, cancel := context.WithTimeout(ctx, lifetime+pageTimeout)
-		defer cancel()
-		opts := s.Options
-		opts.Limit, opts.ResourceVersion, opts.AllowWatchBookmarks = 0, version, true
-		opts.TimeoutSeconds = ptr.To(int64(lifetime.Seconds()))
-		w, err := s.Client.Watch(watchCtx, opts)
-		if err != nil {
-			return version, err
-		}
-		defer w.Stop()
-		events = w.ResultChan()
+	if s.Once {
+		s.report(nil)
+		<-ctx.Done()
+		return version, nil
 	}
-	s.Health.set(nil)
-	for {
+	// The server ends the watch; our own deadlines are for a server that has gone silent.
+	lifetime := watchLifetime + rand.N(watchLifetime)
+	ctx, cancel := context.WithTimeout(ctx, lifetime+pageTimeout)
+	defer cancel()
+	opts := s.Options
+	opts.Limit, opts.ResourceVersion, opts.AllowWatchBookmarks = 0, version, true
+	opts.TimeoutSeconds = ptr.To(int64(lifetime.Seconds()))
+	unanswered := time.AfterFunc(Timeout, cancel)
+	w, err := s.Client.Watch(ctx, opts)
+	if unanswered.Stop(); err != nil {
+		return version, err
+	}
+	defer w.Stop()
+	if errors.Is(s.Health.Err(), ErrSyncing) {
+		s.report(nil)
+	}
+	for proven := time.After(proving); ; {
 		select {
 		case <-ctx.Done():
-			return version, nil
-		case <-s.Wake:
-			s.Work(ctx)
-		case event, open := <-events:
-			if !open {
+			return version, ctx.Err()
+		case <-proven:
+			proven = nil
+			s.report(nil)
+		case event, open := <-w.ResultChan():
+			if !open && proven != nil {
+				return version, errEmptyWatch
+			} else if !open {
 				return version, nil
 			}
 			object, ok := event.Object.(T)

@@ -2,6 +2,7 @@ package kyverno
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"path"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/utils/clock"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -49,6 +51,7 @@ type owner struct {
 
 type tracked struct {
 	Request
+	policy string
 	owners []owner
 }
 
@@ -58,6 +61,7 @@ type Requests struct {
 	// Unmarked, if set, hears of each request of gpol-reaper's that is still not marked Pending after markWithin.
 	Unmarked func(name string)
 
+	clock  clock.PassiveClock
 	health kube.Health
 	// Only the stream's goroutine uses these.
 	unlisted map[string]*tracked
@@ -71,14 +75,14 @@ type Requests struct {
 }
 
 // NewRequests returns an empty Requests.
-func NewRequests() *Requests {
-	return &Requests{unmarked: map[string]*time.Timer{}, byName: map[string]*tracked{}, byOwner: map[owner][]*tracked{}}
+func NewRequests(clock clock.PassiveClock) *Requests {
+	return &Requests{clock: clock, unmarked: map[string]*time.Timer{}, byName: map[string]*tracked{}, byOwner: map[owner][]*tracked{}}
 }
 
 // Run follows the requests until ctx ends.
-func (r *Requests) Run(ctx context.Context, client dynamic.ResourceInterface) {
+func (r *Requests) Run(ctx context.Context, client dynamic.ResourceInterface, log *slog.Logger) {
 	kube.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
-		Client: client, Options: metav1.ListOptions{Limit: 100}, Sink: r, Health: &r.health,
+		Client: client, Options: metav1.ListOptions{Limit: 100}, Sink: r, Health: &r.health, Log: log.With("resource", UpdateRequests.GroupResource().String()),
 	}.Run(ctx)
 }
 
@@ -95,6 +99,18 @@ func (r *Requests) For(policy string, trigger types.UID) []Request {
 		found = append(found, t.Request)
 	}
 	return found
+}
+
+// Busy reports whether Kyverno has, or may have, requests of its own to carry out for a policy, named in full.
+func (r *Requests) Busy(policy string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, t := range r.byName {
+		if t.policy == policy {
+			return true
+		}
+	}
+	return r.Err() != nil
 }
 
 // Begin implements kube.Sink.
@@ -141,7 +157,7 @@ func (r *Requests) Put(_ context.Context, object *unstructured.Unstructured) {
 		return
 	}
 	t := parseRequest(object.Object)
-	r.byName[name] = t
+	r.byName[name], t.SeenAt = t, r.clock.Now()
 	for _, o := range t.owners {
 		r.byOwner[o] = append(r.byOwner[o], t)
 	}
@@ -150,16 +166,16 @@ func (r *Requests) Put(_ context.Context, object *unstructured.Unstructured) {
 func parseRequest(object map[string]any) *tracked {
 	found, _, _ := unstructured.NestedFieldNoCopy(object, "spec", "context", "admissionRequestInfo", "admissionRequest")
 	admission, _ := found.(map[string]any)
-	t := &tracked{Request: Request{
-		Operation: admissionv1.Operation(text(admission, "operation")), SeenAt: time.Now(),
-		From: text(admission, "oldObject", "metadata", "resourceVersion"), User: text(admission, "userInfo", "username"),
+	t := &tracked{policy: text(object, "spec", "policy"), Request: Request{
+		Operation: admissionv1.Operation(text(admission, "operation")),
+		From:      text(admission, "oldObject", "metadata", "resourceVersion"), User: text(admission, "userInfo", "username"),
 	}}
 	found, _, _ = unstructured.NestedFieldNoCopy(object, "spec", "ruleContext")
 	entries, _ := found.([]any)
 	for _, entry := range entries {
 		fields, _ := entry.(map[string]any)
 		t.Deletes = t.Deletes || fields["deleteDownstream"] == true || fields["synchronize"] == true
-		t.owners = append(t.owners, owner{path.Base(text(object, "spec", "policy")), types.UID(text(fields, "trigger", "uid"))})
+		t.owners = append(t.owners, owner{path.Base(t.policy), types.UID(text(fields, "trigger", "uid"))})
 	}
 	return t
 }
@@ -174,13 +190,13 @@ func (r *Requests) end(name string) {
 	defer r.mu.Unlock()
 	if t := r.byName[name]; t != nil {
 		delete(r.byName, name)
-		t.EndedAt, r.ended = time.Now(), append(r.ended, t)
+		t.EndedAt, r.ended = r.clock.Now(), append(r.ended, t)
 	}
 	r.expire()
 }
 
 func (r *Requests) expire() {
-	for ; len(r.ended) > 0 && time.Since(r.ended[0].EndedAt) > linger; r.ended = r.ended[1:] {
+	for ; len(r.ended) > 0 && r.clock.Since(r.ended[0].EndedAt) > linger; r.ended = r.ended[1:] {
 		for _, o := range r.ended[0].owners {
 			if r.byOwner[o] = slices.DeleteFunc(r.byOwner[o], func(t *tracked) bool { return t == r.ended[0] }); len(r.byOwner[o]) == 0 {
 				delete(r.byOwner, o)

@@ -9,21 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/controller/gate"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 )
-
-// newGate must be called before the records and the index run.
-func (s *server) newGate() *gate.Gate {
-	requests := kyverno.NewRequests()
-	requests.Unmarked = func(name string) { s.unmarked.Add(name, 0) }
-	return &gate.Gate{
-		User: s.kyvernoUser(), Operations: s.gateOperations, Judge: s.Judge, Records: s.records, Requests: requests, Metrics: s.metrics,
-		History: &gate.History{Index: s.Index, Records: s.records, Requests: requests, Refused: s.announcer.Refusal, Log: s.log},
-	}
-}
 
 // followRequests runs on every replica, so that a request which a dying leader left unmarked goes in time.
 func (s *server) followRequests(ctx context.Context) {
@@ -38,7 +27,7 @@ func (s *server) followRequests(ctx context.Context) {
 			}})
 		})
 	}
-	s.gate.Requests.Run(ctx, s.Index.Reader.Dynamic.Resource(kyverno.UpdateRequests).Namespace(s.KyvernoNamespace))
+	s.theirs.Run(ctx, s.Reader.Dynamic.Resource(kyverno.UpdateRequests).Namespace(s.KyvernoNamespace), s.log)
 }
 
 // checkDefinition finds out whether Cleanups can hold the gate's refusals. The CRD of an
@@ -47,7 +36,7 @@ func (s *server) checkDefinition(ctx context.Context) {
 	if s.recordsGate.Load() {
 		return
 	}
-	crd, err := s.Index.Reader.Get(ctx, kube.Definitions, "", "cleanups."+api.GroupVersion.Group)
+	crd, err := s.Reader.Get(ctx, kube.Definitions, "", "cleanups."+api.GroupVersion.Group)
 	if crd == nil {
 		s.warn(ctx, "the CRD of Cleanups could not be read, so the gate refuses no DELETE", err)
 		return

@@ -65,7 +65,7 @@ func (s *server) serve(ctx context.Context, l *listeners) error {
 		}
 	}
 	admission := newServer(webhook.NewHandler(webhook.Options{
-		Policies:  func(resource schema.GroupResource) []*cel.Policy { return s.Index.Policies.Set().For(resource) },
+		Policies:  func(resource schema.GroupResource) []*cel.Policy { return s.Policies.Set().For(resource) },
 		Namespace: s.Index.Namespace, Nominate: s.nominator.Nominate, Gate: s.gate.Review, Log: s.log,
 		Observe: func(took time.Duration) { s.metrics.Admission.Observe(took.Seconds()) },
 	}))
@@ -118,11 +118,11 @@ func (s *server) notReady() string {
 		return "shutting down"
 	case s.ready.Load():
 		return ""
-	case s.Index.Policies.Err() != nil:
+	case s.Policies.Err() != nil:
 		return "the policies are not compiled yet"
 	case !s.registered.Load():
 		return "the webhook is not registered yet"
-	case !s.Index.Settled(), errors.Is(s.records.Err(), kube.ErrSyncing), errors.Is(s.gate.Requests.Err(), kube.ErrSyncing):
+	case !s.Index.Watching(), errors.Is(s.records.Err(), kube.ErrSyncing), errors.Is(s.theirs.Err(), kube.ErrSyncing):
 		// A transition before the watch has begun could not be witnessed.
 		return "the watches have not begun yet"
 	}

@@ -9,24 +9,17 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/leader"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
-
-// LeaseName is the Lease that the leader holds.
-const LeaseName = "gpol-reaper"
 
 const (
 	tidyInterval  = time.Second
 	purgeInterval = 30 * time.Second
 )
 
-// campaign leads whenever it can. Losing the Lease stops the work but not the
-// process, which still has admission to answer.
 func (s *server) campaign(ctx context.Context, address net.Addr) {
 	if !s.LeaderElect {
 		s.lead(ctx)
@@ -34,39 +27,9 @@ func (s *server) campaign(ctx context.Context, address net.Addr) {
 	}
 	// No two live processes share a host and a port, and one that restarts gets its own Lease back at once.
 	host, _ := os.Hostname()
-	for ctx.Err() == nil {
-		// The Lease is given up only after the work has stopped.
-		election, release := context.WithCancel(context.WithoutCancel(ctx))
-		var working sync.Mutex
-		stop := context.AfterFunc(ctx, func() {
-			working.Lock()
-			defer working.Unlock()
-			release()
-		})
-		leaderelection.RunOrDie(election, leaderelection.LeaderElectionConfig{
-			Lock: &resourcelock.LeaseLock{
-				LeaseMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: LeaseName}, Client: s.Kube.CoordinationV1(),
-				LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + address.String()},
-			},
-			LeaseDuration: s.LeaseDuration, RenewDeadline: s.LeaseDuration * 2 / 3, RetryPeriod: s.LeaseDuration * 2 / 15,
-			ReleaseOnCancel: true,
-			Callbacks: leaderelection.LeaderCallbacks{
-				OnStartedLeading: func(term context.Context) {
-					working.Lock()
-					defer working.Unlock()
-					term, end := context.WithCancel(term)
-					defer end()
-					defer context.AfterFunc(ctx, end)()
-					s.lead(term)
-				},
-				OnStoppedLeading: func() {},
-			},
-		})
-		stop()
-		working.Lock()
-		release()
-		working.Unlock()
-	}
+	leader.Election{
+		Leases: s.Kube.CoordinationV1(), Namespace: s.Namespace, Identity: host + "_" + address.String(), LeaseDuration: s.LeaseDuration,
+	}.Campaign(ctx, s.lead)
 }
 
 // lead does the work that only one replica may do, until ctx ends.
@@ -78,7 +41,7 @@ func (s *server) lead(ctx context.Context) {
 	// This needs no policies: a finalizer must come off even if Kyverno is gone.
 	running.Go(func() { s.keepTidy(ctx) })
 	if wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
-		return s.records.Err() == nil && s.Index.Policies.Err() == nil, nil
+		return s.records.Err() == nil && s.Policies.Err() == nil, nil
 	}) != nil {
 		return
 	}
@@ -89,7 +52,7 @@ func (s *server) lead(ctx context.Context) {
 	s.reregister.Raise()
 	s.reinspect.Raise()
 
-	running.Go(func() { s.reconciler.Run(ctx) })
+	running.Go(func() { s.cleaner.Run(ctx) })
 	running.Go(func() { s.repairer.Run(ctx) })
 	wait.UntilWithContext(ctx, s.purge, min(purgeInterval, s.SweepInterval))
 }

@@ -11,10 +11,13 @@ import (
 // percentage alone would have a small heap collected every few reviews, so a
 // ballast, which is never touched and takes no memory, sets the floor.
 func tuneCollector() (done func()) {
-	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+	const ballastSize = 40 << 20
+	// The chart sets GOMEMLIMIT to the container's limit, which also has to hold the binary's own pages.
+	// The collector counts the ballast against it, though that takes no memory, and so leaves room for them.
+	if os.Getenv("GOGC") != "" {
 		return func() {}
 	}
-	ballast := make([]byte, 40<<20)
+	ballast := make([]byte, ballastSize)
 	debug.SetGCPercent(20)
 	return func() { runtime.KeepAlive(ballast) }
 }

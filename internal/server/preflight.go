@@ -34,8 +34,8 @@ func (s *server) preflight(ctx context.Context, cleanups *records.Client) error 
 	} else if err != nil {
 		return fmt.Errorf("%w: %s", err, grant)
 	}
-	kind, _ := s.Index.Catalog.ByKind(policies.ClusterKind)
-	if _, err := s.Index.Reader.Metadata.Resource(kind.Preferred()).List(ctx, one); err != nil {
+	kind, _ := s.Catalog.ByKind(policies.ClusterKind)
+	if _, err := s.Reader.Metadata.Resource(kind.Preferred()).List(ctx, one); err != nil {
 		return fmt.Errorf("%w: %s", err, grant)
 	}
 	return nil

@@ -40,8 +40,8 @@ func (s *server) keepRegistered(ctx context.Context) {
 	defer running.Wait()
 	running.Go(func() {
 		kube.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
-			Client:  s.Index.Reader.Metadata.Resource(admissionregistrationv1.SchemeGroupVersion.WithResource(resource)),
-			Options: metav1.ListOptions{FieldSelector: "metadata.name=" + webhook.ConfigurationName}, Health: &kube.Health{},
+			Client:  s.Reader.Metadata.Resource(admissionregistrationv1.SchemeGroupVersion.WithResource(resource)),
+			Options: metav1.ListOptions{FieldSelector: "metadata.name=" + webhook.ConfigurationName}, Health: &kube.Health{}, Log: s.log.With("resource", resource),
 			Sink: kube.OnChange[*metav1.PartialObjectMetadata](func() {
 				edited.Store(true)
 				s.reregister.Raise()
@@ -50,7 +50,7 @@ func (s *server) keepRegistered(ctx context.Context) {
 	})
 
 	for next := registerPause; s.reregister.Wait(ctx, next); time.Sleep(registerPause) {
-		if next = registerRetry; s.Index.Policies.Err() != nil || s.draining.Load() {
+		if next = registerRetry; s.Policies.Err() != nil || s.draining.Load() {
 			next = registerPause
 			continue
 		}
@@ -59,7 +59,7 @@ func (s *server) keepRegistered(ctx context.Context) {
 		if s.WebhookPreinstalled && s.CertDir != "" {
 			caBundle = nil // cert-manager injects it.
 		}
-		for _, p := range s.Index.Policies.Set().All {
+		for _, p := range s.Policies.Set().All {
 			all = append(all, p.Policy)
 		}
 		registration.Narrowing, registration.Gate = s.narrowing(), s.gateScope()

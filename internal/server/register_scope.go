@@ -19,7 +19,7 @@ func (s *server) narrowing() webhook.Narrowing {
 	if settings.ResourceFilters == nil {
 		n.Namespaces = []string{metav1.NamespaceSystem, corev1.NamespaceNodeLease, s.KyvernoNamespace}
 	}
-	for _, kind := range s.Index.Catalog.Watchable() {
+	for _, kind := range s.Catalog.Watchable() {
 		namespace := ""
 		if kind.Namespaced {
 			namespace = anyName

@@ -26,10 +26,9 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/repair"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
-	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 	"github.com/gpol-reaper/gpol-reaper/internal/telemetry"
 	"github.com/gpol-reaper/gpol-reaper/internal/version"
@@ -44,16 +43,18 @@ type server struct {
 	metrics  *telemetry.Metrics
 	certs    certs.Source
 
-	records    *records.Store
-	announcer  *telemetry.Announcer
-	requests   *urwriter.Writer
-	reaper     *reap.Reaper
-	nominator  *nominate.Nominator
-	reconciler *cleanup.Reconciler
-	repairer   *repair.Repairer
-	sweeper    *sweep.Sweeper
-	gate       *gate.Gate
-	unmarked   work.Queue[string]
+	records   *records.Store
+	announcer *telemetry.Announcer
+	requests  *urwriter.Writer
+	reaper    *reap.Reaper
+	nominator *nominate.Nominator
+	cleaner   *cleanup.Controller
+	repairer  *repair.Controller
+	sweeper   *sweep.Sweeper
+	gate      *gate.Gate
+	history   *gate.History
+	theirs    *kyverno.Requests
+	unmarked  work.Queue[string]
 
 	reregister, reinspect    kube.Signal
 	leading, ready, draining atomic.Bool
@@ -80,7 +81,6 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	if err != nil {
 		return err
 	}
-	s.Index.Listen(index.Listener{Planned: s.reregister.Raise})
 	client, err := records.NewClient(config, o.Namespace)
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	s.metrics = telemetry.NewMetrics(s.registry)
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		telemetry.State{Status: s.Status, Cleanups: s.Cleanups, Leading: s.leading.Load})
-	s.announcer = &telemetry.Announcer{Log: log, Metrics: s.metrics, Catalog: s.Index.Catalog}
+	s.announcer = &telemetry.Announcer{Log: log, Metrics: s.metrics, Catalog: s.Catalog}
 	if !o.Observe {
 		// The defaults would fold a mass cleanup's Events on one policy into a few.
 		events := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 1000, QPS: 10, MaxEvents: 1000, LRUCacheSize: 256}))
@@ -103,21 +103,7 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 		events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: s.Kube.CoreV1().Events("")})
 		s.announcer.Events = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "gpol-reaper"})
 	}
-	s.records = records.NewStore(client)
-	s.records.Written = s.announcer.Change
-	s.requests = urwriter.New(s.Index.Reader.Dynamic, urwriter.Options{Namespace: o.KyvernoNamespace, Timeout: o.UpdateRequestTimeout, Finished: s.announcer.Request})
-	s.reaper = reap.New(s.Index.Reader.Dynamic, s.Index.Catalog)
-	s.nominator = nominate.New(s.Judge, s.records, s.metrics, log)
-	s.reconciler = &cleanup.Reconciler{Judge: s.Judge, Records: s.records, Requests: s.requests, Reaper: s.reaper, GateOff: o.Gate == "off", Recheck: o.SweepInterval, Log: log}
-	s.reconciler.Listen()
-	s.repairer = &repair.Repairer{Judge: s.Judge, Records: s.records, Requests: s.requests, Recheck: o.SweepInterval, Log: log}
-	s.repairer.Listen()
-	s.sweeper = &sweep.Sweeper{Judge: s.Judge, Records: s.records, Leading: s.leading.Load, Witnessed: s.nominator.Recording}
-	s.gate = s.newGate()
-	s.Exists = func(ref api.ObjectRef) bool {
-		// While the inventory is filling, it may yet turn up.
-		return !s.Index.Settled() || s.Index.Downstream(downstream.KeyOf(ref)) != nil
-	}
+	s.wire(client)
 	s.checkDefinition(ctx)
 
 	// The watches outlast ctx: the webhook needs them while it drains.
@@ -125,7 +111,7 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	defer running.Wait()
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	for _, run := range []func(context.Context){s.Run, s.records.Run, s.nominator.Run, s.followRequests, s.gate.History.Run, s.keepRegistered, s.keepInspecting, s.keepSweeping} {
+	for _, run := range []func(context.Context){s.Run, s.records.Run, s.nominator.Run, s.followRequests, s.history.Run, s.keepRegistered, s.keepInspecting, s.keepSweeping} {
 		running.Go(func() { run(background) })
 	}
 	running.Go(func() {

@@ -16,7 +16,7 @@ import (
 // Status is the dashboard's and the metrics' view of the policies and the last sweep.
 func (s *server) Status() report.Status {
 	status := report.Status{Mode: s.mode(), Sweep: s.sweeper.Report(), Policies: []report.Policy{}, Kyverno: s.KyvernoReport()}
-	for _, p := range s.Index.Policies.Set().All {
+	for _, p := range s.Policies.Set().All {
 		status.Policies = append(status.Policies, s.describe(p))
 	}
 	return status
@@ -54,7 +54,7 @@ func (s *server) keepInspecting(ctx context.Context) {
 		if time.Since(checkedAt) >= s.SweepInterval/2 {
 			checker, checkedAt = rbac.NewChecker(s.Kube.AuthorizationV1().SelfSubjectAccessReviews()), time.Now()
 		}
-		all := s.Index.Policies.Set().All
+		all := s.Policies.Set().All
 		known = s.noteChanges(known, all)
 		if err := s.checkPermissions(ctx, checker, all); err != nil || !s.leading.Load() {
 			s.warn(ctx, "permissions could not be checked", err)
@@ -87,9 +87,9 @@ func (s *server) noteChanges(before map[policies.Policy]bool, all []policies.Pol
 	}
 	for p := range before {
 		if !now[p] {
-			s.reconciler.PolicyChanged(p.Name)
+			s.cleaner.PokePolicy(p.Name)
 			if !slices.ContainsFunc(all, func(other policies.Policy) bool { return policies.Ref(other.Policy) == policies.Ref(p.Policy) }) {
-				s.gate.History.PolicyReplaced(p.Policy)
+				s.history.PolicyReplaced(p.Policy)
 			}
 		}
 	}
@@ -100,10 +100,10 @@ func (s *server) checkPermissions(ctx context.Context, checker *rbac.Checker, al
 	missing := map[string][]report.Permission{}
 	for _, p := range all {
 		needs := rbac.Needs{}
-		needs.Add(p.Policy, s.Index.Catalog, slices.Collect(maps.Keys(s.Index.Holdings(p.Policy)))...)
+		needs.Add(p.Policy, s.Catalog, slices.Collect(maps.Keys(s.Index.Holdings(p.Policy)))...)
 		needs.AddFinalized(slices.DeleteFunc(s.Index.Finalized(), func(o *downstream.Object) bool {
 			return o.Subject.Policy != p.Name || (p.Namespace != "" && p.Namespace != o.Tenant())
-		}), s.Index.Catalog)
+		}), s.Catalog)
 		var err error
 		if missing[p.Key()], err = checker.Missing(ctx, needs); err != nil {
 			return err

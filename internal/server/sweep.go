@@ -33,12 +33,13 @@ func (s *server) keepSweeping(ctx context.Context) {
 		s.Index.Refresh()
 		settle()
 		if time.Since(scannedAt) > scanInterval {
-			if s.Index.Scan(ctx) {
-				scannedAt = time.Now()
-			}
+			s.Index.Scan(ctx)
+			scannedAt = time.Now()
 			settle()
 			// The pages of all those lists are garbage now, and the process may be idle for long.
 			defer debug.FreeOSMemory()
+		} else {
+			s.Index.Rescan(ctx)
 		}
 		s.warn(ctx, "the sweep did not finish", s.sweeper.Sweep(ctx, started))
 		s.checkDefinition(ctx)

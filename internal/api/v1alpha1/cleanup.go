@@ -1,6 +1,9 @@
 package v1alpha1
 
 import (
+	"slices"
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -124,3 +127,23 @@ func (c *Cleanup) Finished() bool {
 
 // Landed reports whether the change was seen in what the API server stores, and not only in a request.
 func (c *Cleanup) Landed() bool { return c.Spec.Evidence != Reviewed && c.Spec.Evidence != Requested }
+
+// StallAfter is how long a Cleanup may be Pending, with nothing new in its timeline, before it counts as stalled.
+const StallAfter = 2 * time.Minute
+
+// ProgressAt is when something last happened to it.
+func (c *Cleanup) ProgressAt() time.Time {
+	if steps := c.Status.Timeline; len(steps) > 0 {
+		return steps[len(steps)-1].At.Time
+	}
+	return c.CreationTimestamp.Time
+}
+
+// Stalled reports whether it should have moved on, whatever keeps it. Any replica can tell, also when none leads.
+func (c *Cleanup) Stalled(now time.Time) bool {
+	approved := slices.ContainsFunc(c.Status.Downstreams, func(e DownstreamStatus) bool {
+		return e.Outcome == OutcomeHeld && e.Reason != ObserveMode && slices.Contains(c.Spec.Approved, e.UID)
+	})
+	waiting := c.Status.Phase != Failed && (c.Status.Phase != Held || approved)
+	return !c.Finished() && waiting && now.Sub(c.ProgressAt()) > StallAfter
+}

@@ -51,14 +51,14 @@ func Run(ctx context.Context, config *rest.Config, options snapshot.Options, nam
 		return namespace != "" && !within(f.Downstream, namespace) && !within(f.Trigger, namespace)
 	}
 	r := &Report{
-		Namespace: namespace, Policies: len(s.Index.Policies.Set().All), Downstreams: found.Downstreams,
+		Namespace: namespace, Policies: len(s.Policies.Set().All), Downstreams: found.Downstreams,
 		Orphans: slices.DeleteFunc(found.Orphans, elsewhere), Undecided: slices.DeleteFunc(found.Undecided, elsewhere),
 		Unseen: found.Unseen, Notes: []string{}, Kyverno: s.KyvernoReport(),
 	}
 	if note != "" {
 		r.Notes = append(r.Notes, note)
 	}
-	for _, p := range s.Index.Policies.Set().All {
+	for _, p := range s.Policies.Set().All {
 		if p.Err != nil {
 			r.Notes = append(r.Notes, fmt.Sprintf("Policy %s does not compile, so its downstreams are kept: %v", p.Key(), p.Err))
 		}

@@ -47,8 +47,8 @@ type Claim struct {
 
 // Object explains the object that key names. It may be gone, if it left downstreams or is wanted.
 func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key) (*Explanation, error) {
-	kind, _ := s.Index.Catalog.ByKind(key.GroupKind)
-	o, err := s.Read(ctx, key)
+	kind, _ := s.Catalog.ByKind(key.GroupKind)
+	o, err := s.Judge.Read(ctx, key)
 	if err != nil {
 		return nil, err
 	}
@@ -63,8 +63,8 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key) (*Explanatio
 		return cmp.Or(cmp.Compare(a.Policy.String(), b.Policy.String()), cmp.Compare(a.Trigger.String(), b.Trigger.String()))
 	})
 	for _, name := range policyLabels(s, key) {
-		for _, r := range s.Live(ctx, judge.Case{Subject: downstream.Subject{Policy: name, Trigger: key}}) {
-			e.Downstreams = append(e.Downstreams, findingOf(r, name, e.Object))
+		for _, r := range s.Judge.Live(ctx, judge.Case{Subject: downstream.Subject{Policy: name, Trigger: key}}) {
+			e.Downstreams = append(e.Downstreams, r.Finding())
 		}
 	}
 	switch {
@@ -90,10 +90,10 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key) (*Explanatio
 // policyLabels returns the names under which a trigger can have downstreams, those of deleted policies too.
 func policyLabels(s *snapshot.Snapshot, trigger cel.Key) []string {
 	var names []string
-	for _, p := range s.Index.Policies.Set().All {
+	for _, p := range s.Policies.Set().All {
 		names = append(names, p.Name)
 	}
-	for _, subject := range s.Index.Census().Suspects {
+	for _, subject := range s.Index.Unwanted() {
 		if subject.Trigger == trigger {
 			names = append(names, subject.Policy)
 		}
@@ -103,13 +103,12 @@ func policyLabels(s *snapshot.Snapshot, trigger cel.Key) []string {
 }
 
 func (e *Explanation) asDownstream(ctx context.Context, s *snapshot.Snapshot, o *downstream.Object) {
-	trigger := downstream.RefOf(o.Subject.Trigger, o.TriggerVersion, o.TriggerUID)
-	for _, r := range s.Live(ctx, judge.Case{Subject: o.Subject}, o.Ref()) {
+	for _, r := range s.Judge.Live(ctx, judge.Case{Subject: o.Subject}, o.Ref()) {
 		if r.Object.UID != o.UID {
 			continue
 		}
-		e.Downstream = &Origin{findingOf(r, o.Subject.Policy, trigger), []Reading{}}
-		if r.Gone || r.Reason == api.TriggerUnreadable {
+		e.Downstream = &Origin{r.Finding(), []Reading{}}
+		if r.First().Trigger.Presence == decide.Gone || r.Reason == api.TriggerUnreadable {
 			return
 		}
 		if read, err := readings(ctx, s, r.Policies, o.Subject.Trigger, o.TriggerVersion); err != nil {
@@ -117,16 +116,6 @@ func (e *Explanation) asDownstream(ctx context.Context, s *snapshot.Snapshot, o 
 		} else {
 			e.Downstream.Policies = read
 		}
-	}
-}
-
-// findingOf falls back on the labels, since a ruling whose read failed names no policy or trigger.
-func findingOf(r judge.Ruling, label string, trigger api.ObjectRef) report.Finding {
-	policy := r.Policy()
-	policy.Name = label
-	return report.Finding{
-		Policy: policy, Trigger: cmp.Or(r.Trigger, trigger), Downstream: r.Object.Ref(),
-		Action: string(r.Action), Reason: r.Reason, Message: r.Message,
 	}
 }
 

@@ -44,12 +44,12 @@ type Want struct {
 
 // concerned returns the policies whose rules name the object's kind, less those of other namespaces.
 func concerned(s *snapshot.Snapshot, key cel.Key) []policies.Policy {
-	kind, _ := s.Index.Catalog.ByKind(key.GroupKind)
+	kind, _ := s.Catalog.ByKind(key.GroupKind)
 	home := key.Namespace
 	if key.GroupKind == (schema.GroupKind{Kind: "Namespace"}) {
 		home = key.Name
 	}
-	set := s.Index.Policies.Set()
+	set := s.Policies.Set()
 	named := set.For(kind.GroupResource())
 	return slices.DeleteFunc(slices.Clone(set.All), func(p policies.Policy) bool {
 		return !slices.Contains(named, p.Policy) || (p.Namespace != "" && p.Namespace != home)
@@ -58,11 +58,11 @@ func concerned(s *snapshot.Snapshot, key cel.Key) []policies.Policy {
 
 func readings(ctx context.Context, s *snapshot.Snapshot, all []policies.Policy, key cel.Key, hint string) ([]Reading, error) {
 	read := []Reading{}
-	kind, served := s.Index.Catalog.ByKind(key.GroupKind)
+	kind, served := s.Catalog.ByKind(key.GroupKind)
 	if !served {
 		return read, nil
 	}
-	lookups := s.Index.Reader.Lookups(s.Index.Catalog)
+	lookups := s.Reader.Lookups(s.Catalog)
 	triggers := map[string]cel.Trigger{}
 	for _, p := range all {
 		version, _ := policies.Version(p.Policy, kind, hint)
@@ -81,11 +81,11 @@ func readings(ctx context.Context, s *snapshot.Snapshot, all []policies.Policy, 
 
 func fetch(ctx context.Context, s *snapshot.Snapshot, resource schema.GroupVersionResource, key cel.Key) (t cel.Trigger, err error) {
 	t.Resource = resource
-	if t.Object, err = s.Index.Reader.Get(ctx, resource, key.Namespace, key.Name); err != nil || key.Namespace == "" {
+	if t.Object, err = s.Reader.Get(ctx, resource, key.Namespace, key.Name); err != nil || key.Namespace == "" {
 		return t, err
 	}
 	// Without the namespace, the clauses that need it say so.
-	if namespace, err := s.Index.Namespaces.Get(ctx, key.Namespace, metav1.GetOptions{}); err == nil {
+	if namespace, err := s.Reader.Namespaces.Get(ctx, key.Namespace, metav1.GetOptions{}); err == nil {
 		t.Namespace = namespace
 	}
 	return t, nil

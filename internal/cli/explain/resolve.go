@@ -22,7 +22,7 @@ func Resolve(s *snapshot.Snapshot, kindName, namespace, name string) (cel.Key, e
 	if err != nil && versioned != nil {
 		gvk, err = mapper.KindFor(*versioned)
 	}
-	kind, served := s.Index.Catalog.ByKind(gvk.GroupKind())
+	kind, served := s.Catalog.ByKind(gvk.GroupKind())
 	switch {
 	case err != nil && !meta.IsNoMatchError(err):
 		return cel.Key{}, err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,7 +84,7 @@ func (s *Snapshot) Unseen() []report.Unseen {
 	unseen := s.Index.Unseen()
 	for i, u := range unseen {
 		if group, silent := strings.CutPrefix(u.Resource, "*."); silent {
-			unseen[i].Needed = slices.ContainsFunc(s.Index.Policies.Set().All, func(p policies.Policy) bool {
+			unseen[i].Needed = slices.ContainsFunc(s.Policies.Set().All, func(p policies.Policy) bool {
 				return slices.ContainsFunc(policies.TriggerResources(p.Policy), func(r schema.GroupResource) bool { return r.Group == group }) ||
 					slices.ContainsFunc(p.Outputs(), func(o cel.Output) bool { return o.Group == group })
 			})
@@ -99,7 +100,7 @@ func (s *Snapshot) Sweep(ctx context.Context) (_ report.Sweep, note string, _ er
 	if err != nil && !apierrors.IsNotFound(err) {
 		note = fmt.Sprintf("The Cleanups in namespace %s could not be read, so approvals and spent budgets are not taken into account.", s.options.Namespace)
 	}
-	found := sweep.Take(ctx, s.Judge, history).Report
+	found := sweep.Take(ctx, s.Judge, s.Index, history, time.Now()).Report
 	found.Unseen = s.Unseen()
 	return found, note, ctx.Err()
 }

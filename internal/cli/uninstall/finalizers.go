@@ -18,7 +18,7 @@ import (
 
 // removeFinalizers searches every kind, since the policies that would name them may be gone.
 func (u uninstaller) removeFinalizers(ctx context.Context) error {
-	catalog, err := kube.Discover(u.kube.Discovery())
+	catalog, err := kube.Discover(u.clientset.Discovery())
 	if err != nil {
 		return err
 	}
@@ -27,13 +27,13 @@ func (u uninstaller) removeFinalizers(ctx context.Context) error {
 		u.Say("Skipped the API group %s, which does not answer.", group)
 	}
 	var (
-		reaper    = reap.New(u.Dynamic, catalog)
+		reaper    = reap.New(u.reader.Dynamic, catalog)
 		errs      []error
 		forbidden int
 	)
 	for _, kind := range catalog.Watchable() {
 		labelled := metav1.ListOptions{LabelSelector: downstream.PolicyLabel}
-		_, err := kube.Each(ctx, u.Metadata.Resource(kind.Preferred()), labelled, func(m *metav1.PartialObjectMetadata) error {
+		_, err := kube.Each(ctx, u.reader.Metadata.Resource(kind.Preferred()), labelled, func(m *metav1.PartialObjectMetadata) error {
 			if !slices.Contains(m.Finalizers, downstream.Finalizer) {
 				return nil
 			}

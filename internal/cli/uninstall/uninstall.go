@@ -11,14 +11,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/leader"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
-	"github.com/gpol-reaper/gpol-reaper/internal/server"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 	"github.com/gpol-reaper/gpol-reaper/webhook"
 )
@@ -34,20 +32,17 @@ type Options struct {
 
 type uninstaller struct {
 	Options
-	kube.Reader
+	reader    *kube.Reader
 	clientset kubernetes.Interface
 }
 
 // Run does every step that it can, and returns the errors of the others.
 func Run(ctx context.Context, config *rest.Config, options Options) (err error) {
 	u := uninstaller{Options: options}
-	if u.kube, err = kubernetes.NewForConfig(config); err != nil {
+	if u.clientset, err = kubernetes.NewForConfig(config); err != nil {
 		return err
 	}
-	if u.Dynamic, err = dynamic.NewForConfig(config); err != nil {
-		return err
-	}
-	if u.Metadata, err = metadata.NewForConfig(config); err != nil {
+	if u.reader, err = kube.NewReader(config); err != nil {
 		return err
 	}
 	if err := u.awaitLease(ctx); err != nil {
@@ -55,7 +50,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) (err error) 
 	}
 	return errors.Join(
 		u.removeWebhooks(ctx),
-		urwriter.New(u.Dynamic, urwriter.Options{Namespace: u.KyvernoNamespace}).Purge(ctx),
+		urwriter.New(u.reader.Dynamic, urwriter.Options{Namespace: u.KyvernoNamespace}).Purge(ctx),
 		u.removeFinalizers(ctx),
 	)
 }
@@ -65,7 +60,7 @@ func (u uninstaller) awaitLease(ctx context.Context) error {
 	var holder string
 	deadline := time.Now().Add(u.Wait)
 	return wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		lease, err := u.kube.CoordinationV1().Leases(u.Namespace).Get(ctx, server.LeaseName, metav1.GetOptions{})
+		lease, err := u.clientset.CoordinationV1().Leases(u.Namespace).Get(ctx, leader.LeaseName, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			return true, nil
 		} else if err != nil {
@@ -77,7 +72,7 @@ func (u uninstaller) awaitLease(ctx context.Context) error {
 		case current == "" || lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) > term:
 			return true, nil
 		case time.Now().After(deadline):
-			return false, fmt.Errorf("gpol-reaper still runs: %s holds the Lease %s/%s; stop every replica first", current, u.Namespace, server.LeaseName)
+			return false, fmt.Errorf("gpol-reaper still runs: %s holds the Lease %s/%s; stop every replica first", current, u.Namespace, leader.LeaseName)
 		case current != holder:
 			holder = current
 			u.Say("Waiting up to %s for %s to give up the Lease.", u.Wait, holder)
@@ -89,8 +84,8 @@ func (u uninstaller) awaitLease(ctx context.Context) error {
 func (u uninstaller) removeWebhooks(ctx context.Context) error {
 	var errs []error
 	for kind, remove := range map[string]func(context.Context, string, metav1.DeleteOptions) error{
-		"ValidatingWebhookConfiguration": u.kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete,
-		"MutatingWebhookConfiguration":   u.kube.AdmissionregistrationV1().MutatingWebhookConfigurations().Delete,
+		"ValidatingWebhookConfiguration": u.clientset.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete,
+		"MutatingWebhookConfiguration":   u.clientset.AdmissionregistrationV1().MutatingWebhookConfigurations().Delete,
 	} {
 		if err := remove(ctx, webhook.ConfigurationName, metav1.DeleteOptions{}); err == nil {
 			u.Say("Deleted %s %s.", kind, webhook.ConfigurationName)

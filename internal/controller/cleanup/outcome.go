@@ -2,20 +2,16 @@ package cleanup
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 )
 
 // How long something that usually passes by itself may last before it is reported.
@@ -31,11 +27,11 @@ func set(e *api.DownstreamStatus, outcome api.Outcome, reason api.Reason, messag
 }
 
 // merge writes the rulings into the record, and returns those that call for a delete now.
-func merge(d *records.Draft, rulings []judge.Ruling) (doomed []judge.Ruling) {
+func merge(d *records.Draft, rulings []judge.Ruling) (orphans []judge.Ruling) {
 	for _, r := range rulings {
 		candidate := r.Action != decide.Keep || r.Standing == decide.Orphan
 		if records.WholeTrigger(d.Cleanup) && candidate && records.EntryOf(d.Cleanup, r.Object.Key) == nil && len(d.Status.Downstreams) < records.MaxDownstreams {
-			d.Status.Downstreams = append(d.Status.Downstreams, api.DownstreamStatus{ObjectRef: r.Object.Ref(), OrphanedAt: records.Now()})
+			d.Status.Downstreams = append(d.Status.Downstreams, api.DownstreamStatus{ObjectRef: r.Object.Ref(), OrphanedAt: d.Now()})
 		}
 	}
 	for i := range d.Status.Downstreams {
@@ -44,10 +40,10 @@ func merge(d *records.Draft, rulings []judge.Ruling) (doomed []judge.Ruling) {
 		if at < 0 {
 			gone(d, e)
 		} else if update(d, e, rulings[at]) {
-			doomed = append(doomed, rulings[at])
+			orphans = append(orphans, rulings[at])
 		}
 	}
-	return doomed
+	return orphans
 }
 
 func gone(d *records.Draft, e *api.DownstreamStatus) {
@@ -63,25 +59,25 @@ func gone(d *records.Draft, e *api.DownstreamStatus) {
 	default:
 		set(e, api.OutcomeDeleted, "", "it went after a delay")
 	}
-	e.GoneAt = cmp.Or(e.GoneAt, records.Now())
+	e.GoneAt = cmp.Or(e.GoneAt, d.Now())
 }
 
 // update reports whether the object is to be deleted now.
 func update(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) bool {
-	o, age := r.Object, time.Since(d.Spec.ChangedAt.Time)
+	o, age := r.Object, d.Since(d.Spec.ChangedAt.Time)
 	switch {
 	case r.Transient() && e.GoneAt != nil && o.UID == e.UID:
 		return false
 	case r.Transient():
 		if records.NoOrphan(e) {
-			e.OrphanedAt = records.Now()
+			e.OrphanedAt = d.Now()
 		}
 		outcome := api.OutcomePending
-		if age > readGrace && (r.Reason == api.ReadFailed || e.Outcome == api.OutcomeFailed) {
+		if age > readGrace && (r.Reason == api.ReadFailed || e.Outcome == api.OutcomeFailed || d.Since(d.ProgressAt()) > api.StallAfter) {
 			outcome = api.OutcomeFailed
 		}
 		// A moment of doubt does not hide a hold or a failure.
-		if e.Outcome != api.OutcomeHeld && (e.Outcome != api.OutcomeFailed || e.Reason == api.ReadFailed) {
+		if e.Outcome != api.OutcomeHeld && (e.Outcome != api.OutcomeFailed || passing(e)) {
 			set(e, outcome, r.Reason, r.Message)
 			e.GoneAt = nil
 		}
@@ -95,19 +91,19 @@ func update(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) bool {
 		adopt(d, e, r)
 	}
 	if records.NoOrphan(e) && r.Action != decide.Keep && r.Reason != api.UnprovenDeletion {
-		e.OrphanedAt = records.Now()
+		e.OrphanedAt = d.Now()
 	}
 
 	switch {
 	case o.DeletedAt != nil && (e.Tried || r.Action == decide.Delete || d.DeletedByKyverno(o.UID)):
-		terminating(e, o)
+		terminating(d, e, o)
 	case r.Action == decide.Keep:
 		set(e, api.OutcomeKept, r.Reason, r.Message)
 	case (r.Reason == api.PossiblyRenamed || r.Reason == api.NoUpdateRule) && age < kyvernoGrace:
 		set(e, api.OutcomePending, r.Reason, r.Message)
 	case r.Action == decide.Hold:
 		set(e, api.OutcomeHeld, r.Reason, r.Message)
-	case e.Outcome != api.OutcomeFailed || e.Reason == api.ReadFailed:
+	case e.Outcome != api.OutcomeFailed || passing(e):
 		set(e, api.OutcomePending, r.Reason, r.Message)
 		return true
 	default:
@@ -115,6 +111,8 @@ func update(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) bool {
 	}
 	return false
 }
+
+func passing(e *api.DownstreamStatus) bool { return decide.Decision{Reason: e.Reason}.Transient() }
 
 // adopt points an entry at the object that has taken its name.
 func adopt(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) {
@@ -125,37 +123,20 @@ func adopt(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) {
 	e.GoneAt, e.ReturnedAs = nil, r.Object.UID
 	// The entry keeps the UID that was approved for as long as the approval covers its successor.
 	if !e.Tried || r.Action == decide.Hold {
-		e.UID, e.ReturnedAs, e.OrphanedAt = r.Object.UID, "", records.Now()
+		e.UID, e.ReturnedAs, e.OrphanedAt = r.Object.UID, "", d.Now()
 	}
 }
 
-func terminating(e *api.DownstreamStatus, o *downstream.Object) {
+func terminating(d *records.Draft, e *api.DownstreamStatus, o *downstream.Object) {
 	waitsFor := "Kubernetes to finish deleting it"
 	if len(o.Finalizers) > 0 {
 		waitsFor = "the finalizer " + strings.Join(o.Finalizers, ", ")
 	}
 	outcome := api.OutcomePending
-	if time.Since(o.DeletedAt.Time) > finalizerGrace {
+	if d.Since(o.DeletedAt.Time) > finalizerGrace {
 		outcome = api.OutcomeFailed
 	}
 	set(e, outcome, api.ForeignFinalizer, "it is deleted, and waits for "+waitsFor)
-}
-
-func (r *Reconciler) fail(d *records.Draft, e *api.DownstreamStatus, o *downstream.Object, err error) {
-	kind, _ := r.Judge.Index.Catalog.ByKind(o.GroupKind)
-	message := err.Error()
-	switch {
-	case errors.Is(err, reap.ErrNotPermitted):
-		needed := report.Permission{Group: kind.Group, Resource: kind.Resource, Verbs: []string{"delete"}}
-		set(e, api.OutcomeFailed, api.PermissionDenied, "gpol-reaper may not delete it; add this rule to its ClusterRole: "+needed.Rule())
-	case reap.Refused(err) && r.Judge.Kyverno().ProtectManagedResources == kyverno.On:
-		set(e, api.OutcomeFailed, api.DeleteRefused, "Kyverno runs with protectManagedResources, which lets only the accounts of its namespace delete it: "+message)
-	case reap.Refused(err):
-		set(e, api.OutcomeFailed, api.DeleteRefused, message)
-	case d.Status.Attempts >= patience:
-		set(e, api.OutcomeFailed, api.DeleteFailed, message)
-	}
-	d.Note("Could not delete %s: %s", o.Key, message)
 }
 
 // conclude derives the phase from the downstreams. What needs a person comes first.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
@@ -17,18 +18,18 @@ var ref = api.ObjectRef{APIVersion: "v1", Kind: "ConfigMap", Namespace: "team", 
 
 func found(uid types.UID, action decide.Action, reason api.Reason) []judge.Ruling {
 	object := &downstream.Object{Key: downstream.KeyOf(ref), Version: "v1", UID: uid, Origin: downstream.Generated}
-	return []judge.Ruling{{Object: object, Decision: decide.Decision{Action: action, Reason: reason}}}
+	return []judge.Ruling{{Facts: decide.Facts{Object: object}, Decision: decide.Decision{Action: action, Reason: reason}}}
 }
 
-// after returns a record that has seen some live reads, and has tried to delete whatever they doomed.
+// after returns a record that has seen some live reads, and has tried to delete whatever they orphans.
 func after(reads ...[]judge.Ruling) *records.Draft {
-	d := records.NewStore(nil).Edit(&api.Cleanup{Spec: api.CleanupSpec{
-		ChangedAt: *records.Now(), Downstreams: []api.ObjectRef{ref}, Approved: []types.UID{ref.UID},
+	d := records.NewStore(nil, clock.RealClock{}, nil).Edit(&api.Cleanup{Spec: api.CleanupSpec{
+		ChangedAt: *records.At(time.Now()), Downstreams: []api.ObjectRef{ref}, Approved: []types.UID{ref.UID},
 	}})
 	d.ListNominated()
 	for _, rulings := range reads {
-		for _, doomed := range merge(d, rulings) {
-			records.EntryOf(d.Cleanup, doomed.Object.Key).Tried = true
+		for _, orphans := range merge(d, rulings) {
+			records.EntryOf(d.Cleanup, orphans.Object.Key).Tried = true
 		}
 	}
 	conclude(d, true)
@@ -37,7 +38,7 @@ func after(reads ...[]judge.Ruling) *records.Draft {
 
 func TestOutcomes(t *testing.T) {
 	var (
-		doomed   = found("first", decide.Delete, api.TriggerGone)
+		orphans  = found("first", decide.Delete, api.TriggerGone)
 		returned = found("second", decide.Delete, api.TriggerGone)
 		held     = found("first", decide.Hold, api.ProtectedKind)
 	)
@@ -47,14 +48,14 @@ func TestOutcomes(t *testing.T) {
 		outcome api.Outcome
 		returns int32
 	}{
-		"deleted":             {[][]judge.Ruling{doomed, nil}, api.Done, api.OutcomeDeleted, 0},
+		"deleted":             {[][]judge.Ruling{orphans, nil}, api.Done, api.OutcomeDeleted, 0},
 		"removed by another":  {[][]judge.Ruling{nil}, api.Done, api.OutcomeGone, 0},
 		"wanted after all":    {[][]judge.Ruling{found("first", decide.Keep, api.Wanted)}, api.Withdrawn, api.OutcomeKept, 0},
-		"put back":            {[][]judge.Ruling{doomed, nil, returned, returned}, api.Pending, api.OutcomePending, 1},
+		"put back":            {[][]judge.Ruling{orphans, nil, returned, returned}, api.Pending, api.OutcomePending, 1},
 		"held through doubt":  {[][]judge.Ruling{held, found("first", decide.Keep, api.ReadFailed)}, api.Held, api.OutcomeHeld, 0},
-		"successor is wanted": {[][]judge.Ruling{doomed, nil, found("second", decide.Keep, api.Wanted)}, api.Done, api.OutcomeDeleted, 0},
+		"successor is wanted": {[][]judge.Ruling{orphans, nil, found("second", decide.Keep, api.Wanted)}, api.Done, api.OutcomeDeleted, 0},
 		"successor is wanted after a doubt": {
-			[][]judge.Ruling{doomed, nil, found("second", decide.Keep, api.IndexNotReady), found("second", decide.Keep, api.Wanted)},
+			[][]judge.Ruling{orphans, nil, found("second", decide.Keep, api.IndexNotReady), found("second", decide.Keep, api.Wanted)},
 			api.Done, api.OutcomeDeleted, 0,
 		},
 	} {
@@ -67,10 +68,10 @@ func TestOutcomes(t *testing.T) {
 
 func TestApprovalPassesOnlyToWhatReplacesOurOwnDeletion(t *testing.T) {
 	successor := found("second", decide.Hold, api.ProtectedKind)[0].Object
-	if records.CaseOf(after(found("first", decide.Hold, api.ProtectedKind)).Cleanup, nil).Of(successor).Approved {
+	if records.CaseOf(after(found("first", decide.Hold, api.ProtectedKind)).Cleanup, nil, time.Now()).Of(successor).Approved {
 		t.Error("an object that replaced the approved one before we acted is approved")
 	}
-	if !records.CaseOf(after(found("first", decide.Delete, api.TriggerGone)).Cleanup, nil).Of(successor).Approved {
+	if !records.CaseOf(after(found("first", decide.Delete, api.TriggerGone)).Cleanup, nil, time.Now()).Of(successor).Approved {
 		t.Error("what Kyverno put back is not approved")
 	}
 }
@@ -78,7 +79,7 @@ func TestApprovalPassesOnlyToWhatReplacesOurOwnDeletion(t *testing.T) {
 func TestAWantedSuccessorInheritsNothing(t *testing.T) {
 	wanted := found("second", decide.Keep, api.Wanted)
 	d := after(found("first", decide.Delete, api.Surplus), nil, wanted)
-	if known := records.CaseOf(d.Cleanup, nil).Of(wanted[0].Object); known != (judge.OnRecord{}) {
+	if known := records.CaseOf(d.Cleanup, nil, time.Now()).Of(wanted[0].Object); known != (judge.OnRecord{}) {
 		t.Errorf("got %+v", known)
 	}
 }
@@ -87,7 +88,7 @@ func TestADelayCountsFromWhenTheObjectWasOrphaned(t *testing.T) {
 	delayed := found("first", decide.Hold, api.Delayed)
 	since := func(d *records.Draft, o *downstream.Object) time.Time {
 		d.Spec.ChangedAt = *records.At(time.Unix(1e9, 0))
-		return records.CaseOf(d.Cleanup, nil).Of(o).OrphanedAt
+		return records.CaseOf(d.Cleanup, nil, time.Now()).Of(o).OrphanedAt
 	}
 	if got := since(after(delayed), delayed[0].Object); got.Unix() != 1e9 {
 		t.Errorf("an orphan all along counts from %s", got)

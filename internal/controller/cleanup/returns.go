@@ -20,8 +20,8 @@ const (
 )
 
 // holdBack takes the objects that keep coming back out of those to delete, and says when one may be tried again.
-func (r *Reconciler) holdBack(d *records.Draft, doomed []judge.Ruling) (now []judge.Ruling, retry time.Duration) {
-	for _, ruling := range doomed {
+func (r *Controller) holdBack(d *records.Draft, orphans []judge.Ruling) (now []judge.Ruling, retry time.Duration) {
+	for _, ruling := range orphans {
 		e := records.EntryOf(d.Cleanup, ruling.Object.Key)
 		if e.Returns >= maxReturns {
 			reason, why := r.whyItReturns(ruling.Object)
@@ -36,13 +36,13 @@ func (r *Reconciler) holdBack(d *records.Draft, doomed []judge.Ruling) (now []ju
 	return now, retry
 }
 
-func (r *Reconciler) whyItReturns(o *downstream.Object) (api.Reason, string) {
+func (r *Controller) whyItReturns(o *downstream.Object) (api.Reason, string) {
 	switch {
 	case o.Origin != downstream.Generated:
 		return api.KeepsComingBack, "something other than Kyverno creates it"
 	case r.GateOff:
 		return api.KeepsComingBack, "Kyverno puts it back, and --gate=off lets it"
-	case r.Judge.Kyverno().Version != nil && !r.Judge.Kyverno().ScopesByTrigger():
+	case r.Kyverno().Version != nil && !r.Kyverno().ScopesByTrigger():
 		return api.KeepsComingBack, "Kyverno puts it back, and before 1.19 the gate cannot safely refuse that"
 	}
 	return api.GateUnreachable, "Kyverno puts it back, because the API server cannot reach the gate, or gets no answer in time. " +
@@ -51,10 +51,10 @@ func (r *Reconciler) whyItReturns(o *downstream.Object) (api.Reason, string) {
 
 // deletedBefore reports whether an earlier record has just deleted the same object,
 // which Kyverno then put back too late for the gate to know of that record.
-func (r *Reconciler) deletedBefore(d *records.Draft, now api.DownstreamStatus) bool {
+func (r *Controller) deletedBefore(d *records.Draft, now api.DownstreamStatus) bool {
 	return slices.ContainsFunc(r.Records.Of(downstream.SubjectOf(d.Cleanup)), func(c *api.Cleanup) bool {
 		e := records.EntryOf(c, downstream.KeyOf(now.ObjectRef))
 		sameChange := c.Spec.ChangedAt.Equal(&d.Spec.ChangedAt) || d.Spec.Evidence == api.Inferred
-		return c.Name != d.Name && sameChange && e != nil && e.Outcome == api.OutcomeDeleted && e.GoneAt != nil && time.Since(e.GoneAt.Time) < records.LateReturn
+		return c.Name != d.Name && sameChange && e != nil && e.Outcome == api.OutcomeDeleted && e.GoneAt != nil && d.Since(e.GoneAt.Time) < records.LateReturn
 	})
 }

@@ -28,21 +28,21 @@ func (g *Gate) deletion(ctx context.Context, claimed *downstream.Object) (*answe
 	}
 	// Kyverno deletes at admission, so a right deletion looks wrong until the update is stored.
 	cause, unstored := g.unstored(claimed)
-	for waiting := unstored; waiting && time.Since(cause.SeenAt) < landing && kube.Sleep(ctx, 2*time.Millisecond); {
+	for waiting := unstored; waiting && g.Clock.Since(cause.SeenAt) < landing && kube.Sleep(ctx, 2*time.Millisecond); {
 		_, waiting = g.unstored(claimed)
 	}
 	o, err := g.Judge.Read(ctx, claimed.Key)
 	if err != nil || o == nil || o.UID != claimed.UID || o.Subject != claimed.Subject || o.Origin == downstream.Foreign || o.DeletedAt != nil {
 		return nil, err
 	}
-	cs, history := judge.Case{Subject: o.Subject}, g.Records.Of(o.Subject)
-	if c := covering(history, o.Key); c != nil {
+	cs := judge.Case{Subject: o.Subject}
+	if c := records.Covering(g.Records.Of(o.Subject), o.Key); c != nil {
 		// An approval counts on every replica as soon as it is stored.
 		if c, err = g.Records.Fetch(ctx, c.Name); err != nil {
 			return nil, err
 		}
 		if !c.Finished() {
-			cs = records.CaseOf(c, history)
+			cs = g.Records.CaseOf(c)
 		}
 	}
 	onRecord := cs.Of
@@ -53,7 +53,7 @@ func (g *Gate) deletion(ctx context.Context, claimed *downstream.Object) (*answe
 		known.KyvernoDeletes = true
 		return known
 	}
-	ruling := g.Judge.One(ctx, cs, o)
+	ruling := g.Judge.Confirm(ctx, cs, o)[0]
 	a := newAnswer(admissionv1.Delete, ruling, !ruling.RefusesDeletion())
 	if unstored {
 		a.cause = &cause
@@ -64,13 +64,12 @@ func (g *Gate) deletion(ctx context.Context, claimed *downstream.Object) (*answe
 // askedFor reports whether the leader has just proven the object an orphan, and the indexes still agree.
 // That spares our own UpdateRequests a second round of reads.
 func (g *Gate) askedFor(o *downstream.Object) bool {
-	history := g.Records.Of(o.Subject)
-	c := covering(history, o.Key)
-	if c == nil || c.Status.LastAttemptAt == nil || time.Since(c.Status.LastAttemptAt.Time) > ownFor {
+	c := records.Covering(g.Records.Of(o.Subject), o.Key)
+	if c == nil || c.Status.LastAttemptAt == nil || g.Clock.Since(c.Status.LastAttemptAt.Time) > ownFor {
 		return false
 	}
 	e := records.EntryOf(c, o.Key)
-	return e != nil && e.Tried && slices.ContainsFunc(g.Judge.Cached(records.CaseOf(c, history)), func(r judge.Ruling) bool {
+	return e != nil && e.Tried && slices.ContainsFunc(g.Judge.Cached(g.Records.CaseOf(c)), func(r judge.Ruling) bool {
 		return r.Object.UID == o.UID && r.Action == decide.Delete
 	})
 }

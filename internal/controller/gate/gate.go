@@ -15,14 +15,15 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
-	"github.com/gpol-reaper/gpol-reaper/cel"
-	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/internal/telemetry"
 )
 
@@ -43,10 +44,14 @@ type Gate struct {
 	// Operations returns those that may be refused now.
 	Operations func() []admissionregistrationv1.OperationType
 	Judge      *judge.Judge
+	Index      *index.Index
+	Policies   *policies.Store
 	Records    *records.Store
 	Requests   *kyverno.Requests
 	History    *History
 	Metrics    *telemetry.Metrics
+	Kyverno    func() kyverno.Settings
+	Clock      clock.PassiveClock
 
 	busy atomic.Int32
 }
@@ -60,9 +65,9 @@ func (g *Gate) Review(ctx context.Context, request *admissionv1.AdmissionRequest
 		!slices.Contains(g.Operations(), admissionregistrationv1.OperationType(request.Operation)) {
 		return ""
 	}
-	started, operation := time.Now(), string(request.Operation)
+	started, operation := g.Clock.Now(), string(request.Operation)
 	answer, err := g.review(ctx, request)
-	g.Metrics.GateDuration.Observe(time.Since(started).Seconds())
+	g.Metrics.GateDuration.Observe(g.Clock.Since(started).Seconds())
 	if answer != nil && (!answer.Allowed || answer.Operation == admissionv1.Delete) && !ptr.Deref(request.DryRun, false) {
 		g.History.add(*answer)
 	}
@@ -83,7 +88,7 @@ func (g *Gate) Review(ctx context.Context, request *admissionv1.AdmissionRequest
 // review returns nil for a request that is none of the gate's business.
 func (g *Gate) review(ctx context.Context, request *admissionv1.AdmissionRequest) (*answer, error) {
 	defer g.busy.Add(-1)
-	if g.busy.Add(1) > atOnce || g.Records.Err() != nil || g.Judge.Index.Policies.Err() != nil {
+	if g.busy.Add(1) > atOnce || g.Records.Err() != nil || g.Policies.Err() != nil {
 		return nil, errUnsure
 	}
 	ctx, cancel := context.WithTimeout(ctx, deadline)
@@ -96,7 +101,7 @@ func (g *Gate) review(ctx context.Context, request *admissionv1.AdmissionRequest
 	if json.Unmarshal(raw, &object) != nil || object.Name == "" {
 		return nil, errUnsure
 	}
-	o := g.Judge.Index.Parse(schema.GroupVersionKind(request.Kind), &object)
+	o := g.Index.Parse(schema.GroupVersionKind(request.Kind), &object)
 	if o.Origin == downstream.Foreign {
 		return nil, nil
 	}
@@ -107,19 +112,9 @@ func (g *Gate) review(ctx context.Context, request *admissionv1.AdmissionRequest
 	return a, err
 }
 
-// covering returns the newest open record that speaks for an object, or nil.
-func covering(history []*api.Cleanup, key cel.Key) *api.Cleanup {
-	for _, c := range slices.Backward(history) {
-		if !c.IsRepair() && records.Covers(c, key) {
-			return c
-		}
-	}
-	return nil
-}
-
 // unstored returns the request of Kyverno's, if there is one, for a write to the trigger that the watch has not seen.
 func (g *Gate) unstored(o *downstream.Object) (kyverno.Request, bool) {
-	uid, version := g.Judge.Index.Revision(o.Subject.Trigger)
+	uid, version := g.Index.Revision(o.Subject.Trigger)
 	for _, r := range slices.Backward(g.Requests.For(o.Subject.Policy, o.TriggerUID)) {
 		if (r.From != "" && r.From == version) || (r.Operation == admissionv1.Create && uid != o.TriggerUID) {
 			return r, true

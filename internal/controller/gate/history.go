@@ -11,6 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -49,7 +50,7 @@ type answer struct {
 
 func newAnswer(operation admissionv1.Operation, r judge.Ruling, allowed bool) *answer {
 	return &answer{ruling: r, GateReview: api.GateReview{
-		At: *records.Now(), Operation: operation, Object: r.Object.Ref(), Allowed: allowed, Reason: r.Reason, Message: records.Clip(r.Message),
+		At: *records.At(r.Now), Operation: operation, Object: r.Object.Ref(), Allowed: allowed, Reason: r.Reason, Message: records.Clip(r.Message),
 	}}
 }
 
@@ -61,6 +62,7 @@ type History struct {
 	Requests *kyverno.Requests
 	// Refused hears of each refusal that is on record.
 	Refused func(*api.Cleanup, api.GateReview)
+	Clock   clock.PassiveClock
 	Log     *slog.Logger
 
 	queue work.Queue[downstream.Subject]
@@ -89,8 +91,8 @@ func (h *History) PolicyReplaced(p *cel.Policy) {
 	if h.replaced == nil {
 		h.replaced = map[string]replacement{}
 	}
-	maps.DeleteFunc(h.replaced, func(_ string, r replacement) bool { return time.Since(r.at) > policyMemory })
-	h.replaced[p.Name] = replacement{p.UID, time.Now()}
+	maps.DeleteFunc(h.replaced, func(_ string, r replacement) bool { return h.Clock.Since(r.at) > policyMemory })
+	h.replaced[p.Name] = replacement{p.UID, h.Clock.Now()}
 }
 
 func (h *History) add(a answer) {
@@ -124,7 +126,7 @@ func (h *History) record(ctx context.Context, subject downstream.Subject) (again
 			if err := h.write(ctx, a); err != nil && !apierrors.IsNotFound(err) {
 				return 0, err
 			}
-		case time.Since(a.At.Time) < proofWithin:
+		case h.Clock.Since(a.At.Time) < proofWithin:
 			again = 50 * time.Millisecond
 			continue
 		}
@@ -163,7 +165,7 @@ func (h *History) prove(a *answer) bool {
 	}
 	// After an edit, Kyverno deletes surplus long after its requests have ended.
 	was, now := h.replaced[o.Subject.Policy], a.ruling.Policy()
-	a.edited = time.Since(was.at) < policyMemory && (was.uid != now.UID || a.ruling.Standing == decide.Orphan)
-	a.proven = a.cause != nil || a.edited || a.ruling.SourceGone || (a.Allowed && o.SourceUID != "")
+	a.edited = h.Clock.Since(was.at) < policyMemory && (was.uid != now.UID || a.ruling.Standing == decide.Orphan)
+	a.proven = a.cause != nil || a.edited || a.ruling.First().SourceGone || (a.Allowed && o.SourceUID != "")
 	return a.proven
 }

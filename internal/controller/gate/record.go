@@ -44,7 +44,7 @@ func (h *History) nameFor(a *answer) string {
 	o := a.ruling.Object
 	history := h.Records.Of(o.Subject)
 	// A wanted object's open record is about an earlier change.
-	if c := covering(history, o.Key); c != nil && a.Reason != api.Wanted {
+	if c := records.Covering(history, o.Key); c != nil && a.Reason != api.Wanted {
 		return c.Name
 	}
 	from := "policy " + strconv.FormatInt(a.ruling.Policy().Generation, 10)
@@ -66,7 +66,7 @@ func (h *History) nameFor(a *answer) string {
 
 func specFor(a *answer) api.CleanupSpec {
 	spec := api.CleanupSpec{
-		Policy: a.ruling.Policy(), Trigger: a.ruling.Trigger, Reason: api.KyvernoDeletion, Evidence: api.Requested, ChangedAt: a.At,
+		Policy: a.ruling.Policy(), Trigger: a.ruling.Trigger(), Reason: api.KyvernoDeletion, Evidence: api.Requested, ChangedAt: a.At,
 		Downstreams: []api.ObjectRef{a.Object}, Gate: []api.GateReview{a.GateReview},
 	}
 	switch {

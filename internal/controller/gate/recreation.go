@@ -15,8 +15,7 @@ const returnsOn118 = 2
 
 // recreation refuses to let Kyverno put back an orphan that an open Cleanup lists.
 func (g *Gate) recreation(ctx context.Context, o *downstream.Object) (*answer, error) {
-	history := g.Records.Of(o.Subject)
-	c := covering(history, o.Key)
+	c := records.Covering(g.Records.Of(o.Subject), o.Key)
 	if c == nil || !records.Lists(c, o.Key) || !g.harmless(c, o) {
 		return nil, nil
 	}
@@ -28,12 +27,12 @@ func (g *Gate) recreation(ctx context.Context, o *downstream.Object) (*answer, e
 	if o.Origin == downstream.Copied {
 		o.Origin = downstream.Generated
 	}
-	cs := records.CaseOf(c, history)
+	cs := g.Records.CaseOf(c)
 	if e := records.EntryOf(c, o.Key); e != nil && !e.Tried {
 		// Someone else deleted it, and what is on record goes for its successor.
 		o.UID = e.UID
 	}
-	ruling := g.Judge.One(ctx, cs, o)
+	ruling := g.Judge.Confirm(ctx, cs, o)[0]
 	if !ruling.RefusesRecreation() {
 		if ruling.Transient() {
 			return nil, errUnsure
@@ -48,6 +47,6 @@ func (g *Gate) recreation(ctx context.Context, o *downstream.Object) (*answer, e
 // harmless reports whether a refusal costs no other object. When a CREATE fails, Kyverno 1.18
 // deletes all that a cluster policy has generated. It needs no gate either: it gives up by itself.
 func (g *Gate) harmless(c *api.Cleanup, o *downstream.Object) bool {
-	settings, e := g.Judge.Kyverno(), records.EntryOf(c, o.Key)
+	settings, e := g.Kyverno(), records.EntryOf(c, o.Key)
 	return settings.ScopesByTrigger() || c.Spec.Policy.Namespace != "" || (settings.Version == nil && e != nil && e.Returns >= returnsOn118)
 }

@@ -41,18 +41,17 @@ func (r review) sign(spec *api.CleanupSpec) {
 // about an object that the watch does not know.
 func (n *Nominator) Nominate(nomination webhook.Nomination) {
 	p, old := nomination.Policy, nomination.Old
-	n.metrics.Transitions.WithLabelValues(p.Key(), "webhook").Inc()
+	n.Metrics.Transitions.WithLabelValues(p.Key(), "webhook").Inc()
 	key := cel.Key{GroupKind: old.GroupVersionKind().GroupKind(), Namespace: old.GetNamespace(), Name: old.GetName()}
-	state, err := n.judge.Index.Trigger(p, key)
-	if err != nil || state == nil || state.Ref.UID != old.GetUID() {
+	if uid, _ := n.Index.Revision(key); uid == "" || uid != old.GetUID() {
 		return
 	}
-	r := review{records.Clip(nomination.User), time.Now(), p, state.Ref, records.Clip(old.GetResourceVersion()), nomination.Verdict}
+	r := review{records.Clip(nomination.User), n.Clock.Now(), p, downstream.RefOf(key, old.GroupVersionKind().Version, old.GetUID()), records.Clip(old.GetResourceVersion()), nomination.Verdict}
 	name := recordName(p, r.trigger, r.from)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if _, known := n.reviews[name]; !known && len(n.reviews) >= maxReviews {
-		n.metrics.DroppedReviews.Inc()
+		n.Metrics.DroppedReviews.Inc()
 		return
 	}
 	n.reviews[name] = r
@@ -85,8 +84,8 @@ func (n *Nominator) recordReview(ctx context.Context, name string) (time.Duratio
 			r.sign(&c.Spec)
 		}
 	}
-	if n.records.Get(name) != nil {
-		return 0, n.records.Amend(ctx, name, sign)
+	if n.Records.Get(name) != nil {
+		return 0, n.Records.Amend(ctx, name, sign)
 	}
 
 	subject := downstream.Subject{Policy: r.policy.Name, Trigger: downstream.KeyOf(r.trigger)}
@@ -101,27 +100,28 @@ func (n *Nominator) recordReview(ctx context.Context, name string) (time.Duratio
 		if len(w.nominated) == 0 {
 			return 0, nil
 		}
-		return 0, n.records.Create(ctx, name, spec, sign)
+		return 0, n.Records.Create(ctx, name, spec, sign)
 	}
-	state, _ := n.judge.Index.Trigger(r.policy, subject.Trigger)
+	state, _ := n.Index.Trigger(r.policy, subject.Trigger)
 	if state == nil || state.Entry == nil || state.ResourceVersion != r.from {
 		return 0, nil
 	}
+	spec.Trigger = state.Ref
 	for _, key := range state.Entry.Wanted.Keys {
-		if o := n.judge.Index.Downstream(key); o != nil && o.Subject == subject && len(spec.Downstreams) < records.MaxDownstreams {
+		if o := n.Index.Downstream(key); o != nil && o.Subject == subject && len(spec.Downstreams) < records.MaxDownstreams {
 			spec.Downstreams = append(spec.Downstreams, o.Ref())
 		}
 	}
 	if n.unconfirmed() >= maxUnconfirmed {
-		n.metrics.DroppedReviews.Inc()
+		n.Metrics.DroppedReviews.Inc()
 		return 0, nil
 	}
-	return 0, n.records.Create(ctx, name, spec, sign)
+	return 0, n.Records.Create(ctx, name, spec, sign)
 }
 
 func (n *Nominator) unconfirmed() int {
 	count := 0
-	for _, c := range n.records.All() {
+	for _, c := range n.Records.All() {
 		if c.Spec.Evidence == api.Reviewed && !c.Finished() {
 			count++
 		}

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -15,14 +16,14 @@ import (
 const LateReturn = 15 * time.Minute
 
 // CaseOf returns what a record adds to the facts. history are the records of its subject.
-func CaseOf(c *api.Cleanup, history []*api.Cleanup) judge.Case {
-	cs := judge.Case{Subject: downstream.SubjectOf(c), OverBudget: c.Spec.OverBudget}
+func CaseOf(c *api.Cleanup, history []*api.Cleanup, now time.Time) judge.Case {
+	cs := judge.Case{Subject: downstream.SubjectOf(c), OverBudget: c.Spec.OverBudget, Witnessed: c.Spec.Evidence == api.Witnessed}
 	if c.Spec.Evidence == api.Witnessed && c.Spec.Reason == api.MatchLost {
-		cs.Witnessed = c.Spec.Policy
+		cs.LostMatch = c.Spec.Policy
 	}
 	cs.Of = func(o *downstream.Object) judge.OnRecord {
 		uids, e := []types.UID{o.UID}, EntryOf(c, o.Key)
-		if e != nil && e.Tried && o.Origin == downstream.Generated && (e.GoneAt == nil || time.Since(e.GoneAt.Time) < LateReturn) {
+		if e != nil && e.Tried && o.Origin == downstream.Generated && (e.GoneAt == nil || now.Sub(e.GoneAt.Time) < LateReturn) {
 			// What Kyverno puts back takes the place of what we deleted.
 			uids = append(uids, e.UID)
 		}
@@ -40,6 +41,21 @@ func CaseOf(c *api.Cleanup, history []*api.Cleanup) judge.Case {
 		return known
 	}
 	return cs
+}
+
+// CaseOf is CaseOf with the history and the time that the Store has.
+func (s *Store) CaseOf(c *api.Cleanup) judge.Case {
+	return CaseOf(c, s.Of(downstream.SubjectOf(c)), s.clock.Now())
+}
+
+// Covering returns the newest of a subject's records that is cleaning up an object, or nil.
+func Covering(history []*api.Cleanup, key cel.Key) *api.Cleanup {
+	for _, c := range slices.Backward(history) {
+		if !c.IsRepair() && Covers(c, key) {
+			return c
+		}
+	}
+	return nil
 }
 
 // Owes reports whether Kyverno's deletion of an object was refused for another trigger's sake.

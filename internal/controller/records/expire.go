@@ -55,7 +55,7 @@ func finishedAt(c *api.Cleanup) time.Time { return cmp.Or(c.Status.FinishedAt, &
 
 // Expire deletes them.
 func (s *Store) Expire(ctx context.Context, r Retention) error {
-	for _, c := range r.Expired(s.All(), time.Now()) {
+	for _, c := range r.Expired(s.All(), s.clock.Now()) {
 		callCtx, cancel := context.WithTimeout(ctx, kube.Timeout)
 		err := s.client.Delete(callCtx, c.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &c.UID, ResourceVersion: &c.ResourceVersion}})
 		cancel()

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/clock"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
@@ -55,7 +56,7 @@ func TestExpired(t *testing.T) {
 }
 
 func TestTimelineIsBounded(t *testing.T) {
-	d := records.NewStore(nil).Edit(&api.Cleanup{})
+	d := records.NewStore(nil, clock.RealClock{}, nil).Edit(&api.Cleanup{})
 	for i := range 1000 {
 		d.Note("%d %s", i, strings.Repeat("x", 10_000))
 	}

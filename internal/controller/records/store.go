@@ -1,9 +1,10 @@
-// Package records stores Cleanups, and keeps all of them cached.
+// Package records stores Cleanups, keeps all of them cached, and runs the loop that works on the open ones.
 package records
 
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/utils/clock"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
@@ -18,8 +20,13 @@ import (
 )
 
 // Store sees its own writes at once. What it returns is shared: copy before changing.
+//
+// It is no informer, because an informer does not say when its watch is broken. The budget and the
+// gate must know that. Its handlers would also hear of our own writes only a round trip later.
 type Store struct {
 	client *Client
+	clock  clock.PassiveClock
+	log    *slog.Logger
 	// Written hears of each status that this replica writes.
 	Written   func(before, after *api.Cleanup)
 	listeners []func(before, after *api.Cleanup)
@@ -32,8 +39,8 @@ type Store struct {
 }
 
 // NewStore returns an empty Store.
-func NewStore(client *Client) *Store {
-	return &Store{client: client, byName: map[string]*api.Cleanup{}, bySubject: map[downstream.Subject][]string{}}
+func NewStore(client *Client, clock clock.PassiveClock, log *slog.Logger) *Store {
+	return &Store{client: client, clock: clock, log: log, byName: map[string]*api.Cleanup{}, bySubject: map[downstream.Subject][]string{}}
 }
 
 // Listen must be called before Run. One of before and after may be nil.
@@ -43,7 +50,7 @@ func (s *Store) Listen(changed func(before, after *api.Cleanup)) {
 
 // Run keeps the cache up to date until ctx ends.
 func (s *Store) Run(ctx context.Context) {
-	kube.Stream[*api.Cleanup, *api.CleanupList]{Client: s.client, Sink: sink{s}, Health: &s.health}.Run(ctx)
+	kube.Stream[*api.Cleanup, *api.CleanupList]{Client: s.client, Sink: sink{s}, Health: &s.health, Log: s.log.With("resource", "cleanups")}.Run(ctx)
 }
 
 // Err is nil while the cache is up to date.

@@ -2,7 +2,6 @@ package records
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -55,57 +54,4 @@ func (s *Store) Amend(ctx context.Context, name string, change func(*api.Cleanup
 		}
 		return err
 	})
-}
-
-var errOvertaken = errors.New("someone else has written its status")
-
-// Draft is a record whose status is being worked on.
-type Draft struct {
-	*api.Cleanup
-	store *Store
-	saved *api.Cleanup
-}
-
-// Edit starts a Draft.
-func (s *Store) Edit(c *api.Cleanup) *Draft {
-	d := &Draft{c.DeepCopy(), s, c}
-	d.Status.Trigger = c.Spec.Trigger.String()
-	return d
-}
-
-// Save writes the status if it changed. It fails if anyone else wrote one
-// meanwhile, which also fences off a leader that has been replaced.
-func (d *Draft) Save(ctx context.Context) error {
-	if equality.Semantic.DeepEqual(d.Status, d.saved.Status) {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
-	defer cancel()
-	s := d.store
-	written, err := s.client.UpdateStatus(ctx, d.Cleanup, metav1.UpdateOptions{})
-	for tries := 0; apierrors.IsConflict(err) && tries < retry.DefaultRetry.Steps; tries++ {
-		var latest *api.Cleanup
-		if latest, err = s.client.Get(ctx, d.Name, metav1.GetOptions{}); err != nil {
-			break
-		}
-		s.remember(latest, false)
-		if latest.UID != d.UID || !equality.Semantic.DeepEqual(latest.Status, d.saved.Status) {
-			err = errOvertaken
-			break
-		}
-		d.ResourceVersion = latest.ResourceVersion
-		written, err = s.client.UpdateStatus(ctx, d.Cleanup, metav1.UpdateOptions{})
-	}
-	if err != nil {
-		if kube.Gone(err, d.Name) {
-			s.forget(d.saved)
-		}
-		return fmt.Errorf("saving Cleanup %s: %w", d.Name, err)
-	}
-	s.remember(written, false)
-	if s.Written != nil {
-		s.Written(d.saved, written)
-	}
-	d.saved, d.Cleanup = written, written.DeepCopy()
-	return nil
 }

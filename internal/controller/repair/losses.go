@@ -37,40 +37,40 @@ type loss struct {
 
 // Listen must be called before the index and the records run. Every replica
 // remembers the losses, so that a takeover forgets none.
-func (r *Repairer) Listen() {
+func (r *Controller) Listen() {
 	r.losses, r.turns = map[cel.Key]loss{}, keymutex.NewHashed(workers)
-	r.Judge.Index.Listen(index.Listener{Downstream: r.downstreamChanged, Wants: func(_ downstream.Subject, wanted cel.Set) {
-		for _, key := range wanted.Keys {
+	r.Index.Listen(index.Listener{Downstream: r.downstreamChanged, Wants: func(e *index.Entry, _ bool) {
+		for _, key := range e.Wanted.Keys {
 			if _, lost := r.lossOf(key); lost {
 				r.missing.Add(key, grace)
 			}
 		}
 	}})
 	r.Records.Listen(r.recordChanged)
+	r.loop = records.Loop{Store: r.Records, Repairs: true, Workers: workers, Step: r.step}
+	r.loop.Listen()
 }
 
-func (r *Repairer) lossOf(key cel.Key) (loss, bool) {
+func (r *Controller) lossOf(key cel.Key) (loss, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	l, lost := r.losses[key]
 	return l, lost
 }
 
-func (r *Repairer) downstreamChanged(before, after *downstream.Object) {
-	if subject := cmp.Or(after, before).Subject; slices.ContainsFunc(r.Records.Of(subject), open) {
-		defer r.repairs.Add(subject, 0)
-	}
+func (r *Controller) downstreamChanged(before, after *downstream.Object) {
+	defer r.loop.Poke(cmp.Or(after, before).Subject)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if after != nil {
 		delete(r.losses, after.Key)
 		return
 	}
-	r.losses[before.Key] = loss{ref: before.Ref(), policy: before.Subject.Policy, at: time.Now()}
+	r.losses[before.Key] = loss{ref: before.Ref(), policy: before.Subject.Policy, at: r.Clock.Now()}
 	r.missing.Add(before.Key, grace)
 }
 
-func (r *Repairer) recordChanged(before, after *api.Cleanup) {
+func (r *Controller) recordChanged(before, after *api.Cleanup) {
 	if after == nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -81,42 +81,39 @@ func (r *Repairer) recordChanged(before, after *api.Cleanup) {
 		}
 		return
 	}
-	if before == nil && open(after) {
-		r.repairs.Add(downstream.SubjectOf(after), 0)
-	}
 	for _, e := range after.Status.Downstreams {
 		key := downstream.KeyOf(e.ObjectRef)
 		// Had the gate not refused, Kyverno would have brought it back.
-		if (e.Outcome != api.OutcomeDeleted && !after.RefusedRecreation(e.ObjectRef)) || r.Judge.Index.Downstream(key) != nil {
+		if (e.Outcome != api.OutcomeDeleted && !after.RefusedRecreation(e.ObjectRef)) || r.Index.Downstream(key) != nil {
 			continue
 		}
 		r.mu.Lock()
-		r.losses[key] = loss{e.ObjectRef, after.Spec.Policy.Name, time.Now(), after.Name}
+		r.losses[key] = loss{e.ObjectRef, after.Spec.Policy.Name, r.Clock.Now(), after.Name}
 		r.mu.Unlock()
 		r.missing.Add(key, grace)
 	}
 }
 
 // Prune forgets the losses that nobody came to want.
-func (r *Repairer) Prune() {
+func (r *Controller) Prune() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	maps.DeleteFunc(r.losses, func(key cel.Key, l loss) bool {
-		return l.record == "" && time.Since(l.at) > vanishMemory && r.claimant(key, l) == nil
+		return l.record == "" && r.Clock.Since(l.at) > vanishMemory && r.claimant(key, l) == nil
 	})
 }
 
 // claimant picks one trigger to generate the object. A second would find nothing
 // to generate, and on that Kyverno 1.18 deletes all of a policy's downstreams.
-func (r *Repairer) claimant(key cel.Key, l loss) *index.Entry {
+func (r *Controller) claimant(key cel.Key, l loss) *index.Entry {
 	rank := func(e *index.Entry) string {
 		// "false" sorts first.
 		return strconv.FormatBool(e.Verdict.Result != cel.Match || e.Wanted.Incomplete != "") +
 			strconv.FormatBool(e.Policy.Name != l.policy) + string(e.Trigger().UID)
 	}
 	var best *index.Entry
-	for _, e := range r.Judge.Index.Claims(key) {
-		state, err := r.Judge.Index.Trigger(e.Policy, e.Subject().Trigger)
+	for _, e := range r.Index.Claims(key) {
+		state, err := r.Index.Trigger(e.Policy, e.Subject().Trigger)
 		leaving := err == nil && (state == nil || state.Terminating)
 		if e.Policy.Synchronized && e.Verdict.MightMatch() && !leaving && (best == nil || rank(e) < rank(best)) {
 			best = e
@@ -126,12 +123,12 @@ func (r *Repairer) claimant(key cel.Key, l loss) *index.Entry {
 }
 
 // nominate records a repair if a lost object is wanted, and still missing.
-func (r *Repairer) nominate(ctx context.Context, key cel.Key) (time.Duration, error) {
+func (r *Controller) nominate(ctx context.Context, key cel.Key) (time.Duration, error) {
 	l, lost := r.lossOf(key)
 	if !lost {
 		return 0, nil
 	}
-	if wait := grace - time.Since(l.at); wait > 0 {
+	if wait := grace - r.Clock.Since(l.at); wait > 0 {
 		return wait, nil
 	}
 	claim := r.claimant(key, l)
@@ -146,25 +143,25 @@ func (r *Repairer) nominate(ctx context.Context, key cel.Key) (time.Duration, er
 		r.forget(key, l, err)
 		return 0, err
 	}
-	desire, err := r.Judge.Desire(ctx, policies.Ref(claim.Policy), claim.Trigger())
-	if err != nil || desire == nil || !slices.Contains(desire.Wanted.Keys, key) {
+	g, err := r.Judge.Generation(ctx, policies.Ref(claim.Policy), claim.Trigger())
+	if err != nil || g == nil || !g.Policy.Synchronized || !slices.Contains(g.Keys, key) {
 		return 0, err
 	}
 	spec := api.CleanupSpec{
-		Policy: policies.Ref(desire.Policy), Trigger: desire.Trigger, Reason: api.DownstreamLost, Evidence: api.Witnessed,
-		Message: "a downstream that the trigger wants is gone, and Kyverno has not brought it back", ChangedAt: *records.Now(),
+		Policy: policies.Ref(g.Policy.Policy), Trigger: g.Trigger, Reason: api.DownstreamLost, Evidence: api.Witnessed,
+		Message: "a downstream that the trigger wants is gone, and Kyverno has not brought it back", ChangedAt: *records.At(r.Clock.Now()),
 	}
-	for _, wanted := range desire.Wanted.Keys {
+	for _, wanted := range g.Keys {
 		if other, lost := r.lossOf(wanted); lost && len(spec.Downstreams) < records.MaxDownstreams {
 			spec.Downstreams = append(spec.Downstreams, other.ref)
 		}
 	}
-	name := records.Name(desire.Policy.Name, "repair", string(desire.Trigger.UID), string(l.ref.UID))
+	name := records.Name(g.Policy.Name, "repair", string(g.Trigger.UID), string(l.ref.UID))
 	return 0, r.Records.Create(ctx, r.Records.FreeName(name), spec, nil)
 }
 
 // forget drops a loss whose object exists after all, unless the read failed.
-func (r *Repairer) forget(key cel.Key, l loss, err error) {
+func (r *Controller) forget(key cel.Key, l loss, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err == nil && r.losses[key] == l {

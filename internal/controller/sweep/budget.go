@@ -14,21 +14,21 @@ import (
 // held: so many point to a mistake, and then the first ten are as wrong as the rest.
 type budget struct{ deleting, held map[string]int }
 
-func newBudget(history []*api.Cleanup) budget {
+func newBudget(history []*api.Cleanup, now time.Time) budget {
 	b := budget{map[string]int{}, map[string]int{}}
 	for _, c := range history {
-		if spends(c) {
+		if spends(c, now) {
 			b.deleting[c.Spec.Policy.String()]++
 		}
 	}
 	return b
 }
 
-func spends(c *api.Cleanup) bool {
+func spends(c *api.Cleanup, now time.Time) bool {
 	if c.Spec.Evidence != api.Inferred || len(c.Spec.Approved) > 0 {
 		return false
 	}
-	if at := c.Status.LastAttemptAt; at != nil && time.Since(at.Time) < records.BudgetWindow {
+	if at := c.Status.LastAttemptAt; at != nil && now.Sub(at.Time) < records.BudgetWindow {
 		return true
 	}
 	if c.Status.Phase == api.Held {

@@ -14,7 +14,7 @@ import (
 
 func TestBudget(t *testing.T) {
 	ruling := func(policy string, action decide.Action) []judge.Ruling {
-		return []judge.Ruling{{Decision: decide.Decision{Action: action}, Object: &downstream.Object{Subject: downstream.Subject{Policy: policy}}}}
+		return []judge.Ruling{{Decision: decide.Decision{Action: action}, Facts: decide.Facts{Object: &downstream.Object{Subject: downstream.Subject{Policy: policy}}}}}
 	}
 	done := func(evidence api.Evidence, age time.Duration) []*api.Cleanup {
 		return slices.Repeat([]*api.Cleanup{{
@@ -37,7 +37,7 @@ func TestBudget(t *testing.T) {
 		"part of a mass event":  {deleting: 3, postponed: 8, deletesOver: true, holdsOver: true},
 		"held for other causes": {deleting: 1, held: 50, holdsOver: true},
 	} {
-		b := newBudget(c.history)
+		b := newBudget(c.history, time.Now())
 		for range c.deleting {
 			b.count(ruling("p", decide.Delete), nil)
 		}

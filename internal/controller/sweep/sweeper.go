@@ -7,10 +7,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/utils/clock"
+
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
@@ -24,7 +28,9 @@ type sighting struct {
 // Sweeper surveys on every replica, and records on the leader.
 type Sweeper struct {
 	Judge   *judge.Judge
+	Index   *index.Index
 	Records *records.Store
+	Clock   clock.PassiveClock
 	Leading func() bool
 	// Witnessed reports a subject whose Cleanup is on its way from a watch.
 	Witnessed func(downstream.Subject) bool
@@ -40,11 +46,12 @@ func (s *Sweeper) Sweep(ctx context.Context, started time.Time) error {
 		// Without the history, the budget would look unspent.
 		return errors.Join(errors.New("the Cleanups are not known"), err)
 	}
-	survey := Take(ctx, s.Judge, s.Records.All())
+	survey := Take(ctx, s.Judge, s.Index, s.Records.All(), s.Clock.Now())
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	survey.Report.Seconds = time.Since(started).Seconds()
+	survey.Report.FinishedAt = s.Clock.Now()
+	survey.Report.Seconds = s.Clock.Since(started).Seconds()
 	s.last.Store(&survey.Report)
 
 	before := s.seen
@@ -65,13 +72,13 @@ func (s *Sweeper) Sweep(ctx context.Context, started time.Time) error {
 func (s *Sweeper) record(ctx context.Context, f *finding) error {
 	first := f.rulings[0]
 	spec := api.CleanupSpec{
-		Policy: first.Policy(), Trigger: first.Trigger, Evidence: api.Inferred, ChangedAt: *records.Now(), OverBudget: f.overBudget,
+		Policy: first.Policy(), Trigger: first.Trigger(), Evidence: api.Inferred, ChangedAt: *records.At(s.Clock.Now()), OverBudget: f.overBudget,
 	}
 	switch {
-	case first.Gone:
+	case first.First().Trigger.Presence == decide.Gone:
 		spec.Reason, spec.Message = api.TriggerDeleted, "the trigger no longer exists"
-	case first.Verdict.Lapsed():
-		spec.Reason, spec.Message, spec.Turned = api.MatchLost, records.Clip(first.Verdict.String()), records.Turned(first.Verdict)
+	case first.First().Verdict.Lapsed():
+		spec.Reason, spec.Message, spec.Turned = api.MatchLost, records.Clip(first.First().Verdict.String()), records.Turned(first.First().Verdict)
 	default:
 		spec.Reason, spec.Message = api.NoLongerGenerated, "the trigger matches, and does not generate these objects"
 	}
@@ -79,8 +86,8 @@ func (s *Sweeper) record(ctx context.Context, f *finding) error {
 	open := s.Records.Of(f.subject)
 	for _, r := range f.rulings {
 		// A watch may have got there since the survey began.
-		covered := slices.ContainsFunc(open, func(c *api.Cleanup) bool { return !c.IsRepair() && records.Covers(c, r.Object.Key) })
-		if !covered && s.Judge.Index.Downstream(r.Object.Key) != nil && len(spec.Downstreams) < records.MaxDownstreams {
+		covered := records.Covering(open, r.Object.Key) != nil
+		if !covered && s.Index.Downstream(r.Object.Key) != nil && len(spec.Downstreams) < records.MaxDownstreams {
 			spec.Downstreams, parts = append(spec.Downstreams, r.Object.Ref()), append(parts, string(r.Object.UID))
 		}
 	}
@@ -98,7 +105,7 @@ func (s *Sweeper) Report() report.Sweep {
 	}
 	current := *last
 	current.Orphans = slices.DeleteFunc(slices.Clone(last.Orphans), func(f report.Finding) bool {
-		return s.Judge.Index.Downstream(downstream.KeyOf(f.Downstream)) == nil
+		return s.Index.Downstream(downstream.KeyOf(f.Downstream)) == nil
 	})
 	return current
 }

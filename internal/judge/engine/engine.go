@@ -15,10 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
@@ -50,18 +49,25 @@ type Options struct {
 	// PoliciesChanged, if set, is also called when Kyverno's settings change. It must not block.
 	PoliciesChanged func()
 	Kyverno         kyverno.Options
-	// Log, if set, is told of Kyverno's settings.
+	// Log, if set, is told of Kyverno's settings, and of watches that fail.
 	Log *slog.Logger
+	// Clock defaults to the real one.
+	Clock clock.PassiveClock
 }
 
 // Engine makes no write.
 type Engine struct {
-	*judge.Judge
-	Kube kubernetes.Interface
+	Kube     kubernetes.Interface
+	Reader   *kube.Reader
+	Catalog  *kube.Catalog
+	Policies *policies.Store
+	Index    *index.Index
+	Judge    *judge.Judge
+	// Kyverno returns the current settings.
+	Kyverno func() kyverno.Settings
 
+	options Options
 	watcher *kyverno.Watcher
-	changed func()
-	log     *slog.Logger
 }
 
 // New connects to the cluster, and fails if Kyverno is not there.
@@ -73,11 +79,8 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	var reader kube.Reader
-	if reader.Dynamic, err = dynamic.NewForConfig(config); err != nil {
-		return nil, err
-	}
-	if reader.Metadata, err = metadata.NewForConfig(config); err != nil {
+	reader, err := kube.NewReader(config)
+	if err != nil {
 		return nil, err
 	}
 	// Its own client, which has a timeout.
@@ -92,32 +95,32 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 	if _, served := catalog.ByKind(policies.ClusterKind); !served {
 		return nil, ErrNoKyverno
 	}
-	changed := options.PoliciesChanged
-	if changed == nil {
-		changed = func() {}
+	if options.PoliciesChanged == nil {
+		options.PoliciesChanged = func() {}
 	}
-	var x *index.Index
-	store := policies.NewStore(reader, catalog, func() {
-		x.Replan()
-		changed()
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	options.Clock = cmp.Or[clock.PassiveClock](options.Clock, clock.RealClock{})
+
+	e := &Engine{Kube: clientset, Reader: reader, Catalog: catalog, options: options, watcher: kyverno.NewWatcher(clientset, options.Kyverno)}
+	e.Kyverno = e.watcher.Settings
+	e.Policies = policies.NewStore(reader, catalog, options.Log, func() {
+		e.Index.Replan()
+		options.PoliciesChanged()
 	}, options.Drafts...)
-	x = index.New(index.Options{
-		Reader: reader, Namespaces: clientset.CoreV1().Namespaces(), Catalog: catalog, Policies: store,
-		Managers: options.Managers, Once: options.Once,
+	e.Index = index.New(index.Options{
+		Reader: reader, Catalog: catalog, Policies: e.Policies, Managers: options.Managers, Once: options.Once, Clock: options.Clock, Log: options.Log,
 	})
-	watcher := kyverno.NewWatcher(clientset, options.Kyverno)
-	return &Engine{
-		Judge: &judge.Judge{Settings: options.Settings, Index: x, Kyverno: watcher.Settings}, Kube: clientset,
-		watcher: watcher, changed: changed, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
-	}, nil
+	e.Judge = &judge.Judge{
+		Settings: options.Settings, Reader: reader, Catalog: catalog, Policies: e.Policies, Index: e.Index, Kyverno: e.Kyverno, Clock: options.Clock,
+	}
+	return e, nil
 }
 
 // Run keeps the Engine up to date until ctx ends.
 func (e *Engine) Run(ctx context.Context) {
-	x := e.Index
 	var running sync.WaitGroup
 	defer running.Wait()
-	defer x.Policies.Wait()
+	defer e.Policies.Wait()
 	// The settings say which exceptions a policy is compiled with.
 	read := make(chan struct{})
 	running.Go(func() { e.followSettings(ctx, read) })
@@ -126,24 +129,25 @@ func (e *Engine) Run(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	}
-	x.Policies.Follow(ctx, x.Once)
-	running.Go(func() { x.Run(ctx) })
-	if x.Once {
+	e.Policies.Follow(ctx, e.options.Once)
+	running.Go(func() { e.Index.Run(ctx) })
+	if e.options.Once {
 		return
 	}
 
 	changed := kube.NewSignal()
 	running.Go(func() {
 		kube.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
-			Client: x.Reader.Metadata.Resource(kube.Definitions), Sink: kube.OnChange[*metav1.PartialObjectMetadata](changed.Raise), Health: &kube.Health{},
+			Client: e.Reader.Metadata.Resource(kube.Definitions), Sink: kube.OnChange[*metav1.PartialObjectMetadata](changed.Raise), Health: &kube.Health{},
+			Log: e.options.Log.With("resource", kube.Definitions.GroupResource().String()),
 		}.Run(ctx)
 	})
 	for changed.Wait(ctx, idleLook) {
 		for _, delay := range []time.Duration{firstLook, secondLook} {
 			// A failure leaves the old kinds in place, and the next look comes soon.
-			if kube.Sleep(ctx, delay) && x.Catalog.Refresh(ctx) == nil {
-				x.Policies.Follow(ctx, false)
-				x.Replan()
+			if kube.Sleep(ctx, delay) && e.Catalog.Refresh(ctx) == nil {
+				e.Policies.Follow(ctx, false)
+				e.Index.Replan()
 			}
 		}
 	}
@@ -153,7 +157,7 @@ func (e *Engine) Run(ctx context.Context) {
 func (e *Engine) WaitForPolicies(ctx context.Context) error {
 	var err error
 	if stopped := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
-		err = e.Index.Policies.Err()
+		err = e.Policies.Err()
 		return !errors.Is(err, kube.ErrSyncing), nil
 	}); stopped != nil {
 		return stopped

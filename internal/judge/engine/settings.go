@@ -14,13 +14,13 @@ func (e *Engine) KyvernoReport() report.Kyverno { return e.watcher.Reading().Rep
 // followSettings closes read once the first settings are in force.
 func (e *Engine) followSettings(ctx context.Context, read chan<- struct{}) {
 	var last *kyverno.Reading
-	e.watcher.Run(ctx, e.Index.Once, func(now *kyverno.Reading) {
-		now.Log(e.log, last)
-		e.Index.Policies.Honour(now.Exceptions)
+	e.watcher.Run(ctx, e.options.Once, func(now *kyverno.Reading) {
+		now.Log(e.options.Log, last)
+		e.Policies.Honour(now.Exceptions)
 		if last == nil {
 			close(read)
 		} else if !reflect.DeepEqual(now.Settings, last.Settings) {
-			e.changed()
+			e.options.PoliciesChanged()
 		}
 		last = now
 	})

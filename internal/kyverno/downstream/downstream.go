@@ -90,6 +90,8 @@ type Object struct {
 	// SourceUID is set on a clone.
 	SourceUID  types.UID
 	Finalizers []string
+	// RestoredAt is set if Velero made the object.
+	RestoredAt *metav1.Time
 	DeletedAt  *metav1.Time
 	Origin     Origin
 	Cleanup    annotation.Cleanup
@@ -111,6 +113,10 @@ func shared(s string) string { return unique.Make(s).Value() }
 // Parse reads an object's metadata. managers are Kyverno's field managers.
 func Parse(gvk schema.GroupVersionKind, m metav1.Object, managers []string) *Object {
 	labels := m.GetLabels()
+	var restoredAt *metav1.Time
+	if _, restored := labels["velero.io/restore-name"]; restored {
+		restoredAt = new(m.GetCreationTimestamp())
+	}
 	return &Object{
 		Key:     cel.Key{GroupKind: gvk.GroupKind(), Namespace: shared(m.GetNamespace()), Name: m.GetName()},
 		Version: gvk.Version, ResourceVersion: m.GetResourceVersion(), UID: m.GetUID(),
@@ -120,7 +126,7 @@ func Parse(gvk schema.GroupVersionKind, m metav1.Object, managers []string) *Obj
 		}},
 		TriggerVersion: shared(labels[versionLabel]), TriggerUID: types.UID(labels[uidLabel]),
 		SourceUID:  types.UID(shared(labels[sourceLabel])),
-		Finalizers: m.GetFinalizers(), DeletedAt: m.GetDeletionTimestamp(),
+		Finalizers: m.GetFinalizers(), RestoredAt: restoredAt, DeletedAt: m.GetDeletionTimestamp(),
 		Origin: originOf(gvk.GroupKind(), m, managers), Cleanup: annotation.OfObject(m.GetAnnotations()),
 	}
 }

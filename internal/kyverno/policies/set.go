@@ -33,7 +33,7 @@ func Ref(p *cel.Policy) v1alpha1.PolicyRef {
 
 // Set is the policies at one moment. It never changes.
 type Set struct {
-	// All is sorted by key.
+	// All has the cluster policies first, and is sorted.
 	All        []Policy
 	byName     map[string][]Policy
 	byResource map[schema.GroupResource][]*cel.Policy
@@ -42,7 +42,9 @@ type Set struct {
 
 // NewSet indexes policies.
 func NewSet(all []Policy) *Set {
-	slices.SortFunc(all, func(a, b Policy) int { return cmp.Compare(a.Key(), b.Key()) })
+	slices.SortFunc(all, func(a, b Policy) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
 	s := &Set{All: all, byName: map[string][]Policy{}, byResource: map[schema.GroupResource][]*cel.Policy{}}
 	for _, p := range all {
 		s.byName[p.Name] = append(s.byName[p.Name], p)
@@ -112,7 +114,7 @@ func MayGenerate(p *cel.Policy, key cel.Key, catalog *kube.Catalog) bool {
 	if p.Namespace != "" && p.Namespace != key.Namespace {
 		return false
 	}
-	return slices.ContainsFunc(p.Outputs(), func(output cel.Output) bool {
+	return p.MayName(key.Name) && slices.ContainsFunc(p.Outputs(), func(output cel.Output) bool {
 		kind, served := OutputKind(output, catalog)
 		return output == cel.Output{} || (served && kind.GroupKind == key.GroupKind && (output.Name == "" || output.Name == key.Name))
 	})

@@ -3,6 +3,7 @@ package policies
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -34,13 +35,17 @@ func keyOf(o *unstructured.Unstructured) objectKey {
 }
 
 type revision struct {
-	id     string
-	policy *cel.Policy
+	id string
+	// object is the one that it was compiled from, and annotated by.
+	object *unstructured.Unstructured
+	Policy
+	excepted bool
 }
 
 // Store follows policies and exceptions, and compiles each revision once.
 type Store struct {
-	reader  kube.Reader
+	reader  *kube.Reader
+	log     *slog.Logger
 	catalog *kube.Catalog
 	changed func()
 	drafts  map[objectKey]*unstructured.Unstructured
@@ -56,9 +61,9 @@ type Store struct {
 
 // NewStore returns an empty Store that calls changed after each new Set. Drafts
 // take the place of the cluster's policies of the same name.
-func NewStore(reader kube.Reader, catalog *kube.Catalog, changed func(), drafts ...*unstructured.Unstructured) *Store {
+func NewStore(reader *kube.Reader, catalog *kube.Catalog, log *slog.Logger, changed func(), drafts ...*unstructured.Unstructured) *Store {
 	s := &Store{
-		reader: reader, catalog: catalog, changed: changed,
+		reader: reader, catalog: catalog, log: log, changed: changed,
 		streams:    kube.NewGroup[schema.GroupVersionResource](),
 		drafts:     map[objectKey]*unstructured.Unstructured{},
 		policies:   map[objectKey]*unstructured.Unstructured{},
@@ -100,6 +105,7 @@ func (s *Store) Follow(ctx context.Context, once bool) {
 	s.streams.Keep(ctx, slices.Collect(maps.Keys(served)), func(ctx context.Context, resource schema.GroupVersionResource, health *kube.Health) {
 		kube.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
 			Client: s.reader.Dynamic.Resource(resource), Sink: &sink{store: s, kind: served[resource]}, Health: health, Once: once,
+			Log: s.log.With("resource", resource.GroupResource().String()),
 		}.Run(ctx)
 	})
 }
@@ -126,7 +132,15 @@ func (s *Store) Live(ctx context.Context, namespace, name string) (Policy, bool,
 	object := s.drafts[objectKey{gk.Kind, namespace, name}]
 	if kind, served := s.catalog.ByKind(gk); object == nil && served {
 		var err error
-		if object, err = s.reader.Get(ctx, kind.Preferred(), namespace, name); err != nil {
+		// Usually no tenant has a policy of that name, and one read says so for all of them.
+		exists := namespace == "" || slices.ContainsFunc(s.Set().Named(name), func(p Policy) bool { return p.Namespace != "" })
+		if !exists {
+			exists, err = s.reader.AnyNamed(ctx, kind.Preferred(), name)
+		}
+		if exists {
+			object, err = s.reader.GetShared(ctx, kind.Preferred(), namespace, name)
+		}
+		if err != nil {
 			return Policy{}, false, err
 		}
 	}
@@ -135,7 +149,7 @@ func (s *Store) Live(ctx context.Context, namespace, name string) (Policy, bool,
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Annotated(s.compile(object, s.exceptionsByPolicy()).policy, object.GetAnnotations()), true, nil
+	return s.compile(keyOf(object), object, s.exceptionsByPolicy()).Policy, true, nil
 }
 
 // exceptionsByPolicy is keyed by kind and name: an exception that counts applies to a policy of any namespace.
@@ -170,32 +184,40 @@ func revisionID(o *unstructured.Unstructured) string {
 	return fmt.Sprint(o.GetUID(), "@", o.GetGeneration())
 }
 
-func (s *Store) compile(object *unstructured.Unstructured, byPolicy map[objectKey][]*unstructured.Unstructured) revision {
-	exceptions := byPolicy[objectKey{kind: object.GetKind(), name: object.GetName()}]
+func (s *Store) compile(key objectKey, object *unstructured.Unstructured, byPolicy map[objectKey][]*unstructured.Unstructured) revision {
+	known, exceptions := s.compiled[key], byPolicy[objectKey{kind: key.kind, name: key.name}]
+	if known.object == object && !known.excepted && len(exceptions) == 0 {
+		return known
+	}
 	slices.SortFunc(exceptions, func(a, b *unstructured.Unstructured) int { return strings.Compare(revisionID(a), revisionID(b)) })
 	id := revisionID(object)
 	for _, exception := range exceptions {
 		id += "," + revisionID(exception)
 	}
-	if known := s.compiled[keyOf(object)]; known.id == id {
-		return known
+	compiled := known.Policy.Policy
+	if known.id != id {
+		compiled = cel.Compile(object, exceptions...)
 	}
-	return revision{id, cel.Compile(object, exceptions...)}
+	return revision{id, object, Annotated(compiled, object.GetAnnotations()), len(exceptions) > 0}
 }
 
 // publish must be called with the lock held.
 func (s *Store) publish() {
 	maps.Copy(s.policies, s.drafts)
-	byPolicy := s.exceptionsByPolicy()
-	compiled := make(map[objectKey]revision, len(s.policies))
-	all := make([]Policy, 0, len(s.policies))
+	byPolicy, changed := s.exceptionsByPolicy(), false
 	for key, object := range s.policies {
-		compiled[key] = s.compile(object, byPolicy)
-		all = append(all, Annotated(compiled[key].policy, object.GetAnnotations()))
+		next := s.compile(key, object, byPolicy)
+		changed = changed || next.Policy != s.compiled[key].Policy
+		s.compiled[key] = next
 	}
-	s.compiled = compiled
-	if next := NewSet(all); !slices.Equal(next.All, s.Set().All) {
-		s.set.Store(next)
-		s.changed()
+	if !changed && len(s.compiled) == len(s.policies) {
+		return
 	}
+	maps.DeleteFunc(s.compiled, func(key objectKey, _ revision) bool { return s.policies[key] == nil })
+	all := make([]Policy, 0, len(s.compiled))
+	for _, r := range s.compiled {
+		all = append(all, r.Policy)
+	}
+	s.set.Store(NewSet(all))
+	s.changed()
 }

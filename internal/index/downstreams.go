@@ -13,8 +13,8 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
-// shelf feeds the downstreams of one kind to the inventory.
-type shelf struct {
+// downstreams feeds the downstreams of one kind to the inventory.
+type downstreams struct {
 	index *Index
 	kind  schema.GroupVersionKind
 	// unlisted are the objects that a complete list has not brought yet.
@@ -22,11 +22,11 @@ type shelf struct {
 }
 
 func (x *Index) runInventory(ctx context.Context, resource schema.GroupVersionResource, health *kube.Health) {
-	kind, _ := x.Catalog.ByResource(resource.GroupResource())
-	s := &shelf{index: x, kind: kind.WithVersion(resource.Version)}
+	kind, _ := x.options.Catalog.ByResource(resource.GroupResource())
+	s := &downstreams{index: x, kind: kind.WithVersion(resource.Version)}
 	kube.Stream[*metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList]{
-		Client: x.Reader.Metadata.Resource(resource), Options: metav1.ListOptions{LabelSelector: downstream.PolicyLabel},
-		Sink: s, Health: health, Once: x.Once,
+		Client: x.options.Reader.Metadata.Resource(resource), Options: metav1.ListOptions{LabelSelector: downstream.PolicyLabel},
+		Sink: s, Health: health, Once: x.options.Once, Log: x.logFor(resource),
 	}.Run(ctx)
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -35,20 +35,20 @@ func (x *Index) runInventory(ctx context.Context, resource schema.GroupVersionRe
 	}
 }
 
-func (s *shelf) Begin() {
+func (s *downstreams) Begin() {
 	s.index.mu.RLock()
 	defer s.index.mu.RUnlock()
 	s.unlisted = maps.Clone(s.index.inventory.byKind[s.kind.GroupKind()])
 }
 
-func (s *shelf) End(context.Context) {
+func (s *downstreams) End(context.Context) {
 	for _, o := range s.unlisted {
 		s.set(o.Key, nil)
 	}
 	s.unlisted = nil
 }
 
-func (s *shelf) Put(_ context.Context, m *metav1.PartialObjectMetadata) {
+func (s *downstreams) Put(_ context.Context, m *metav1.PartialObjectMetadata) {
 	o := s.index.Parse(s.kind, m)
 	delete(s.unlisted, nameOf(o.Key))
 	if !o.Tracked() {
@@ -58,11 +58,11 @@ func (s *shelf) Put(_ context.Context, m *metav1.PartialObjectMetadata) {
 	}
 }
 
-func (s *shelf) Delete(_ context.Context, m *metav1.PartialObjectMetadata) {
+func (s *downstreams) Delete(_ context.Context, m *metav1.PartialObjectMetadata) {
 	s.set(cel.Key{GroupKind: s.kind.GroupKind(), Namespace: m.Namespace, Name: m.Name}, nil)
 }
 
-func (s *shelf) set(key cel.Key, after *downstream.Object) {
+func (s *downstreams) set(key cel.Key, after *downstream.Object) {
 	x := s.index
 	x.mu.Lock()
 	before := x.inventory.get(key)
@@ -82,9 +82,9 @@ func (s *shelf) set(key cel.Key, after *downstream.Object) {
 
 // Parse reads a downstream's metadata, and finds the trigger's name if only its UID is there.
 func (x *Index) Parse(kind schema.GroupVersionKind, m metav1.Object) *downstream.Object {
-	o := downstream.Parse(kind, m, x.Managers)
+	o := downstream.Parse(kind, m, x.options.Managers)
 	if o.Origin != downstream.Foreign && o.Subject.Trigger.Name == "" && o.TriggerUID != "" {
-		o.Subject.Trigger.Name = x.NameOf(o.Subject.Trigger, o.TriggerUID)
+		o.Subject.Trigger.Name = x.nameOf(o.Subject.Trigger, o.TriggerUID)
 	}
 	return o
 }

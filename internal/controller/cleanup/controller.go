@@ -4,20 +4,19 @@ package cleanup
 
 import (
 	"context"
-	"errors"
-	"log/slog"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-
-	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
-	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
@@ -31,101 +30,66 @@ const (
 	watchLag = 2 * time.Second
 )
 
-// Reconciler works on one subject at a time, so two records never race for an object.
-type Reconciler struct {
+// Controller carries out the Cleanups that delete.
+type Controller struct {
 	Judge    *judge.Judge
+	Index    *index.Index
+	Catalog  *kube.Catalog
+	Policies *policies.Store
 	Records  *records.Store
 	Requests *urwriter.Writer
 	Reaper   *reap.Reaper
+	Kyverno  func() kyverno.Settings
 	// Recheck is how often a held or failed Cleanup is looked at when nothing is seen to change.
 	Recheck time.Duration
 	// GateOff is set if nothing stops Kyverno from putting an object back.
 	GateOff bool
-	Log     *slog.Logger
 
-	queue work.Queue[downstream.Subject]
+	records.Loop
+	// confirmed has, by record, the state of the indexes that its last live read bore out.
+	confirmed sync.Map
+	// ignoredAt is when Kyverno last let a request time out.
+	ignoredAt atomic.Pointer[time.Time]
 }
 
 // Listen must be called before the index and the records run.
-func (r *Reconciler) Listen() {
+func (r *Controller) Listen() {
+	r.Loop = records.Loop{Store: r.Records, Workers: workers, Step: r.step}
+	r.Loop.Listen()
 	r.Records.Listen(func(before, after *api.Cleanup) {
-		if after != nil && (before == nil || !equality.Semantic.DeepEqual(before.Spec, after.Spec)) {
-			r.poke(downstream.SubjectOf(after))
+		if before != nil && (after == nil || after.Finished()) {
+			r.confirmed.Delete(before.UID)
 		}
 	})
-	r.Judge.Index.Listen(index.Listener{
+	r.Index.Listen(index.Listener{
 		Lost: func(t index.Transition) {
-			r.poke(downstream.Subject{Policy: t.Policy.Name, Trigger: downstream.KeyOf(t.Trigger)})
+			r.Poke(downstream.Subject{Policy: t.Policy.Name, Trigger: downstream.KeyOf(t.Trigger)})
 		},
-		Wants: func(subject downstream.Subject, _ cel.Set) { r.poke(subject) },
+		Wants: func(e *index.Entry, _ bool) { r.Poke(e.Subject()) },
 		Downstream: func(before, after *downstream.Object) {
 			for _, o := range []*downstream.Object{before, after} {
 				if o != nil {
-					r.poke(o.Subject)
+					r.Poke(o.Subject)
 				}
 			}
 		},
 	})
 }
 
-// PolicyChanged has the open records of a policy looked at again.
-func (r *Reconciler) PolicyChanged(name string) {
-	for _, c := range r.Records.All() {
-		if c.Spec.Policy.Name == name && open(c) {
-			r.queue.Add(downstream.SubjectOf(c), 0)
-		}
+func (r *Controller) step(ctx context.Context, d *records.Draft, later []*api.Cleanup) (time.Duration, error) {
+	switch newer := slices.IndexFunc(later, records.WholeTrigger); {
+	case d.Spec.Evidence == api.Reviewed, r.inFlight(d.Cleanup):
+		return r.await(d), nil
+	case newer >= 0 && !seconds(d.Cleanup, later[newer]):
+		supersede(d, later[newer])
+		return 0, nil
 	}
-}
-
-func open(c *api.Cleanup) bool { return !c.Finished() && !c.IsRepair() }
-
-func (r *Reconciler) poke(subject downstream.Subject) {
-	if slices.ContainsFunc(r.Records.Of(subject), open) {
-		r.queue.Add(subject, 0)
-	}
-}
-
-// Run picks up every open record, and works until ctx ends.
-func (r *Reconciler) Run(ctx context.Context) {
-	r.queue.Run(ctx, work.Job[downstream.Subject]{Workers: workers, Handle: r.reconcile, Log: r.Log, Start: func() {
-		for _, c := range r.Records.All() {
-			r.poke(downstream.SubjectOf(c))
-		}
-	}})
-}
-
-func (r *Reconciler) reconcile(ctx context.Context, subject downstream.Subject) (time.Duration, error) {
-	var (
-		soonest time.Duration
-		errs    []error
-	)
-	pending := slices.DeleteFunc(r.Records.Of(subject), func(c *api.Cleanup) bool { return !open(c) })
-	for i, c := range pending {
-		d := r.Records.Edit(c)
-		d.Abandon()
-		var (
-			again time.Duration
-			err   error
-		)
-		switch newer := slices.IndexFunc(pending[i+1:], records.WholeTrigger); {
-		case c.Spec.Evidence == api.Reviewed, r.inFlight(c):
-			again = r.await(d)
-		case newer >= 0 && !seconds(c, pending[i+1+newer]):
-			supersede(d, pending[i+1+newer])
-		default:
-			again, err = r.carryOut(ctx, d)
-		}
-		if err == nil {
-			err = d.Save(ctx)
-		}
-		soonest, errs = work.Soonest(soonest, again), append(errs, err)
-	}
-	return soonest, errors.Join(errs...)
+	return r.carryOut(ctx, d)
 }
 
 // inFlight reports whether Kyverno acted on an update that has not been stored.
-func (r *Reconciler) inFlight(c *api.Cleanup) bool {
-	_, version := r.Judge.Index.Revision(downstream.KeyOf(c.Spec.Trigger))
+func (r *Controller) inFlight(c *api.Cleanup) bool {
+	_, version := r.Index.Revision(downstream.KeyOf(c.Spec.Trigger))
 	return !c.Landed() && c.Spec.FromResourceVersion != "" && c.Spec.FromResourceVersion == version
 }
 
@@ -137,15 +101,15 @@ func seconds(c, newer *api.Cleanup) bool {
 }
 
 // await is all that a review alone can cause: a record that waits, and is withdrawn.
-func (r *Reconciler) await(d *records.Draft) time.Duration {
+func (r *Controller) await(d *records.Draft) time.Duration {
 	limit := confirmTimeout
-	for _, p := range r.Judge.Index.Policies.Set().Named(d.Spec.Policy.Name) {
-		state, err := r.Judge.Index.Trigger(p.Policy, downstream.KeyOf(d.Spec.Trigger))
+	for _, p := range r.Policies.Set().Named(d.Spec.Policy.Name) {
+		state, err := r.Index.Trigger(p.Policy, downstream.KeyOf(d.Spec.Trigger))
 		if err == nil && state != nil && state.Entry != nil && state.ResourceVersion != d.Spec.FromResourceVersion {
 			limit = watchLag
 		}
 	}
-	if time.Since(d.CreationTimestamp.Time) < limit {
+	if d.Since(d.CreationTimestamp.Time) < limit {
 		d.SetPhase(api.Pending, api.AwaitingUpdate, "an update was reviewed, and has not been seen to land")
 		return time.Second
 	}

@@ -1,0 +1,72 @@
+package cleanup
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+)
+
+// read makes the live reads that the next step needs, and no others.
+func (r *Controller) read(ctx context.Context, d *records.Draft, cached []judge.Ruling, mayAsk bool) []judge.Ruling {
+	var listed []api.ObjectRef
+	inventoried := true
+	for _, e := range d.Status.Downstreams {
+		listed = append(listed, e.ObjectRef)
+		inventoried = inventoried && slices.ContainsFunc(cached, func(c judge.Ruling) bool { return c.Object.Key == downstream.KeyOf(e.ObjectRef) })
+	}
+	switch {
+	case !inventoried || len(cached) == 0:
+	case !slices.ContainsFunc(cached, func(c judge.Ruling) bool { return c.Reason != api.IndexNotReady }):
+		// No read could lead to a deletion yet.
+		return cached
+	case !mayAsk && d.Status.Attempts == 0:
+		// A request has no preconditions, but a delete has, and they stand in for reading the objects.
+		return r.Judge.Confirm(ctx, d.Case(), objectsOf(cached)...)
+	}
+	return r.Judge.Live(ctx, d.Case(), listed...)
+}
+
+// stateOf condenses all that the watches know about a record's case.
+func (r *Controller) stateOf(d *records.Draft, cached []judge.Ruling) [sha256.Size]byte {
+	trigger := downstream.KeyOf(d.Spec.Trigger)
+	_, version := r.Index.Revision(trigger)
+	state := fmt.Append(nil, d.Generation, " ", version)
+	if namespace := r.Index.Namespace(trigger.Namespace); namespace != nil {
+		state = fmt.Append(state, " ", namespace.ResourceVersion)
+	}
+	for _, c := range cached {
+		state = fmt.Appendln(state, c.Object.UID, c.Object.ResourceVersion, c.Action, c.Reason, c.Message)
+		for _, p := range c.Policies {
+			state = fmt.Appendln(state, p.UID, p.Generation, p.Cleanup, p.Delay)
+		}
+	}
+	return sha256.Sum256(state)
+}
+
+func transient(rulings []judge.Ruling) bool {
+	return slices.ContainsFunc(rulings, judge.Ruling.Transient)
+}
+
+// noteConfirmed takes the state from before the live read, so that a change during it is not missed.
+func (r *Controller) noteConfirmed(d *records.Draft, rulings []judge.Ruling, state [sha256.Size]byte) {
+	if r.confirmed.Delete(d.UID); !transient(rulings) {
+		r.confirmed.Store(d.UID, state)
+	}
+}
+
+// nothingNew reports whether a live read would only repeat the last one.
+func (r *Controller) nothingNew(d *records.Draft, cached []judge.Ruling, state [sha256.Size]byte) bool {
+	if confirmed, _ := r.confirmed.Load(d.UID); d.Status.Phase == api.Held {
+		return confirmed == state && len(cached) > 0 && !transient(cached)
+	}
+	// While the objects must stay gone, the inventory would show one that comes back.
+	return len(cached) == 0 && r.unsettled(d) > 100*time.Millisecond &&
+		!slices.ContainsFunc(d.Status.Downstreams, func(e api.DownstreamStatus) bool { return e.GoneAt == nil })
+}

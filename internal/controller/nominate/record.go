@@ -1,0 +1,95 @@
+package nominate
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+)
+
+// record writes the Cleanup for a subject's transition, or a further one for a
+// downstream that turned up after the first had finished.
+func (n *Nominator) record(ctx context.Context, subject downstream.Subject) (time.Duration, error) {
+	w := n.witnessOf(subject)
+	if w == nil {
+		return 0, nil
+	}
+	spec := w.spec()
+	if w.recorded.Load() == 0 {
+		// A record that the review made must learn that the update landed, even if nothing is left.
+		if spec.Downstreams = merge(n.orphans(subject, w), w.nominated); len(spec.Downstreams) == 0 && n.Records.Get(w.name()) == nil {
+			return 0, nil
+		}
+		n.reviewOf(w.name()).sign(&spec)
+		err := n.Records.Create(ctx, w.name(), spec, func(c *api.Cleanup) { confirm(c, spec) })
+		if err == nil {
+			w.recorded.Add(1)
+		}
+		// The name may belong to a record that has finished.
+		return lateDelay, err
+	}
+
+	open := n.Records.Of(subject)
+	spec.Downstreams = slices.DeleteFunc(n.orphans(subject, w), func(ref api.ObjectRef) bool {
+		return records.Covering(open, downstream.KeyOf(ref)) != nil
+	})
+	if len(spec.Downstreams) == 0 || w.recorded.Load() > maxFollowUps {
+		return 0, nil
+	}
+	var uids []string
+	for _, ref := range spec.Downstreams {
+		uids = append(uids, string(ref.UID))
+	}
+	if first := n.Records.Get(w.name()); first != nil {
+		spec.ChangedBy = first.Spec.ChangedBy
+	}
+	err := n.Records.Create(ctx, w.name(uids...), spec, nil)
+	if err == nil {
+		w.recorded.Add(1)
+	}
+	return 0, err
+}
+
+func (w *witness) spec() api.CleanupSpec {
+	spec := api.CleanupSpec{
+		Policy: policies.Ref(w.Policy), Trigger: w.Trigger, Reason: w.Cause, Evidence: api.Witnessed, ChangedAt: *records.At(w.at),
+	}
+	switch w.Cause {
+	case api.TriggerDeleted:
+		spec.Message = "the trigger was deleted"
+	case api.NoLongerGenerated:
+		spec.Message = "the trigger generates fewer objects, or other ones"
+	default:
+		spec.Message, spec.Turned = records.Clip(w.Verdict.String()), records.Turned(w.Verdict)
+	}
+	return spec
+}
+
+// confirm merges a witnessed transition into the record that a review, or another replica, made for it.
+func confirm(c *api.Cleanup, witnessed api.CleanupSpec) {
+	reviewed := review{user: c.Spec.ChangedBy}
+	if c.Spec.ReviewedAt != nil && (c.Spec.Evidence != api.Reviewed || !c.Finished()) {
+		reviewed.at = c.Spec.ReviewedAt.Time
+	}
+	if c.Spec.Evidence == api.Reviewed || (!c.Landed() && (!c.Finished() || c.Status.Reason == api.NeverLanded)) {
+		witnessed.Gate, witnessed.Approved = c.Spec.Gate, c.Spec.Approved
+		witnessed.Downstreams = merge(witnessed.Downstreams, refused(c))
+		if c.Spec.Evidence == api.Requested && !c.Finished() {
+			witnessed.ChangedBy = cmp.Or(witnessed.ChangedBy, c.Spec.ChangedBy)
+		}
+		c.Spec = witnessed
+	} else if witnessed.ReviewedAt != nil {
+		review{user: witnessed.ChangedBy, at: witnessed.ReviewedAt.Time}.sign(&c.Spec)
+	}
+	reviewed.sign(&c.Spec)
+}
+
+// refused returns the objects that the gate kept Kyverno from deleting.
+func refused(c *api.Cleanup) []api.ObjectRef {
+	return slices.DeleteFunc(slices.Clone(c.Spec.Downstreams), func(ref api.ObjectRef) bool { return !c.RefusedDeletion(ref.UID) })
+}

@@ -1,0 +1,150 @@
+package repair
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/utils/clock"
+	"k8s.io/utils/keymutex"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/urwriter"
+)
+
+const (
+	workers = 16
+	// patience is the number of requests after which a repair counts as failed. It is still retried.
+	patience = 3
+	// busyLimit is the longest that a repair gives way to Kyverno's own requests.
+	busyLimit = 20 * time.Second
+	busyPoll  = 500 * time.Millisecond
+	// fightRepairs repairs of one trigger within fightWindow are a fight.
+	fightRepairs = 5
+	fightWindow  = 30 * time.Minute
+	maxBackoff   = 10 * time.Minute
+)
+
+// Controller never creates an object itself, and never asks for one that it has not seen exist.
+type Controller struct {
+	Judge    *judge.Judge
+	Index    *index.Index
+	Records  *records.Store
+	Requests *urwriter.Writer
+	// Busy reports whether Kyverno has, or may have, requests of its own to carry out for a policy.
+	Busy    func(policy string) bool
+	Kyverno func() kyverno.Settings
+	Observe bool
+	// Recheck is how often a failed repair is looked at.
+	Recheck time.Duration
+	Clock   clock.PassiveClock
+	Log     *slog.Logger
+
+	loop    records.Loop
+	missing work.Queue[cel.Key]
+	turns   keymutex.KeyMutex
+
+	mu     sync.Mutex
+	losses map[cel.Key]loss
+}
+
+// Run repairs, on the leader, until ctx ends.
+func (r *Controller) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	// One worker, so that two losses of one trigger make one record.
+	running.Go(func() {
+		r.missing.Run(ctx, work.Job[cel.Key]{Workers: 1, Handle: r.nominate, Log: r.Log, Start: func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			for key := range r.losses {
+				r.missing.Add(key, grace)
+			}
+		}})
+	})
+	r.loop.Run(ctx)
+}
+
+func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanup) (time.Duration, error) {
+	d.ListNominated()
+	// Asked first: what Kyverno finishes after this, the reads below will see. Before 1.19, a request that
+	// is overtaken by one of Kyverno's finds nothing to generate, so there we wait for as long as it takes.
+	if r.Busy(d.Spec.Policy.String()) && (d.Since(d.CreationTimestamp.Time) < busyLimit || !r.harmless(d.Spec.Policy)) {
+		if d.Status.Phase == api.Pending {
+			mark(d, api.Pending, api.OutcomePending, api.Missing, "waiting for Kyverno's own requests")
+		}
+		return busyPoll, nil
+	}
+	g, err := r.Judge.Generation(ctx, d.Spec.Policy, d.Spec.Trigger)
+	if err != nil {
+		return 0, err
+	}
+	if g != nil && !g.Policy.Synchronized {
+		g = nil
+	}
+	defer r.takeTurn(g)()
+	missing, err := r.look(ctx, d, g)
+	if err != nil || d.Finished() {
+		return 0, err
+	}
+	if r.Observe {
+		mark(d, api.Held, api.OutcomeHeld, api.ObserveMode, "observe mode; Kyverno would be asked to generate it again")
+		return r.Recheck, nil
+	}
+	if obstacle := r.obstacle(d.Status, g, missing); obstacle != "" {
+		mark(d, api.Failed, api.OutcomeFailed, api.Unrepairable, obstacle)
+		return r.Recheck, nil
+	}
+	if repairs, wait := fight(r.Records.Of(downstream.SubjectOf(d.Cleanup)), r.Clock.Now()); wait > 0 {
+		mark(d, api.Failed, api.OutcomeFailed, api.RepairFight,
+			fmt.Sprintf("something keeps deleting it: it was repaired %d times in %s, so the next repair waits", repairs, fightWindow))
+		return min(wait, r.Recheck), nil
+	}
+	if requests := d.Status.UpdateRequests; d.Status.Attempts >= patience || (len(requests) > 0 && requests[len(requests)-1].State == string(urwriter.Failed)) {
+		mark(d, api.Failed, api.OutcomeFailed, api.Unrepairable, "Kyverno did not generate it when asked; its background controller's log may say why")
+	} else {
+		mark(d, api.Pending, api.OutcomePending, api.Missing, "asking Kyverno to generate it again")
+	}
+	// From a second, since Kyverno may finish a request after it was taken back.
+	if wait := work.Backoff(d.Status.Attempts+5, r.Recheck) - d.SinceAttempt(); wait > 0 {
+		return wait, nil
+	}
+
+	d.Attempt()
+	d.Send(ctx, r.Requests, urwriter.Request{Policy: g.Policy.Key()}, g.Trigger)
+	return time.Nanosecond, nil
+}
+
+// takeTurn lets the triggers of a policy that share objects be repaired one at a
+// time, so that the second sees what the first one's request has generated.
+func (r *Controller) takeTurn(g *judge.Generation) (done func()) {
+	if g == nil || !slices.ContainsFunc(g.Keys, func(key cel.Key) bool { return len(r.Index.Claims(key)) > 1 }) {
+		return func() {}
+	}
+	r.turns.LockKey(g.Policy.Key())
+	return func() { _ = r.turns.UnlockKey(g.Policy.Key()) }
+}
+
+// fight counts a subject's recent repairs, and says how long the next must wait.
+func fight(history []*api.Cleanup, now time.Time) (repairs int, wait time.Duration) {
+	var last time.Time
+	for _, c := range history {
+		if at := c.Status.FinishedAt; c.IsRepair() && c.Status.Phase == api.Done && c.Status.Attempts > 0 && at != nil && now.Sub(at.Time) < fightWindow {
+			repairs, last = repairs+1, at.Time
+		}
+	}
+	if repairs < fightRepairs {
+		return repairs, 0
+	}
+	return repairs, min(maxBackoff, time.Minute<<min(repairs-fightRepairs, 8)) - now.Sub(last)
+}

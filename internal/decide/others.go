@@ -1,0 +1,90 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+)
+
+// Claim is a trigger that names an object, or whose wanted set is incomplete and may include it.
+type Claim struct {
+	Policy  api.PolicyRef
+	Trigger cel.Key
+	// Named is set if it names the object, or did when its evaluation began to fail. Matched goes likewise.
+	Named, Matched bool
+	// Filtered is set if Kyverno ignores the trigger.
+	Filtered bool
+	// Doubt says what is not known about it.
+	Doubt string
+}
+
+func (c Claim) String() string { return fmt.Sprintf("%s, under policy %s,", c.Trigger, c.Policy) }
+
+// BlindSpot is a policy that may generate an object, and whose triggers are not all known.
+type BlindSpot struct {
+	Why string
+	// Lasting is set if waiting will not help.
+	Lasting bool
+}
+
+// Ignores reports whether a claim has no say: Kyverno generates nothing for a filtered
+// trigger, and what the object's own trigger wants is known better from its candidate.
+func (f Facts) Ignores(c Claim) bool {
+	return c.Filtered || (c.Trigger == f.Object.Subject.Trigger &&
+		slices.ContainsFunc(f.Candidates, func(own Candidate) bool { return own.Policy.String() == c.Policy.String() }))
+}
+
+// wantedByOther is rule 4.
+func wantedByOther(f Facts) (Decision, bool) {
+	for _, c := range f.Claims {
+		if c.Named && c.Matched && !f.Ignores(c) {
+			if c.Doubt != "" {
+				return keep(NoOrphan, api.WantedByOther, "%s was last known to want it, and now %s", c, c.Doubt), true
+			}
+			return keep(NoOrphan, api.WantedByOther, "%s wants it", c), true
+		}
+	}
+	return Decision{}, false
+}
+
+// notReady is rule 4 while an index catches up: that is unknown, never empty.
+func notReady(f Facts) (Decision, bool) {
+	for _, spot := range f.BlindSpots {
+		if !spot.Lasting {
+			return keep(Undecided, api.IndexNotReady, "another trigger may want it, and %s", spot.Why), true
+		}
+	}
+	return Decision{}, false
+}
+
+// unlisted is rule 4 for triggers that we may not list, which "auto" does not lift.
+func unlisted(f Facts) (Decision, bool) {
+	for _, spot := range f.BlindSpots {
+		if spot.Lasting {
+			return hold(api.PossibleSharer, "it may be shared: %s", spot.Why), true
+		}
+	}
+	return Decision{}, false
+}
+
+// possiblyShared is rule 4 for a trigger that might want the object.
+func possiblyShared(f Facts) (Decision, bool) {
+	if !slices.ContainsFunc(f.Candidates, func(c Candidate) bool { return c.Cleanup != annotation.Auto }) {
+		return Decision{}, false
+	}
+	for _, c := range f.Claims {
+		switch {
+		case f.Ignores(c):
+		case c.Trigger.Kind == "":
+			return hold(api.PossibleSharer, "it may be shared: policy %s may generate it too, and %s", c.Policy, c.Doubt), true
+		case c.Named:
+			return hold(api.PossibleSharer, "it may be shared: %s would generate it too, and %s", c, c.Doubt), true
+		default:
+			return hold(api.PossibleSharer, "it may be shared: %s may generate it too, and %s", c, c.Doubt), true
+		}
+	}
+	return Decision{}, false
+}

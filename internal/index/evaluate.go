@@ -1,0 +1,181 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+)
+
+// work evaluates until the queue is empty.
+func (q *queue) work(ctx context.Context) {
+	x := q.of.index
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	defer func() { q.running-- }()
+	for ctx.Err() == nil && len(q.urgent)+len(q.background) > 0 {
+		next := &q.urgent
+		if len(q.urgent) == 0 {
+			next = &q.background
+		}
+		t := (*next)[0]
+		*next = (*next)[1:]
+		b := q.backlogs[t]
+		if b == nil || b.active || len(b.revisions) == 0 {
+			continue
+		}
+		// Taken together: a namespace that is relabelled after this marks the trigger anew.
+		revisions, marks, namespace := b.revisions, b.marks, x.Namespace(t.namespace)
+		b.revisions, b.marks, b.active = nil, nil, true
+		for i, r := range revisions {
+			done := r.changes
+			if b.taken = slices.Concat(r.changes, marks); i == len(revisions)-1 {
+				done = b.taken
+			}
+			due := q.due(t, r.object, b.taken)
+			x.mu.Unlock()
+			q.evaluate(ctx, t, r.object, namespace, due)
+			q.commit(ctx, t, due, done)
+			x.mu.Lock()
+			q.bytes -= r.size
+		}
+		if b.active = false; len(b.revisions) > 0 {
+			q.urgent = append(q.urgent, t)
+		}
+		q.tidy(t)
+		q.of.room.Broadcast()
+	}
+}
+
+// evaluation is one policy's turn at one revision of a trigger.
+type evaluation struct {
+	policy *cel.Policy
+	// from is that of the first change that a watch saw, and lookups are those of the newest.
+	from    string
+	lookups func() cel.Cluster
+
+	verdict cel.Verdict
+	wanted  cel.Set
+	digest  uint64
+}
+
+// due returns an evaluation for each policy that the changes concern. It must be called with the lock held.
+func (q *queue) due(t *trigger, object *unstructured.Unstructured, changes []*change) []evaluation {
+	var due []evaluation
+	for n, c := range changes {
+		for _, p := range c.policies {
+			i := -1
+			if n > 0 {
+				i = slices.IndexFunc(due, func(e evaluation) bool { return e.policy == p })
+			}
+			if i < 0 {
+				old := t.entry(p)
+				// A digest group says only that one of its policies is concerned.
+				if q.of.assigned[p] == nil || ((c.cause == updated || c.cause == listed) && old != nil && old.Policy == p && old.digest == p.Digest(object)) {
+					continue
+				}
+				i, due = len(due), append(due, evaluation{policy: p})
+			}
+			due[i].from = cmp.Or(due[i].from, c.from)
+			if due[i].lookups == nil || c.cause <= relabelled {
+				due[i].lookups = c.lookups
+			}
+		}
+	}
+	return due
+}
+
+func (q *queue) evaluate(ctx context.Context, t *trigger, object *unstructured.Unstructured, namespace *corev1.Namespace, due []evaluation) {
+	if namespace == nil && t.namespace != "" && len(due) > 0 {
+		// It is newer than the cache. Without it, what depends on it is unknown.
+		namespace, _ = q.of.index.options.Reader.Namespace(ctx, t.namespace)
+	}
+	input := cel.Trigger{Object: object, Resource: q.of.resource, Namespace: namespace}
+	for i := range due {
+		e := &due[i]
+		lookups := e.lookups()
+		if e.verdict = e.policy.Match(ctx, input, lookups); !e.verdict.Lapsed() {
+			// Also for an unknown verdict: what it would want must not be deleted for another trigger.
+			e.wanted, e.digest = e.policy.Wanted(ctx, input, lookups), e.policy.Digest(object)
+		}
+	}
+}
+
+// commit stores the results, and announces what they change.
+func (q *queue) commit(ctx context.Context, t *trigger, due []evaluation, done []*change) {
+	ts, x := q.of, q.of.index
+	ts.ordered.Lock()
+	defer ts.ordered.Unlock()
+	var announcements []func()
+	x.mu.Lock()
+	q.settle(done)
+	q.backlogs[t].taken = nil
+	for i := range due {
+		e := &due[i]
+		old := t.entry(e.policy)
+		if ctx.Err() != nil || (old == nil && e.verdict.Lapsed()) || ts.assigned[e.policy] == nil {
+			continue
+		}
+		entry := newEntry(t, e, old)
+		if !ts.has(t) {
+			if entry != nil && t.deleted {
+				// It came and went before its turn, and Kyverno may have generated for it.
+				announcements = append(announcements, func() { x.announceLost(entry.deletion()) })
+			}
+			continue
+		}
+		if entry != nil && old != nil && entry.equal(old) {
+			old.digest = entry.digest
+			continue
+		}
+		x.wanted.set(t, e.policy, entry)
+		if entry != nil {
+			x.noteKinds(entry)
+			announcements = append(announcements, func() { x.announceWants(entry, e.from != "") })
+		}
+		if transition, lost := loss(old, e); lost {
+			announcements = append(announcements, func() { x.announceLost(transition) })
+		}
+	}
+	x.mu.Unlock()
+	for _, announce := range announcements {
+		announce()
+	}
+}
+
+func loss(old *Entry, now *evaluation) (Transition, bool) {
+	if now.from == "" || old == nil || old.Policy != now.policy {
+		return Transition{}, false
+	}
+	transition := Transition{Policy: old.Policy, Trigger: old.Trigger(), From: now.from, Verdict: now.verdict}
+	switch {
+	case !old.Verdict.MightMatch():
+		return transition, false
+	case now.verdict.Cause == cel.MissingKey && old.Verdict.Result != cel.Match && old.Verdict.Cause != cel.Unrepeatable:
+		// The failure may have hidden that the key was missing all along.
+		return transition, false
+	case now.verdict.Lapsed():
+		transition.Cause, transition.Dropped = v1alpha1.MatchLost, old.claims()
+		return transition, true
+	case now.verdict.Result == cel.Match && now.wanted.Incomplete == "":
+		transition.Cause = v1alpha1.NoLongerGenerated
+		// Not what was only retained: that may have gone while the evaluation failed, unseen.
+		transition.Dropped = without(old.Wanted.Keys, now.wanted.Keys)
+	}
+	return transition, len(transition.Dropped) > 0
+}
+
+// noteKinds starts an inventory of kinds that no policy's text gave away.
+func (x *Index) noteKinds(e *Entry) {
+	for _, key := range e.Wanted.Keys {
+		if !x.generated[key.GroupKind] {
+			x.generated[key.GroupKind] = true
+			x.askPlan()
+		}
+	}
+}

@@ -1,0 +1,219 @@
+package index
+
+import (
+	"context"
+	"iter"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+)
+
+const (
+	// lookupWorkers evaluate one policy that waits for the API server.
+	lookupWorkers = 8
+	// A list waits while a queue holds roomBytes of objects. A watch never waits: past
+	// maxBytes its objects are dropped, and fetched again when their turn comes.
+	roomBytes, maxBytes = 1 << 20, 8 << 20
+)
+
+// cause is why triggers are evaluated.
+type cause uint8
+
+const (
+	updated cause = iota
+	relabelled
+	listed
+	revised
+	// refreshed alone leaves the entries as good as they were, so nothing waits for it.
+	refreshed
+	causes
+)
+
+// change is one reason for some policies to evaluate one trigger or many.
+type change struct {
+	cause    cause
+	policies []*cel.Policy
+	// from is the state that a watch saw being left, or "".
+	from    string
+	at      time.Time
+	lookups func() cel.Cluster
+	// remaining counts the triggers that have yet to be evaluated for it.
+	remaining int
+}
+
+func (ts *triggers) lookups() cel.Cluster {
+	return ts.index.options.Reader.Lookups(ts.index.options.Catalog)
+}
+
+func (ts *triggers) newChange(cause cause, from string, policies []*cel.Policy) *change {
+	c := &change{cause: cause, policies: policies, from: from, at: ts.index.options.Clock.Now(), lookups: sync.OnceValue(ts.lookups)}
+	if listing := ts.listing; cause == listed && listing != nil {
+		c.lookups = func() cel.Cluster { return listing }
+	}
+	return c
+}
+
+// revision is one state of a trigger, and the changes that it brought.
+type revision struct {
+	object  *unstructured.Unstructured
+	size    int
+	changes []*change
+}
+
+// backlog is what a queue has yet to do for one trigger.
+type backlog struct {
+	// revisions are in order, and the last is always the newest that the watch has seen.
+	revisions []revision
+	// marks are changes that came without the object. Whatever evaluates the trigger next takes
+	// them along, so the witness of one cannot be lost to an evaluation for another.
+	marks []*change
+	// taken are with a worker.
+	taken  []*change
+	active bool
+}
+
+// queue evaluates some policies, each trigger on one worker at a time. The Index's lock guards it.
+type queue struct {
+	of               *triggers
+	workers, running int
+	backlogs         map[*trigger]*backlog
+	// urgent has what a watch saw, and goes first.
+	urgent, background []*trigger
+	bytes              int
+	open               map[*change]struct{}
+	// fetching says of each fetch under way whether more was marked since it began.
+	fetching map[scope]bool
+	// err is why the last fetch failed.
+	err error
+}
+
+func newQueue(ts *triggers, workers int) *queue {
+	return &queue{of: ts, workers: workers, backlogs: map[*trigger]*backlog{}, open: map[*change]struct{}{}, fetching: map[scope]bool{}}
+}
+
+// owe returns the trigger's backlog, and counts the trigger as remaining for a change.
+func (q *queue) owe(t *trigger, c *change) *backlog {
+	if q.backlogs[t] == nil {
+		q.backlogs[t] = &backlog{}
+	}
+	c.remaining++
+	q.open[c], q.of.busy[q] = struct{}{}, struct{}{}
+	return q.backlogs[t]
+}
+
+// settle is the reverse of owe.
+func (q *queue) settle(changes []*change) {
+	for _, c := range changes {
+		if c.remaining--; c.remaining == 0 {
+			delete(q.open, c)
+		}
+	}
+}
+
+func (q *queue) tidy(t *trigger) {
+	if b := q.backlogs[t]; b != nil && !b.active && len(b.marks)+len(b.revisions) == 0 {
+		delete(q.backlogs, t)
+	}
+	if _, busy := q.of.busy[q]; busy && len(q.backlogs) == 0 {
+		// A map does not shrink.
+		q.backlogs, q.open, q.err = map[*trigger]*backlog{}, map[*change]struct{}{}, nil
+		delete(q.of.busy, q)
+	}
+}
+
+// markAll has triggers evaluated whose objects are not at hand. They are all in one namespace, or that is "".
+func (q *queue) markAll(all iter.Seq[*trigger], namespace string, c *change) {
+	for t := range all {
+		b := q.owe(t, c)
+		b.marks = append(b.marks, c)
+	}
+	if c.remaining > 0 {
+		q.fetch(namespace, c.cause)
+	}
+}
+
+func (q *queue) unmark(t *trigger) {
+	if b := q.backlogs[t]; b != nil {
+		q.settle(b.marks)
+		b.marks = nil
+		q.tidy(t)
+	}
+}
+
+// abandon is for the queue of a revision that has been replaced.
+func (q *queue) abandon() {
+	for t := range q.backlogs {
+		q.unmark(t)
+	}
+}
+
+func (q *queue) refreshing(p *cel.Policy) bool {
+	for c := range q.open {
+		if c.cause == refreshed && c.policies[0] == p {
+			return true
+		}
+	}
+	return false
+}
+
+// offer takes the newest revision of a trigger. c is nil if these policies read nothing that it changed.
+func (q *queue) offer(t *trigger, object *unstructured.Unstructured, c *change, urgent bool) {
+	b := q.backlogs[t]
+	var changes []*change
+	if c != nil {
+		b, changes = q.owe(t, c), []*change{c}
+	}
+	switch full := q.bytes > maxBytes; {
+	case b == nil, c == nil && len(b.revisions)+len(b.marks) == 0:
+		return
+	case len(b.revisions) > 0 && (c == nil || full):
+		last := &b.revisions[len(b.revisions)-1]
+		last.object, last.changes = object, append(last.changes, changes...)
+	case full:
+		if b.marks = append(b.marks, changes...); q.of.listing == nil {
+			q.fetch("", updated)
+		}
+		return
+	default:
+		b.revisions = append(b.revisions, revision{object, sizeOf(object.Object), changes})
+		q.bytes += b.revisions[len(b.revisions)-1].size
+	}
+	if urgent {
+		q.urgent = append(q.urgent, t)
+	} else {
+		q.background = append(q.background, t)
+	}
+	if q.running < q.workers {
+		q.running++
+		q.of.spawn(q.work)
+	}
+}
+
+// awaitRoom gives up the lock while it waits.
+func (q *queue) awaitRoom(ctx context.Context) {
+	for q.bytes > roomBytes && ctx.Err() == nil {
+		q.of.room.Wait()
+	}
+}
+
+// sizeOf estimates the memory that decoded JSON takes.
+func sizeOf(value any) int {
+	size := 32
+	switch v := value.(type) {
+	case string:
+		size += len(v)
+	case []any:
+		for _, element := range v {
+			size += sizeOf(element)
+		}
+	case map[string]any:
+		size += 256
+		for key, member := range v {
+			size += len(key) + sizeOf(member)
+		}
+	}
+	return size
+}

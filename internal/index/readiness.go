@@ -1,0 +1,157 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+)
+
+// ErrEvaluating says that a policy's entries are about to change.
+var ErrEvaluating = errors.New("they are being evaluated")
+
+// lagAllowed is how far a queue may be behind its watch. Without some, a policy whose
+// triggers never stop changing would never be ready.
+const lagAllowed = 250 * time.Millisecond
+
+// BlindSpot is a policy that may generate an object, and whose wanted sets are not all known.
+type BlindSpot struct {
+	Policy *cel.Policy
+	Why    string
+	// Lasting is set if waiting will not help.
+	Lasting bool
+}
+
+// BlindSpots returns the policies that keep "nobody wants it" from being said of an object. Each
+// must have evaluated what changed before since, and all else but the last moment's changes.
+func (x *Index) BlindSpots(key cel.Key, since time.Time) []BlindSpot {
+	if err := x.options.Policies.Err(); err != nil {
+		return []BlindSpot{{Why: "the policies are not known: " + err.Error()}}
+	}
+	if err := x.namespaces.health.Err(); err != nil {
+		return []BlindSpot{{Why: "the namespaces are not known: " + err.Error()}}
+	}
+	if allowed := x.options.Clock.Now().Add(-lagAllowed); allowed.After(since) {
+		since = allowed
+	}
+	failing, silent, set := x.triggerStreams.Failing(), x.options.Catalog.Silent(), x.options.Policies.Set()
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	var spots []BlindSpot
+	asked := map[*cel.Policy]bool{}
+	add := func(p *cel.Policy, what string, err error, lasting bool) {
+		if !asked[p] && policies.MayGenerate(p, key, x.options.Catalog) {
+			spots = append(spots, BlindSpot{p, fmt.Sprintf("the %s that trigger policy %s are not known: %v", what, p.Key(), err), lasting})
+		}
+		asked[p] = !lasting
+	}
+	if x.planned != set || len(silent) > 0 {
+		for _, p := range set.All {
+			if _, planned := x.plan[p.Policy]; !planned {
+				add(p.Policy, "objects", kube.ErrSyncing, false)
+			}
+			for _, r := range policies.TriggerResources(p.Policy) {
+				if err := silent[r.Group]; err != nil {
+					add(p.Policy, r.String(), err, true)
+				}
+			}
+		}
+	}
+	for resource, ts := range x.triggers {
+		what := resource.GroupResource().String()
+		// A stream that has not started is not among the failing ones.
+		if err := cmp.Or(failing[resource], ts.notStarted()); err != nil {
+			for _, a := range ts.policiesIn(key.Namespace) {
+				add(a.Policy, what, err, apierrors.IsForbidden(err))
+			}
+			continue
+		}
+		for q := range ts.busy {
+			for p := range q.behind(since) {
+				add(p, what, cmp.Or(q.err, ErrEvaluating), apierrors.IsForbidden(q.err))
+			}
+		}
+	}
+	return spots
+}
+
+func (ts *triggers) notStarted() error {
+	if ts.lists == 0 || ts.listing != nil {
+		return kube.ErrSyncing
+	}
+	return nil
+}
+
+// behind yields the policies that have yet to evaluate a list, their new revision, or a change from before since.
+func (q *queue) behind(since time.Time) iter.Seq[*cel.Policy] {
+	return func(yield func(*cel.Policy) bool) {
+		for c := range q.open {
+			if c.cause == refreshed || (c.cause <= relabelled && c.at.After(since)) {
+				continue
+			}
+			for _, p := range c.policies {
+				// The other queues have one policy each.
+				if q.of.assigned[p] != nil && (!yield(p) || q != q.of.local) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Broken returns a policy that may generate the object, and that has not compiled since we began to follow it.
+func (x *Index) Broken(key cel.Key) *cel.Policy {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	var first *cel.Policy
+	for p, standIn := range x.broken {
+		if standIn == nil && policies.MayGenerate(p, key, x.options.Catalog) && (first == nil || p.Key() < first.Key()) {
+			first = p
+		}
+	}
+	return first
+}
+
+// Settle returns when every watch and every evaluation is up to date, or has failed.
+func (x *Index) Settle(ctx context.Context) error {
+	began := x.options.Clock.Now()
+	// An evaluation may name a kind that has no inventory yet, hence the second look.
+	return poll(ctx, func() bool { return x.Watching() && x.evaluated(began) && x.Watching() })
+}
+
+// evaluated leaves out the changes that watches have seen since a time: on a busy cluster there are always some.
+func (x *Index) evaluated(before time.Time) bool {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for resource, ts := range x.triggers {
+		for q := range ts.busy {
+			if q.err != nil || x.triggerStreams.Err(resource) != nil {
+				continue
+			}
+			for c := range q.open {
+				if c.cause > relabelled || !c.at.After(before) {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
+
+// Watching reports whether every watch that the policies call for has begun, or has failed.
+func (x *Index) Watching() bool {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	failing := slices.AppendSeq(slices.Collect(maps.Values(x.triggerStreams.Failing())), maps.Values(x.inventoryStreams.Failing()))
+	return x.planned == x.options.Policies.Set() && x.served == x.asked && !slices.ContainsFunc(failing, syncing)
+}

@@ -1,0 +1,86 @@
+package judge
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+)
+
+// addOthers gathers the facts of rule 4. They always come from the index: no read could find
+// every trigger. For an object that stays anyway, only the triggers that name it matter.
+func (j *Judge) addOthers(f *decide.Facts, mayGo bool) {
+	o := f.Object
+	if mayGo {
+		// Asked first: an evaluation that ends after this is then among the claims.
+		for _, spot := range j.Index.BlindSpots(o.Key, cmp.Or(f.OrphanedAt, f.Now)) {
+			f.BlindSpots = append(f.BlindSpots, decide.BlindSpot{Why: spot.Why, Lasting: spot.Lasting})
+		}
+		current := j.Policies.Set().Named(o.Subject.Policy)
+		for _, c := range f.Candidates {
+			if !slices.ContainsFunc(current, func(p policies.Policy) bool { return policies.Ref(p.Policy) == c.Policy }) {
+				f.BlindSpots = append(f.BlindSpots, decide.BlindSpot{Why: fmt.Sprintf("policy %s has just changed", c.Policy)})
+			}
+		}
+	}
+	for _, e := range j.Index.Claims(o.Key) {
+		f.Claims = append(f.Claims, j.claim(e, o.Key))
+	}
+	if !mayGo {
+		return
+	}
+	if e := j.Index.PossibleSharer(o, func(e *index.Entry) bool { return f.Ignores(j.claim(e, o.Key)) }); e != nil {
+		f.Claims = append(f.Claims, j.claim(e, o.Key))
+	}
+	if p := j.Index.Broken(o.Key); p != nil {
+		f.Claims = append(f.Claims, decide.Claim{Policy: policies.Ref(p), Doubt: "does not compile"})
+	}
+}
+
+func (j *Judge) claim(e *index.Entry, key cel.Key) decide.Claim {
+	trigger := e.Subject().Trigger
+	c := decide.Claim{
+		Policy: policies.Ref(e.Policy), Trigger: trigger, Named: e.Claims(key), Matched: e.Matched,
+		Filtered: j.filtered(trigger, e.Trigger().GroupVersionKind().Version),
+	}
+	switch {
+	case !slices.Contains(e.Wanted.Keys, key):
+		c.Doubt = e.Wanted.Detail
+	case e.Verdict.Result != cel.Match:
+		c.Doubt = e.Verdict.String()
+	}
+	return c
+}
+
+// distinct leaves one name for an object that several API groups serve, such as
+// an Event: the one that is wanted, else the one that is protected, else the built-in one.
+func (j *Judge) distinct(objects []*downstream.Object) []*downstream.Object {
+	if len(objects) < 2 {
+		return objects
+	}
+	rank := func(o *downstream.Object) int {
+		switch {
+		case len(j.Index.Claims(o.Key)) > 0:
+			return -2
+		case j.Protects(o.GroupKind):
+			return -1
+		}
+		return len(o.Group)
+	}
+	slices.SortFunc(objects, func(a, b *downstream.Object) int {
+		if a.UID != b.UID {
+			return cmp.Compare(a.UID, b.UID)
+		}
+		return cmp.Compare(rank(a), rank(b))
+	})
+	objects = slices.CompactFunc(objects, func(a, b *downstream.Object) bool { return a.UID == b.UID })
+	slices.SortFunc(objects, func(a, b *downstream.Object) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return objects
+}

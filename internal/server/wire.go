@@ -1,0 +1,53 @@
+package server
+
+import (
+	"k8s.io/utils/clock"
+
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/cleanup"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/gate"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/nominate"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/repair"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/reap"
+	"github.com/gpol-reaper/gpol-reaper/urwriter"
+)
+
+// wire builds the controllers, in the order in which a change passes through them. Nothing runs yet.
+func (s *server) wire(client *records.Client) {
+	now := clock.RealClock{}
+	s.records = records.NewStore(client, now, s.log)
+	s.records.Written = s.announcer.Change
+	s.Exists = func(ref api.ObjectRef) bool {
+		// While the inventory is filling, it may yet turn up.
+		return !s.Index.Watching() || s.Index.Downstream(downstream.KeyOf(ref)) != nil
+	}
+	s.requests = urwriter.New(s.Reader.Dynamic, urwriter.Options{Namespace: s.KyvernoNamespace, Timeout: s.UpdateRequestTimeout, Finished: s.announcer.Request})
+	s.theirs = kyverno.NewRequests(now)
+	s.theirs.Unmarked = func(name string) { s.unmarked.Add(name, 0) }
+	s.reaper = reap.New(s.Reader.Dynamic, s.Catalog)
+
+	s.nominator = &nominate.Nominator{Judge: s.Judge, Index: s.Index, Records: s.records, Metrics: s.metrics, Clock: now, Log: s.log}
+	s.nominator.Listen()
+	s.sweeper = &sweep.Sweeper{Judge: s.Judge, Index: s.Index, Records: s.records, Clock: now, Leading: s.leading.Load, Witnessed: s.nominator.Recording}
+	s.history = &gate.History{Index: s.Index, Records: s.records, Requests: s.theirs, Refused: s.announcer.Refusal, Clock: now, Log: s.log}
+	s.gate = &gate.Gate{
+		User: s.kyvernoUser(), Operations: s.gateOperations, Judge: s.Judge, Index: s.Index, Policies: s.Policies, Records: s.records,
+		Requests: s.theirs, History: s.history, Metrics: s.metrics, Kyverno: s.Kyverno, Clock: now,
+	}
+	s.cleaner = &cleanup.Controller{
+		Judge: s.Judge, Index: s.Index, Catalog: s.Catalog, Policies: s.Policies, Records: s.records, Requests: s.requests,
+		Reaper: s.reaper, Kyverno: s.Kyverno, GateOff: s.Gate == "off", Recheck: s.SweepInterval,
+	}
+	s.cleaner.Listen()
+	s.repairer = &repair.Controller{
+		Judge: s.Judge, Index: s.Index, Records: s.records, Requests: s.requests, Busy: s.theirs.Busy, Kyverno: s.Kyverno,
+		Observe: s.Observe, Recheck: s.SweepInterval, Clock: now, Log: s.log,
+	}
+	s.repairer.Listen()
+	s.Index.Listen(index.Listener{Planned: s.reregister.Raise})
+}
