@@ -801,6 +801,12 @@ spec:
             requests:
               cpu: 50m
               memory: 128Mi
+          env:
+            - name: GOMEMLIMIT
+              valueFrom:
+                resourceFieldRef:
+                  divisor: "1"
+                  resource: limits.memory
           args:
             - serve
             - --namespace=gpol-reaper

@@ -112,7 +112,7 @@ func count(status report.Status, cleanups []*v1alpha1.Cleanup) counts {
 	return n
 }
 
-// stuck groups the held and failed Cleanups, keeping their order within a group.
+// stuck groups the held, failed and stalled Cleanups, keeping their order within a group.
 func stuck(cleanups []*v1alpha1.Cleanup) [][]*v1alpha1.Cleanup {
 	type key struct {
 		phase  v1alpha1.Phase
@@ -121,7 +121,7 @@ func stuck(cleanups []*v1alpha1.Cleanup) [][]*v1alpha1.Cleanup {
 	}
 	groups := map[key][]*v1alpha1.Cleanup{}
 	for _, c := range cleanups {
-		if c.Status.Phase == v1alpha1.Failed || c.Status.Phase == v1alpha1.Held {
+		if c.Status.Phase == v1alpha1.Failed || c.Status.Phase == v1alpha1.Held || c.Stalled(time.Now()) {
 			k := key{c.Status.Phase, c.Spec.Policy.String(), c.Status.Reason}
 			groups[k] = append(groups[k], c)
 		}

@@ -37,6 +37,12 @@ func (r request) remedy(group []*v1alpha1.Cleanup) remedy {
 	if group[0].Status.Phase == v1alpha1.Failed {
 		return r.fix(group[0])
 	}
+	if phase(group[0]) == v1alpha1.Pending {
+		return remedy{
+			Advice:  "This has not moved for minutes. If it names no cause, no replica may be leading:",
+			Command: shell("kubectl", "get", "lease", "gpol-reaper", "-n", r.namespace),
+		}
+	}
 	return r.release(group)
 }
 

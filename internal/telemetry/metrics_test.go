@@ -11,7 +11,7 @@ import (
 
 func TestNamesFollowPrometheusConventions(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
-	m := New(registry)
+	m := NewMetrics(registry)
 	registry.MustRegister(stateOf(&report.Status{Policies: []report.Policy{{Name: "p"}}}, true))
 	m.Transitions.WithLabelValues("p", "watch").Inc()
 	m.UpdateRequests.WithLabelValues("p", "delete", "Completed").Inc()
@@ -24,7 +24,7 @@ func TestNamesFollowPrometheusConventions(t *testing.T) {
 
 func TestAdmissionTimeResolves50Microseconds(t *testing.T) {
 	registry := prometheus.NewRegistry()
-	m := New(registry)
+	m := NewMetrics(registry)
 	for _, seconds := range []float64{40e-6, 90e-6, 140e-6} {
 		m.Admission.Observe(seconds)
 	}

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -18,6 +19,7 @@ var (
 	undecided   = gauge("gpol_reaper_undecided_downstreams", "Downstreams kept at the last sweep for lack of proof.", "policy", "reason")
 	held        = gauge("gpol_reaper_cleanups_held", "Cleanups that are held now.", "policy", "reason")
 	failed      = gauge("gpol_reaper_cleanups_failed", "Cleanups and repairs that are failing now.", "policy", "reason")
+	stalled     = gauge("gpol_reaper_cleanups_stalled", "Cleanups and repairs that are neither held nor failing, and have not moved for two minutes.", "policy", "reason")
 	policyErrs  = gauge("gpol_reaper_policy_errors", "Compile errors, exceeded limits and misspelt annotations of a policy.", "policy")
 	permissions = gauge("gpol_reaper_missing_permissions", "1 for each permission that a policy needs and gpol-reaper lacks.", "policy", "group", "resource", "verb")
 	sweptAt     = gauge("gpol_reaper_last_sweep_timestamp_seconds", "When the last sweep ended; 0 before the first.")
@@ -36,7 +38,7 @@ type State struct {
 
 // Describe implements prometheus.Collector.
 func (State) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{orphans, undecided, held, failed, policyErrs, permissions, sweptAt, sweepTook, inventory, leader} {
+	for _, d := range []*prometheus.Desc{orphans, undecided, held, failed, stalled, policyErrs, permissions, sweptAt, sweepTook, inventory, leader} {
 		out <- d
 	}
 }
@@ -83,6 +85,9 @@ func tally(status report.Status, cleanups []*v1alpha1.Cleanup) map[series]float6
 	}
 	byPhase := map[v1alpha1.Phase]*prometheus.Desc{v1alpha1.Held: held, v1alpha1.Failed: failed}
 	for _, c := range cleanups {
+		if c.Stalled(time.Now()) {
+			counts[series{stalled, c.Spec.Policy.String(), string(c.Status.Reason)}]++
+		}
 		if desc := byPhase[c.Status.Phase]; desc != nil {
 			counts[series{desc, c.Spec.Policy.String(), string(c.Status.Reason)}]++
 		}

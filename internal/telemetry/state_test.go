@@ -79,6 +79,7 @@ func TestGaugesCountByPolicyAndNameNoObject(t *testing.T) {
 		"missing_permissions apps p deployments list":   1,
 		"last_sweep_timestamp_seconds":                  1_700_000_000.5,
 		"last_sweep_duration_seconds":                   0.25,
+		"cleanups_stalled p ":                           1,
 		"downstreams":                                   7,
 		"leader":                                        1,
 	}

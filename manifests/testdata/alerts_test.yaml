@@ -175,3 +175,17 @@ tests:
             exp_annotations:
               summary: The gate keeps letting Kyverno's writes through because it cannot decide.
               description: A wanted object can lose its data, and an orphan can come back. Check the replicas' logs and permissions.
+  - name: a stall alerts whatever its reason is at the moment
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_cleanups_stalled{pod="a",policy="p",reason="IndexNotReady"}', values: 1x5 stale}
+      - {series: 'gpol_reaper_cleanups_stalled{pod="a",policy="p",reason="Missing"}', values: _x5 1x20}
+    alert_rule_test:
+      - {alertname: GpolReaperCleanupsStalled, eval_time: 9m}
+      - alertname: GpolReaperCleanupsStalled
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: p}
+            exp_annotations:
+              summary: Cleanups of the policy p do not move.
+              description: Their orphans stay. The dashboard and "kubectl get cleanups -o wide" say what they wait for.

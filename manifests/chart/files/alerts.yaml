@@ -26,6 +26,14 @@ groups:
         annotations:
           summary: Cleanups of the policy {{ $labels.policy }} fail with {{ $labels.reason }}.
           description: The dashboard and "kubectl get cleanups -o wide" name the cause.
+      - alert: GpolReaperCleanupsStalled
+        expr: max without (instance, pod, reason) (gpol_reaper_cleanups_stalled) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Cleanups of the policy {{ $labels.policy }} do not move.
+          description: Their orphans stay. The dashboard and "kubectl get cleanups -o wide" say what they wait for.
       - alert: GpolReaperCleanupsHeld
         expr: max without (instance, pod) (gpol_reaper_cleanups_held{reason!~"ObserveMode|Delayed"}) > 0
         for: 1h

@@ -39,7 +39,15 @@ securityContext:
   {{- toYaml .Values.securityContext | nindent 2 }}
 resources:
   {{- toYaml .Values.resources | nindent 2 }}
-{{- with .Values.extraEnv }}
+{{- $env := .Values.extraEnv | default list }}
+{{- $names := list }}
+{{- range $env }}
+{{- $names = append $names .name }}
+{{- end }}
+{{- if and (dig "limits" "memory" "" (.Values.resources | default dict)) (not (has "GOMEMLIMIT" $names)) }}
+{{- $env = prepend $env (dict "name" "GOMEMLIMIT" "valueFrom" (dict "resourceFieldRef" (dict "resource" "limits.memory" "divisor" "1"))) }}
+{{- end }}
+{{- with $env }}
 env:
   {{- toYaml . | nindent 2 }}
 {{- end }}
