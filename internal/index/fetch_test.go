@@ -1,0 +1,118 @@
+package index_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
+)
+
+func TestATenantsEditListsOnlyItsNamespace(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.accounts("a/x", 5)
+		r.accounts("b/x", 5)
+		r.start(kubetest.Policy{Name: "p", Namespace: "a"}, kubetest.Policy{Name: "q", Namespace: "b"}, kubetest.Policy{Name: "r"})
+		r.same("the calls", r.Calls("", func() {
+			r.Apply(kubetest.Policy{Name: "p", Namespace: "a", Condition: "true"}.Object())
+			pass(time.Second)
+		}), []string{"list serviceaccounts a/"})
+		r.wantMatches("p", 5)
+	})
+}
+
+func TestAQueueThatOverflowsLosesNothing(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		const n = 40
+		r.accounts("a/x", n, "p=on")
+		r.start(kubetest.Policy{Name: "p", Condition: kubetest.On("p") + " && " + lookup})
+		lift := r.Hold(lookups)
+		// Every worker waits, and the rest is more than the queue takes.
+		r.accounts("b/busy", 8, "p=on")
+		synctest.Wait()
+		var want []string
+		reads := r.Calls("(get|list) "+accounts, func() {
+			for i := range n {
+				r.Edit(accounts, fmt.Sprint("a/x", i), func(o *kubetest.Object) {
+					o.SetLabels(nil)
+					o.SetAnnotations(map[string]string{"ballast": strings.Repeat("x", 256<<10)})
+				})
+				want = append(want, fmt.Sprintf("MatchLost p a/x%d: p-x%[1]d", i))
+			}
+			synctest.Wait()
+			lift()
+			r.wantLost(want...)
+		})
+		if len(reads) == 0 {
+			r.Error("no object was dropped and fetched again, so the queue did not overflow")
+		}
+		r.wantMatches("p", 8)
+		r.wantBlind("a/p-x0")
+	})
+}
+
+func TestAListAheadOfTheWatchLeavesTheWitnessToTheWatch(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.accounts("a/x", 4, "p=on")
+		r.start(kubetest.Policy{Name: "p", Condition: kubetest.On("p") + " && " + lookup})
+		lift := r.Lag(accounts)
+		r.Label(accounts, "a/x0", "p")
+		r.Delete(accounts, "a/x1")
+		r.Label(accounts, "a/x2", "colour=red")
+		r.Label("secrets", "a/switch", "state=off")
+		r.Refresh()
+		r.wantLost()
+		r.wantMatches("p", 3)
+		lift()
+		r.wantLost("MatchLost p a/x0: p-x0", "TriggerDeleted p a/x1: p-x1")
+		r.wantMatches("p", 0)
+		r.wantSettled()
+	})
+}
+
+func TestAListBehindTheWatchUndoesNothing(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.accounts("a/x", 4, "p=on")
+		r.account("a/joins")
+		r.start(kubetest.Policy{Name: "p", Condition: kubetest.On("p") + " && " + lookup})
+		lift := r.HoldAnswer("list " + accounts)
+		r.Refresh()
+		synctest.Wait()
+		r.Label(accounts, "a/x0", "p")
+		r.Delete(accounts, "a/x1")
+		r.Label(accounts, "a/joins", "p=on")
+		r.wantLost("MatchLost p a/x0: p-x0", "TriggerDeleted p a/x1: p-x1")
+		lift()
+		r.wantLost()
+		r.wantClaims("a/p-x0")
+		r.wantClaims("a/p-x1")
+		r.wantClaims("a/p-joins", "p joins")
+		r.wantSettled()
+	})
+}
+
+func TestRescanListsOnlyTheKindThatFailed(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		left := kubetest.Downstream("a/left", "gone", r.account("a/x"))
+		left.SetKind("Service")
+		r.Apply(left)
+		r.start()
+		lift := r.Server.Fail("list services", kubetest.ErrUnavailable)
+		r.Server.Fail("list secrets", kubetest.ErrForbidden)
+		r.Scan(r.Context())
+		rescan := func() []string { return r.Calls("list", func() { r.Rescan(r.Context()) }) }
+		r.same("the lists", rescan(), []string{"list services metadata"})
+		if _, complete := r.Generated(); complete || len(r.Unseen()) != 2 {
+			r.Errorf("complete is %t, and unseen are %+v", complete, r.Unseen())
+		}
+		lift()
+		rescan()
+		r.wantSettled()
+		if r.Downstream(keyOf("Service", "a/left")) == nil {
+			r.Error("the downstream was not found")
+		}
+		r.same("the lists", rescan(), nil)
+	})
+}
