@@ -19,7 +19,9 @@ type facts struct {
 	// ownReads are the nodes that read a key of the trigger or its namespace.
 	ownReads map[int64]bool
 	// holds are the objects that the expression can evaluate to.
-	holds []Output
+	holds  []Output
+	shape  shape
+	inputs inputs
 }
 
 // binding is a name that a comprehension or cel.bind introduces.
@@ -58,7 +60,7 @@ type analysis struct {
 func (c *compiler) analyze(field string, e ast.Expr) facts {
 	a := &analysis{compiler: c, field: field, facts: facts{ownReads: map[int64]bool{}}}
 	a.walk(e, nil)
-	a.holds = c.objectsIn(e, nil)
+	a.holds, a.shape, a.inputs = c.objectsIn(e, nil), c.shapeOf(e, nil), c.inputsOf(e, nil)
 	c.policy.loops = c.policy.loops || a.loops
 	return a.facts
 }
@@ -211,7 +213,7 @@ func (a *analysis) call(call ast.CallExpr, s scope) {
 		a.policy.lookups = append(a.policy.lookups, lookup)
 	}
 	if call.IsMemberFunction() {
-		if strings.EqualFold(call.FunctionName(), "apply") {
+		if isApply(call) {
 			a.addOutputs(a.objectsIn(call.Args()[len(call.Args())-1], s))
 		}
 		if strings.EqualFold(call.FunctionName(), "post") && s.global(call.Target()) == "resource" {

@@ -44,12 +44,13 @@ func Compile(policy *unstructured.Unstructured, exceptions ...*unstructured.Unst
 		return p
 	}
 	p.Synchronized, p.Admission = spec.SynchronizationEnabled(), spec.AdmissionEnabled()
-	c := &compiler{policy: p, env: env, defined: map[string][]Output{}}
+	c := &compiler{policy: p, env: env, defined: map[string][]Output{}, shapes: shapes{}, variableInputs: map[string]inputs{}}
 	c.constraints(spec.MatchConstraints)
 	p.conditions = c.conditions(spec.MatchConditions)
 	for _, e := range exceptions {
 		c.exception(e)
 	}
+	p.noteMatchReads()
 	c.variables(spec.Variables)
 	c.generate(spec.Generation)
 	c.auditAnnotations(spec.AuditAnnotations)
@@ -73,8 +74,10 @@ type compiler struct {
 	policy *Policy
 	env    environment
 	// defined maps each variable so far to the objects that it can hold.
-	defined map[string][]Output
-	errs    []error
+	defined        map[string][]Output
+	shapes         shapes
+	variableInputs map[string]inputs
+	errs           []error
 }
 
 func (c *compiler) fail(field, format string, args ...any) {
@@ -110,17 +113,22 @@ func (c *compiler) program(clause Clause, want ...*cel.Type) *program {
 	if checked == nil || !c.returns(field, checked, facts, want) {
 		return nil
 	}
-	// Counting the cost is most of the work, so skip it where the text alone bounds it.
-	var options []cel.ProgramOption
-	if cost, err := c.env.EstimateCost(checked, &library.CostEstimator{}); err != nil || facts.loops || cost.Max > costLimit {
-		options = limits{}.ProgramOptions()
-	}
-	compiled, err := c.env.Program(checked, options...)
+	compiled, err := c.plan(checked, facts)
 	if err != nil {
 		c.fail(field, "%v", err)
 		return nil
 	}
 	return &program{Program: compiled, clause: clause, facts: facts}
+}
+
+// plan makes a checked expression runnable.
+func (c *compiler) plan(checked *cel.Ast, facts facts) (cel.Program, error) {
+	// Counting the cost is most of the work, so skip it where the text alone bounds it.
+	var options []cel.ProgramOption
+	if cost, err := c.env.EstimateCost(checked, &library.CostEstimator{}); err != nil || facts.loops || cost.Max > costLimit {
+		options = limits{}.ProgramOptions()
+	}
+	return c.env.Program(checked, options...)
 }
 
 func (c *compiler) returns(field string, checked *cel.Ast, facts facts, want []*cel.Type) bool {
@@ -158,7 +166,8 @@ func (c *compiler) variables(variables []admissionregistrationv1.Variable) {
 		c.defined[v.Name] = nil
 		if compiled != nil {
 			c.policy.variables[v.Name] = compiled
-			c.defined[v.Name] = compiled.holds
+			c.defined[v.Name], c.shapes[v.Name] = compiled.holds, compiled.shape
+			c.variableInputs[v.Name] = compiled.inputs
 		}
 	}
 }
@@ -184,15 +193,17 @@ func (c *compiler) generate(entries []policies.Generation) {
 		default:
 			g.expression = c.program(Clause{Field: g.field, Expression: entry.Expression}, cel.BoolType)
 		}
-		c.policy.generate = append(c.policy.generate, g)
+		c.policy.generate = append(c.policy.generate, pruner{c, ofOutside | ofRequest}.generation(g, entry.Template))
+		c.policy.generateInBackground = append(c.policy.generateInBackground, pruner{c, ofOutside}.generation(g, entry.Template))
 	}
 }
 
 func (c *compiler) template(path string, source *policies.GenerationTemplate) *template.Template {
-	before := len(c.errs)
+	before, known := len(c.errs), shapes{}
 	if source.Interpolate == policies.InterpolationModeCEL {
 		for _, expression := range template.ExtractExpressions(source.Value) {
-			c.check(path, expression)
+			_, facts := c.check(path, expression)
+			known[expression] = facts.shape
 		}
 	}
 	if len(c.errs) > before {
@@ -203,6 +214,7 @@ func (c *compiler) template(path string, source *policies.GenerationTemplate) *t
 		c.fail(path, "%s", err.Detail)
 	}
 	c.addOutputs(templateOutputs(source.Value))
+	c.templateReach(source, known)
 	return compiled
 }
 

@@ -19,6 +19,20 @@ func (r *reads) add(path []string) {
 	}
 }
 
+// MatchReads returns the paths into a trigger that the selectors, conditions and exceptions
+// read. An empty path is the whole object. Callers must not modify the paths.
+func (p *Policy) MatchReads() [][]string { return slices.Clone(p.matchReads) }
+
+// noteMatchReads must run before the variables and spec.generate are compiled.
+func (p *Policy) noteMatchReads() {
+	p.matchReads = slices.Clone(p.objectReads)
+	if p.Covers(namespaces.WithVersion("")) {
+		for _, path := range p.namespaceReads {
+			p.matchReads.add(path)
+		}
+	}
+}
+
 // Digest condenses the parts of a trigger that the policy reads. If two
 // revisions of an object have the same digest, then the change between them
 // alters neither the verdict nor the wanted set. Digests last for one process.

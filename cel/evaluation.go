@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -122,6 +123,10 @@ func (e *evaluation) ResolveName(name string) (any, bool) {
 		}
 		return e.recorder, true
 	}
+	if name == "oldObject" && e.trigger.Background {
+		// Kyverno hands over an object with no content. Only request.oldObject is null.
+		return map[string]any{}, true
+	}
 	if slices.Contains(unrepeatableVariables, name) {
 		return e.unrepeatable(strings.TrimPrefix(name, "@")), true
 	}
@@ -131,7 +136,7 @@ func (e *evaluation) ResolveName(name string) (any, bool) {
 func (e *evaluation) namespaceObject() any {
 	t := e.trigger
 	switch {
-	case t.isNamespace():
+	case t.isNamespace() && !t.Background:
 		return t.Object.Object
 	case t.Object.GetNamespace() == "":
 		return types.NullValue
@@ -156,14 +161,22 @@ func (e *evaluation) request() ref.Val {
 		"kind":     map[string]any{"group": gvk.Group, "version": gvk.Version, "kind": gvk.Kind},
 		"resource": map[string]any{"group": t.Resource.Group, "version": t.Resource.Version, "resource": t.Resource.Resource},
 	}
-	if namespace := t.namespaceName(); namespace != "" {
+	if namespace := t.namespaceName(); namespace != "" && (!t.Background || !t.isNamespace()) {
 		known["namespace"] = namespace
+	}
+	unknown := unrepeatableRequestFields
+	if t.Background {
+		unknown = nil
+		maps.Copy(known, map[string]any{
+			"uid": "", "operation": "CREATE", "userInfo": map[string]any{}, "oldObject": nil, "options": nil, "dryRun": false,
+			"requestKind": known["kind"], "requestResource": known["resource"],
+		})
 	}
 	request := lazy.NewMapValue(requestType)
 	for name, value := range known {
 		request.Append(name, func(*lazy.MapValue) ref.Val { return types.DefaultTypeAdapter.NativeToValue(value) })
 	}
-	for _, name := range unrepeatableRequestFields {
+	for _, name := range unknown {
 		request.Append(name, func(*lazy.MapValue) ref.Val { return e.unrepeatable("request." + name) })
 	}
 	return request

@@ -32,11 +32,15 @@ type Policy struct {
 	conditions []*program
 	exceptions []exception
 	variables  map[string]*program
-	generate   []generation
+	// These are skeletons: they leave out the data that cannot be repeated.
+	generate, generateInBackground []generation
 
 	objectReads, namespaceReads reads
+	matchReads                  reads
 	lookups                     []Lookup
 	outputs                     []Output
+	names                       patterns
+	leavesNamespace             bool
 	unrepeatable, unknownFields []string
 	loops                       bool
 	generateBreaker             breaker
@@ -49,7 +53,8 @@ type Trigger struct {
 	// Namespace holds the object. It is ignored for a Namespace or another
 	// cluster-scoped object. If it is nil, what depends on it is unknown.
 	Namespace *corev1.Namespace
-	// Background evaluates as Kyverno does for an UpdateRequest with no admission request behind it.
+	// Background judges it as Kyverno does for an UpdateRequest with an empty
+	// context: as a CREATE by nobody, of which every part is known.
 	Background bool
 }
 

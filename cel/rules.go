@@ -154,6 +154,7 @@ func (p *Policy) judgeRules(t Trigger) Verdict {
 		}
 		for sub := range subresources(r, t.Resource.GroupResource()) {
 			switch {
+			case t.Background && (!has(r.Operations, admissionregistrationv1.Create) || (sub != "" && sub != "*")):
 			case !readable(sub) || !has(r.APIVersions, t.Resource.Version):
 				verdict = unknown(Unreadable, rulesClause, "names it through a subresource or a version that cannot be read back")
 			case !p.excluded(r, t, strings.TrimPrefix(sub, "*")):
@@ -179,6 +180,9 @@ func (p *Policy) excluded(r *rule, t Trigger, subresource string) bool {
 	}
 	name := t.Object.GetName()
 	for _, listed := range r.Operations {
+		if t.Background {
+			listed = admissionregistrationv1.Create
+		}
 		operations := []admission.Operation{admission.Operation(listed)}
 		if listed == admissionregistrationv1.OperationAll {
 			operations = []admission.Operation{admission.Create, admission.Update}

@@ -1,6 +1,7 @@
 package cel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,8 +55,12 @@ func (p *Policy) Wanted(ctx context.Context, t Trigger, cluster Cluster) Set {
 	e := &evaluation{ctx: ctx, policy: p, trigger: t, cluster: cluster}
 	e.recorder = &recorder{e: e}
 	var set Set
+	entries := p.generate
+	if t.Background {
+		entries = p.generateInBackground
+	}
 	// Entries after an unknown one still run: what they name is wanted all the same.
-	for _, g := range p.generate {
+	for _, g := range entries {
 		if err := e.generate(g); err != nil && e.cause == "" {
 			e.cause, e.detail = Failed, "fails"+e.quote(err)
 		}
@@ -94,11 +99,9 @@ func (e *evaluation) generate(g generation) error {
 		if namespace == "" {
 			namespace = e.policy.Namespace
 		}
-		if err := e.recorder.record(namespace, object); err != nil {
-			return err
-		}
+		err = cmp.Or(err, e.recorder.record(namespace, object))
 	}
-	return nil
+	return err
 }
 
 var generatorType = cel.OpaqueType("generator.Context")
@@ -137,13 +140,12 @@ type recorder struct {
 	seen int
 }
 
-func (r *recorder) recordAll(namespace string, objects traits.Lister) error {
-	for it := objects.Iterator(); it.HasNext() == types.True; {
-		if err := r.record(namespace, it.Next()); err != nil {
-			return err
-		}
+// recordAll returns the first error, and goes on: the other objects are wanted all the same.
+func (r *recorder) recordAll(namespace string, objects traits.Lister) (err error) {
+	for it := objects.Iterator(); it.HasNext() == types.True && r.seen <= maxWanted; {
+		err = cmp.Or(err, r.record(namespace, it.Next()))
 	}
-	return nil
+	return err
 }
 
 func (r *recorder) record(namespace string, object ref.Val) error {

@@ -61,12 +61,12 @@ func (st *stage) runModes(t *testing.T) {
 		if left := p.kubectl("get", "mutatingwebhookconfiguration", "gpol-reaper", "--ignore-not-found"); left != "" {
 			p.Errorf("the mutating webhook is still registered: %s", left)
 		}
-		const first = `Ignore NoneOnDryRun 2 {} [{"apiGroups":[""],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["namespaces"],"scope":"*"}]`
+		const first = `Ignore NoneOnDryRun 2 {} a-policy-reads-the-change[{"apiGroups":[""],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["namespaces"],"scope":"*"}]`
 		gate := p.ServiceURL() + `/gate Ignore NoneOnDryRun Equivalent 3 {} {"matchExpressions":[{"key":"generate.kyverno.io/policy-name","operator":"Exists"}]} ` +
 			`request.userInfo.username == "system:serviceaccount:kyverno:kyverno-background-controller"`
 		for fields, want := range map[string]string{
 			"{.webhooks[*].name}": "transitions.gpol-reaper.io gate.gpol-reaper.io",
-			"{range .webhooks[0]}{.failurePolicy} {.sideEffects} {.timeoutSeconds} {.objectSelector} {.matchConditions}{.rules}{end}": first,
+			"{range .webhooks[0]}{.failurePolicy} {.sideEffects} {.timeoutSeconds} {.objectSelector} {.matchConditions[*].name}{.rules}{end}": first,
 			"{range .webhooks[1]}{.clientConfig.url} {.failurePolicy} {.sideEffects} {.matchPolicy} {.timeoutSeconds} {.namespaceSelector} " +
 				"{.objectSelector} {.matchConditions[*].expression}{end}": gate,
 		} {

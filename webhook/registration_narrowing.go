@@ -40,14 +40,17 @@ type ServedResource struct {
 func (n Narrowing) cover(hook *apply.ValidatingWebhookApplyConfiguration, policies []*cel.Policy) {
 	var clusterWide []schema.GroupVersionResource
 	tenants := map[string][]schema.GroupVersionResource{}
+	var reads [][]string
 	for _, p := range policies {
 		switch {
 		case !p.Admission || slices.Contains(n.Namespaces, p.Namespace):
+			continue
 		case p.Namespace == "":
 			clusterWide = append(clusterWide, n.triggersOf(p)...)
 		default:
 			tenants[p.Namespace] = append(tenants[p.Namespace], n.triggersOf(p)...)
 		}
+		reads = append(reads, p.MatchReads()...)
 	}
 	clusterWide = distinct(clusterWide)
 	resources := clusterWide[:min(len(clusterWide), maxRules)]
@@ -58,6 +61,9 @@ func (n Narrowing) cover(hook *apply.ValidatingWebhookApplyConfiguration, polici
 		if condition != "" {
 			hook.WithMatchConditions(apply.MatchCondition().WithName("namespaced-policies").WithExpression(condition))
 		}
+	}
+	if condition := changeCondition(reads); condition != "" && len(resources) > 0 {
+		hook.WithMatchConditions(apply.MatchCondition().WithName("a-policy-reads-the-change").WithExpression(condition))
 	}
 	hook.WithRules(rulesOn(resources, admissionregistrationv1.Update)...).WithNamespaceSelector(n.namespaceSelector())
 }

@@ -37,7 +37,8 @@ func triggeredBy(t *testing.T, namespace string, resources ...string) *cel.Polic
 	}
 	object := &unstructured.Unstructured{}
 	if err := yaml.Unmarshal(fmt.Appendf(nil, `{kind: %s, metadata: {name: p, namespace: %q},
-		spec: {generate: [{expression: "true"}], matchConstraints: {resourceRules: [%s]}}}`, kind, namespace, rules), object); err != nil {
+		spec: {generate: [{expression: "true"}], matchConditions: [{name: whole, expression: "size(object) > 0"}],
+			matchConstraints: {resourceRules: [%s]}}}`, kind, namespace, rules), object); err != nil {
 		t.Fatal(err)
 	}
 	return cel.Compile(object)

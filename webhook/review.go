@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -34,7 +35,12 @@ func (h *handler) review(ctx context.Context, request *admissionv1.AdmissionRequ
 	ctx, cancel := context.WithTimeout(ctx, reviewDeadline)
 	defer cancel()
 	namespace := h.Namespace(after.GetNamespace())
+	// A Namespace counts as being in itself.
+	home := cmp.Or(after.GetNamespace(), after.GetName())
 	for _, p := range policies {
+		if p.Namespace != "" && p.Namespace != home {
+			continue
+		}
 		// Most updates touch nothing that a policy reads.
 		if p.Digest(before) == p.Digest(after) {
 			continue

@@ -10,15 +10,20 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/webhook"
 )
 
-// policy compiles one with a single rule. The three lists are YAML.
+// policy compiles one with a single rule, which reads the whole object. The three lists are YAML.
 func (s site) policy(namespace, groups, versions, resources string) *cel.Policy {
+	return s.policyIf("size(object) > 0", namespace, groups, versions, resources)
+}
+
+func (s site) policyIf(condition, namespace, groups, versions, resources string) *cel.Policy {
 	kind := "GeneratingPolicy"
 	if namespace != "" {
 		kind = "Namespaced" + kind
 	}
 	objects, err := cluster.Objects(fmt.Sprintf(`{apiVersion: policies.kyverno.io/v1, kind: %s, metadata: {name: p, namespace: %q},
-  spec: {generate: [{expression: "true"}], matchConstraints: {resourceRules: [{apiGroups: [%s], apiVersions: [%s], resources: [%s], operations: [CREATE]}]}}}`,
-		kind, namespace, groups, versions, resources))
+  spec: {generate: [{expression: "true"}], matchConditions: [{name: c, expression: %q}],
+    matchConstraints: {resourceRules: [{apiGroups: [%s], apiVersions: [%s], resources: [%s], operations: [CREATE]}]}}}`,
+		kind, namespace, condition, groups, versions, resources))
 	s.must(err)
 	return cel.Compile(objects[0])
 }
