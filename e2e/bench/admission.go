@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
@@ -24,6 +25,8 @@ const (
 	// warmUp updates open the connection, and are not timed.
 	warmUp          = 50
 	updatesPerBlock = warmUp + 3*perEdit
+	// takeEffect is the time that the API server gets to load a webhook configuration.
+	takeEffect = 300 * time.Millisecond
 )
 
 // latencies are the samples of one side.
@@ -51,6 +54,9 @@ func measureAdmission(ctx context.Context, s scale) ([]row, error) {
 
 	baseline, ours := latencies{}, latencies{}
 	for range s.of(admissionRounds) {
+		if err := r.dropMatchConditions(ctx); err != nil {
+			return nil, err
+		}
 		answered, err := whileAllowing(ctx, strings.TrimPrefix(reaper.WebhookURL, "https://"), certDir, func() error {
 			return baseline.block(ctx, r, triggers[0])
 		})
@@ -63,7 +69,7 @@ func measureAdmission(ctx context.Context, s scale) ([]row, error) {
 		if _, err := reaper.start(ctx, perTrigger); err != nil {
 			return nil, err
 		}
-		if err := errors.Join(ours.block(ctx, r, triggers[0]), reaper.reviewed(ctx, updatesPerBlock), reaper.Stop()); err != nil {
+		if err := errors.Join(pause(ctx, takeEffect), ours.block(ctx, r, triggers[0]), reaper.reviewed(ctx, readEdits*perEdit), reaper.Stop()); err != nil {
 			return nil, err
 		}
 	}
@@ -71,8 +77,12 @@ func measureAdmission(ctx context.Context, s scale) ([]row, error) {
 	var rows []row
 	for _, edit := range harmlessEdits {
 		what := fmt.Sprintf("Update of %s, against a webhook that only allows", edit.what)
+		limit := 1.15
+		if edit.label == revisionLabel {
+			limit = 0.9
+		}
 		rows = append(rows,
-			ratioRow(what+": p50", percentile(baseline[edit], 50), percentile(ours[edit], 50), 1.15),
+			ratioRow(what+": p50", percentile(baseline[edit], 50), percentile(ours[edit], 50), limit),
 			ratioRow("The same: p99", percentile(baseline[edit], 99), percentile(ours[edit], 99), 1.3))
 	}
 	return rows, nil
@@ -95,6 +105,13 @@ func (l latencies) block(ctx context.Context, r rig, trigger *corev1.Namespace) 
 		}
 	}
 	return nil
+}
+
+// dropMatchConditions has the baseline called for every update. gpol-reaper puts them back when it starts.
+func (r rig) dropMatchConditions(ctx context.Context) error {
+	_, err := r.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(ctx, webhook.ConfigurationName,
+		types.JSONPatchType, []byte(`[{"op":"add","path":"/webhooks/0/matchConditions","value":[]}]`), metav1.PatchOptions{})
+	return errors.Join(err, pause(ctx, takeEffect))
 }
 
 // newDirectReplica has the API server call the replica itself. The harness's

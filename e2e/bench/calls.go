@@ -11,7 +11,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 	"github.com/gpol-reaper/gpol-reaper/e2e/proxy"
 )
 
@@ -35,27 +34,15 @@ func measureCalls(ctx context.Context, s scale) ([]row, error) {
 		return nil, err
 	}
 	trigger := triggers[0]
-	recorder, err := proxy.Start(r.Config)
+	reaper, calls, err := r.newRecordedReplica(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer recorder.Close()
-	calls := func() []proxy.Request {
-		return slices.DeleteFunc(recorder.Requests(), func(r proxy.Request) bool { return r.Resource == "leases" })
-	}
-	reaper, err := r.newReplica(ctx, cluster.ReaperOptions{Server: recorder.URL})
-	if err != nil {
-		return nil, err
-	}
+	defer calls.Close()
 	if _, err := reaper.start(ctx, perTrigger); err != nil {
 		return nil, err
 	}
-	var before int
-	err = until(ctx, "the calls of the start to end", func(ctx context.Context) (bool, error) {
-		before = len(calls())
-		err := pause(ctx, quiet)
-		return len(calls()) == before, err
-	})
+	before, err := calls.waitQuiet(ctx, quiet)
 	if err != nil {
 		return nil, err
 	}
@@ -66,10 +53,10 @@ func measureCalls(ctx context.Context, s scale) ([]row, error) {
 			return nil, err
 		}
 	}
-	if err := errors.Join(pause(ctx, quiet), reaper.reviewed(ctx, updates)); err != nil {
+	if err := errors.Join(pause(ctx, quiet), reaper.reviewed(ctx, readEdits*s.of(callsPerEdit))); err != nil {
 		return nil, err
 	}
-	made := calls()[before:]
+	made := calls.since(before)
 	for _, call := range made[:min(len(made), 10)] {
 		log.Printf("Unexpected call: %s", call)
 	}
@@ -80,7 +67,7 @@ func measureCalls(ctx context.Context, s scale) ([]row, error) {
 		return nil, err
 	}
 	err = until(ctx, "a lost match to show at the proxy", func(context.Context) (bool, error) {
-		return slices.ContainsFunc(calls(), func(r proxy.Request) bool { return r.Is("create", "cleanups") }), nil
+		return slices.ContainsFunc(calls.since(before), func(r proxy.Request) bool { return r.Is("create", "cleanups") }), nil
 	})
 	if err != nil {
 		return nil, err

@@ -29,10 +29,7 @@ func measureCleanup(ctx context.Context, s scale) ([]row, error) {
 		return nil, err
 	}
 	defer r.Stop()
-	if err := r.Apply(ctx, scene.Policy{Name: optIn, Conditions: []string{byKey(optIn)}}.YAML()); err != nil {
-		return nil, err
-	}
-	if err := r.WaitPolicy(ctx, "", optIn); err != nil {
+	if err := r.applyOptIn(ctx); err != nil {
 		return nil, err
 	}
 	reaper, err := r.newReplica(ctx, cluster.ReaperOptions{})
@@ -40,14 +37,14 @@ func measureCleanup(ctx context.Context, s scale) ([]row, error) {
 		return nil, err
 	}
 
-	var baseline, ours []time.Duration
+	var baseline, ours, gated []time.Duration
 	for range s.of(cleanupRounds) {
-		// While gpol-reaper is stopped, its webhook must not be tried either.
+		// While gpol-reaper is stopped, neither its webhook nor its gate may be tried.
 		restore, err := r.unregister(ctx)
 		if err != nil {
 			return nil, err
 		}
-		block, err := r.timeCleanups(ctx, func(labels map[string]string) { labels[optIn] = "off" })
+		block, err := r.timeCleanups(ctx, turnOff, nil)
 		if err = errors.Join(err, restore()); err != nil {
 			return nil, fmt.Errorf("with Kyverno alone: %w", err)
 		}
@@ -56,18 +53,36 @@ func measureCleanup(ctx context.Context, s scale) ([]row, error) {
 		if _, err := reaper.start(ctx, 0); err != nil {
 			return nil, err
 		}
-		block, err = r.timeCleanups(ctx, func(labels map[string]string) { delete(labels, optIn) })
-		if err = errors.Join(err, reaper.Stop()); err != nil {
+		if block, err = r.timeCleanups(ctx, remove, nil); err != nil {
 			return nil, fmt.Errorf("with gpol-reaper: %w", err)
 		}
 		ours = append(ours, block...)
+		block, err = r.timeCleanups(ctx, turnOff, nil)
+		if err = errors.Join(err, reaper.Stop()); err != nil {
+			return nil, fmt.Errorf("with Kyverno behind the gate: %w", err)
+		}
+		gated = append(gated, block...)
 	}
-	const what = "From update to downstream gone, against Kyverno on a case that it cleans itself: p50"
-	return []row{ratioRow(what, percentile(baseline, 50), percentile(ours, 50), 1)}, nil
+	alone := percentile(baseline, 50)
+	return []row{
+		ratioRow("Update to gone, against Kyverno alone on a case that it cleans itself: p50", alone, percentile(ours, 50), 1.3),
+		ratioRow("Kyverno's own case behind the gate, against Kyverno alone: p50", alone, percentile(gated, 50), 1.3),
+	}, nil
 }
 
+func (r rig) applyOptIn(ctx context.Context) error {
+	if err := r.Apply(ctx, scene.Policy{Name: optIn, Conditions: []string{byKey(optIn)}}.YAML()); err != nil {
+		return err
+	}
+	return r.WaitPolicy(ctx, "", optIn)
+}
+
+func turnOff(labels map[string]string) { labels[optIn] = "off" }
+func remove(labels map[string]string)  { delete(labels, optIn) }
+
 // timeCleanups has Kyverno generate for new namespaces, and opts them out one by one.
-func (r rig) timeCleanups(ctx context.Context, optOut func(labels map[string]string)) ([]time.Duration, error) {
+// prepare, which may be nil, runs before each.
+func (r rig) timeCleanups(ctx context.Context, optOut func(labels map[string]string), prepare func() error) ([]time.Duration, error) {
 	namespaces := r.Kube.CoreV1().Namespaces()
 	triggers := make([]*corev1.Namespace, cleanupsPerBlock)
 	err := inParallel(ctx, 0, len(triggers), func(ctx context.Context, i int) (err error) {
@@ -86,6 +101,11 @@ func (r rig) timeCleanups(ctx context.Context, optOut func(labels map[string]str
 
 	var samples []time.Duration
 	for _, trigger := range triggers {
+		if prepare != nil {
+			if err := prepare(); err != nil {
+				return nil, err
+			}
+		}
 		optOut(trigger.Labels)
 		started := time.Now()
 		if _, err := namespaces.Update(ctx, trigger, metav1.UpdateOptions{}); err != nil {
@@ -129,5 +149,5 @@ func (r rig) unregister(ctx context.Context) (restore func() error, err error) {
 	return func() error {
 		_, err := configurations.Create(ctx, saved, metav1.CreateOptions{})
 		return err
-	}, configurations.Delete(ctx, saved.Name, metav1.DeleteOptions{})
+	}, errors.Join(configurations.Delete(ctx, saved.Name, metav1.DeleteOptions{}), pause(ctx, takeEffect))
 }

@@ -27,10 +27,20 @@ var measurements = []measurement{
 	{"handler", measureHandler},
 	{"calls", measureCalls},
 	{"cleanup", measureCleanup},
+	{"lookups", measureLookups},
 	{"sweep", measureSweep},
+	{"incomplete", measureIncomplete},
+	{"tenants", measureTenants},
+	{"lists", measureLists},
 	{"secrets", measureSecrets},
+	{"held", measureHeld},
 	{"mass", measureMass},
+	{"mass-calls", measureMassCalls},
+	{onRequest, measureLarge},
 }
+
+// onRequest runs only if -rows names it.
+const onRequest = "large"
 
 // scale multiplies the numbers of objects and samples, but not of policies.
 type scale float64
@@ -55,7 +65,8 @@ func run() error {
 	for _, m := range measurements {
 		names = append(names, m.name)
 	}
-	rows := flag.String("rows", strings.Join(names, ","), "what to measure, separated by commas")
+	usual := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == onRequest })
+	rows := flag.String("rows", strings.Join(usual, ","), "what to measure, separated by commas; there is also "+onRequest)
 	size := flag.Float64("scale", 1, "multiplies the numbers of objects and samples; the targets are set for 1")
 	flag.Parse()
 	selected := map[string]bool{}
@@ -88,7 +99,11 @@ func run() error {
 		log.Printf("Measuring: %s", m.name)
 		measured, err := m.run(ctx, scale(*size))
 		table = append(table, measured...)
+		for _, r := range measured {
+			log.Print(r)
+		}
 		if err != nil {
+			log.Printf("Failed: %v", err)
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", m.name, err))
 		}
 	}

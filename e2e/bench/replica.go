@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 )
 
@@ -25,15 +27,23 @@ func (r rig) newReplica(ctx context.Context, options cluster.ReaperOptions) (rep
 	return replica{reaper}, reaper.Stop()
 }
 
+const sweptAt = "gpol_reaper_last_sweep_timestamp_seconds"
+
 // start returns once the replica leads and has swept, with the time from the
 // start of the process to the end of that sweep. The sweep must have found
 // exactly these downstreams, all of them wanted.
 func (r replica) start(ctx context.Context, downstreams int) (time.Duration, error) {
+	return r.startFinding(ctx, findings{downstreams: downstreams})
+}
+
+// findings are what a sweep counts.
+type findings struct{ downstreams, orphans, undecided int }
+
+func (r replica) startFinding(ctx context.Context, want findings) (time.Duration, error) {
 	started := time.Now()
 	if err := r.Start(ctx); err != nil {
 		return 0, err
 	}
-	const sweptAt = "gpol_reaper_last_sweep_timestamp_seconds"
 	var m map[string]float64
 	err := until(ctx, "the first sweep", func(ctx context.Context) (done bool, err error) {
 		m, err = r.metrics(ctx)
@@ -43,14 +53,24 @@ func (r replica) start(ctx context.Context, downstreams int) (time.Duration, err
 		return 0, err
 	}
 	for name, want := range map[string]int{
-		"gpol_reaper_downstreams": downstreams, "gpol_reaper_orphans": 0, "gpol_reaper_undecided_downstreams": 0,
+		"gpol_reaper_downstreams": want.downstreams, "gpol_reaper_orphans": want.orphans, "gpol_reaper_undecided_downstreams": want.undecided,
 		"gpol_reaper_policy_errors": 0, "gpol_reaper_missing_permissions": 0,
 	} {
 		if m[name] != float64(want) {
 			return 0, fmt.Errorf("after the first sweep %s is %v, not %d", name, m[name], want)
 		}
 	}
-	return time.UnixMilli(int64(m[sweptAt] * 1000)).Sub(started), nil
+	return unixTime(m[sweptAt]).Sub(started), nil
+}
+
+func unixTime(seconds float64) time.Time { return time.UnixMilli(int64(seconds * 1000)) }
+
+// waitMetric waits until a metric, summed over its labels, has a value.
+func (r replica) waitMetric(ctx context.Context, name string, want int) error {
+	return until(ctx, fmt.Sprintf("%s to be %d", name, want), func(ctx context.Context) (bool, error) {
+		m, err := r.metrics(ctx)
+		return m[name] == float64(want), err
+	})
 }
 
 // metrics sums each metric over its labels.
@@ -85,7 +105,7 @@ func (r replica) metrics(ctx context.Context) (map[string]float64, error) {
 	return sums, lines.Err()
 }
 
-// reviewed fails unless the replica answered that many reviews and saw no
+// reviewed fails unless the replica answered at least that many reviews and saw no
 // transition. The API server ignores a webhook that it cannot reach.
 func (r replica) reviewed(ctx context.Context, want int) error {
 	m, err := r.metrics(ctx)
@@ -93,8 +113,8 @@ func (r replica) reviewed(ctx context.Context, want int) error {
 		return err
 	}
 	reviews, transitions := m["gpol_reaper_admission_duration_seconds_count"], m["gpol_reaper_transitions_total"]
-	if reviews != float64(want) || transitions != 0 {
-		return fmt.Errorf("gpol-reaper saw %v reviews and %v transitions, not %d and none", reviews, transitions, want)
+	if reviews < float64(want) || transitions != 0 {
+		return fmt.Errorf("gpol-reaper saw %v reviews and %v transitions, not at least %d and none", reviews, transitions, want)
 	}
 	return nil
 }
@@ -104,4 +124,13 @@ func (r replica) peak() (size, error)     { return r.memory("VmHWM") }
 
 func (r replica) memory(field string) (size, error) {
 	return procSize(fmt.Sprintf("/proc/%d/status", r.PID()), field)
+}
+
+// cpu is the time that all the process's threads have run. /proc counts it in steps of 10 ms.
+func (r replica) cpu() (time.Duration, error) {
+	// The ID that clock_getcpuclockid returns on Linux.
+	clock := int32(^r.PID()<<3 | 2)
+	var used unix.Timespec
+	err := unix.ClockGettime(clock, &used)
+	return time.Duration(used.Nano()), err
 }

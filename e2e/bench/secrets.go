@@ -27,7 +27,7 @@ func measureSecrets(ctx context.Context, s scale) ([]row, error) {
 		return nil, err
 	}
 	defer r.Stop()
-	if err := r.Apply(ctx, scene.Policy{Name: optIn, Resource: "secrets", Conditions: []string{byKey(optIn)}}.YAML()); err != nil {
+	if err := r.Apply(ctx, scene.Policy{Name: optIn, Resource: "secrets", Conditions: []string{byKey(optIn), notRetired}}.YAML()); err != nil {
 		return nil, err
 	}
 	reaper, err := r.newReplica(ctx, cluster.ReaperOptions{})
@@ -52,7 +52,7 @@ func measureSecrets(ctx context.Context, s scale) ([]row, error) {
 		return nil, err
 	}
 	for i := range count {
-		if _, err := secrets.Patch(ctx, name(i), types.MergePatchType, []byte(`{"metadata":{"labels":{"revision":"1"}}}`), metav1.PatchOptions{}); err != nil {
+		if _, err := secrets.Patch(ctx, name(i), types.MergePatchType, []byte(`{"metadata":{"labels":{"`+stageLabel+`":"next"}}}`), metav1.PatchOptions{}); err != nil {
 			return nil, err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -32,6 +33,10 @@ func memoryRow(what string, ours, limit size) row {
 	return row{what: what, ours: format(ours), target: "≤ " + format(limit), met: ours <= limit}
 }
 
+func countRow(what string, ours, limit int) row {
+	return row{what: what, ours: strconv.Itoa(ours), target: fmt.Sprintf("≤ %d", limit), met: ours <= limit}
+}
+
 // size is a number of bytes.
 type size int64
 
@@ -58,15 +63,19 @@ func markdown(rows []row) string {
 	var out strings.Builder
 	out.WriteString("| What | Baseline | gpol-reaper | Ratio | Target | Result |\n|---|--:|--:|--:|---|---|\n")
 	for _, r := range rows {
-		var result string
-		switch {
-		case r.target == "":
-		case r.met:
-			result = "met"
-		default:
-			result = "**missed**"
-		}
-		fmt.Fprintf(&out, "| %s |\n", strings.Join([]string{r.what, r.baseline, r.ours, r.ratio, r.target, result}, " | "))
+		fmt.Fprintln(&out, r)
 	}
 	return out.String()
+}
+
+func (r row) String() string {
+	var result string
+	switch {
+	case r.target == "":
+	case r.met:
+		result = "met"
+	default:
+		result = "**missed**"
+	}
+	return "| " + strings.Join([]string{r.what, r.baseline, r.ours, r.ratio, r.target, result}, " | ") + " |"
 }

@@ -20,6 +20,8 @@ const (
 	stageLabel = "stage"
 	// revisionLabel is read by none.
 	revisionLabel = "revision"
+
+	notRetired = "object.metadata.?labels[?'" + stageLabel + "'].orValue('') != 'retired'"
 )
 
 // policyName is also the key of the policy's opt-in label.
@@ -38,7 +40,7 @@ func workloadPolicy(i int) scene.Policy {
 	case 3:
 		p.Constraints = selector("namespaceSelector", p.Name)
 	}
-	p.Conditions = append(p.Conditions, fmt.Sprintf("object.metadata.?labels[?'%s'].orValue('') != 'retired'", stageLabel))
+	p.Conditions = append(p.Conditions, notRetired)
 	return p
 }
 
@@ -55,12 +57,14 @@ func matchedBy(i int) (names [perTrigger]string) {
 	return names
 }
 
+func triggerName(i int) string { return fmt.Sprintf("trigger-%05d", i) }
+
 func workloadTrigger(i int) *corev1.Namespace {
 	labels := map[string]string{stageLabel: "live", revisionLabel: "0", "team": fmt.Sprintf("team-%d", i%50)}
 	for _, name := range matchedBy(i) {
 		labels[name] = "on"
 	}
-	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("trigger-%05d", i), Labels: labels}}
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: triggerName(i), Labels: labels}}
 }
 
 func (r rig) seedPolicies(ctx context.Context) error {
@@ -79,29 +83,12 @@ func (r rig) seedTriggers(ctx context.Context, from, to int) ([]*corev1.Namespac
 	}
 	return triggers, inParallel(ctx, from, to, func(ctx context.Context, i int) error {
 		for _, policy := range matchedBy(i) {
-			if err := r.seedDownstream(ctx, policy, triggers[i-from]); err != nil {
+			if err := r.seedDownstream(ctx, policy, policy, triggers[i-from]); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-func (r rig) seedDownstream(ctx context.Context, policy string, trigger *corev1.Namespace) error {
-	_, err := r.Kube.CoreV1().ConfigMaps(trigger.Name).Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-		Name: policy,
-		Labels: map[string]string{
-			"app.kubernetes.io/managed-by":          "kyverno",
-			"generate.kyverno.io/policy-name":       policy,
-			"generate.kyverno.io/trigger-uid":       string(trigger.UID),
-			"generate.kyverno.io/trigger-name":      trigger.Name,
-			"generate.kyverno.io/trigger-namespace": "",
-			"generate.kyverno.io/trigger-group":     "",
-			"generate.kyverno.io/trigger-version":   "v1",
-			"generate.kyverno.io/trigger-kind":      "Namespace",
-		},
-	}}, metav1.CreateOptions{FieldManager: "background-controller"})
-	return err
 }
 
 // harmlessEdit changes a label of trigger 0, and no verdict.
@@ -112,6 +99,9 @@ var harmlessEdits = []harmlessEdit{
 	{"a label that one policy reads", policyName(49)},
 	{"a label that all 100 read", stageLabel},
 }
+
+// readEdits is how many of those change what a policy reads, and so must reach the webhook.
+const readEdits = 2
 
 // apply updates the trigger in place.
 func (e harmlessEdit) apply(ctx context.Context, r rig, trigger *corev1.Namespace) error {

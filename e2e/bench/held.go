@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
+)
+
+const (
+	heldOrphans   = 300
+	countedSweeps = 4
+)
+
+// measureHeld has a policy that asks for confirmation, and that none of its downstreams' triggers matches.
+func measureHeld(ctx context.Context, s scale) ([]row, error) {
+	r, err := startWithoutKyverno(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Stop()
+	policy := scene.Policy{Name: optIn, Resource: "serviceaccounts", Constraints: selector("objectSelector", optIn), Cleanup: "confirm"}
+	if err := r.Apply(ctx, policy.YAML()); err != nil {
+		return nil, err
+	}
+	reaper, calls, err := r.newRecordedReplica(ctx, sweepOften)
+	if err != nil {
+		return nil, err
+	}
+	defer calls.Close()
+
+	sizes, seeded := [2]int{s.of(heldOrphans / 10), s.of(heldOrphans)}, 0
+	var made [2]int
+	for side, count := range sizes {
+		err := inParallel(ctx, seeded, count, func(ctx context.Context, i int) error {
+			return r.seedAccount(ctx, policy.Name, metav1.NamespaceDefault, i)
+		})
+		if seeded = count; err != nil {
+			return nil, err
+		}
+		if _, err := reaper.startFinding(ctx, findings{downstreams: count, orphans: count}); err != nil {
+			return nil, err
+		}
+		// The Events about the holds are written a little later.
+		if err := errors.Join(reaper.waitMetric(ctx, "gpol_reaper_cleanups_held", count), pause(ctx, quiet)); err != nil {
+			return nil, err
+		}
+		costs, err := reaper.followSweeps(ctx, calls, countedSweeps)
+		if err = errors.Join(err, reaper.Stop()); err != nil {
+			return nil, err
+		}
+		during := calls.since(0)[costs[0].from:costs[countedSweeps-1].to]
+		log.Printf("%d sweeps with %d held: %s", countedSweeps, count, breakdown(during))
+		made[side] = len(during)
+	}
+	perSweep := func(calls int) string { return strconv.FormatFloat(float64(calls)/countedSweeps, 'f', -1, 64) }
+	return []row{{
+		what:     fmt.Sprintf("API calls a sweep while %d orphans are held and nothing changes, against %d", sizes[1], sizes[0]),
+		baseline: perSweep(made[0]), ours: perSweep(made[1]), target: "no more", met: made[1] <= made[0],
+	}}, nil
+}
