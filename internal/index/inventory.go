@@ -16,7 +16,7 @@ type inventory struct {
 	byKind    map[schema.GroupKind]map[types.NamespacedName]*downstream.Object
 	bySubject map[uint64][]*downstream.Object
 	// byPolicy counts objects by their policy label.
-	byPolicy map[string]map[placement]int
+	byPolicy map[string]map[schema.GroupKind]*holding
 	// byOwner counts objects by the two labels that Kyverno deletes by.
 	byOwner map[uint64]int32
 	// finalized carry our finalizer.
@@ -30,16 +30,38 @@ type owner struct {
 
 func ownerOf(o *downstream.Object) owner { return owner{o.Subject.Policy, o.TriggerUID} }
 
-// placement is where a policy's objects are. The namespace is set only where a namespaced policy could own them.
-type placement struct {
-	kind      schema.GroupKind
-	namespace string
+// holding counts the objects of one kind and policy label: all, and those that each namespace's policy could own.
+type holding struct {
+	all      int
+	byTenant map[string]int
+}
+
+// count adds an object, or with -1 takes it away.
+func (v inventory) count(o *downstream.Object, n int) {
+	policy, tenant := o.Subject.Policy, o.Tenant()
+	if v.byPolicy[policy] == nil {
+		v.byPolicy[policy] = map[schema.GroupKind]*holding{}
+	}
+	byKind := v.byPolicy[policy]
+	if byKind[o.GroupKind] == nil {
+		byKind[o.GroupKind] = &holding{byTenant: map[string]int{}}
+	}
+	h := byKind[o.GroupKind]
+	if h.byTenant[tenant] += n; h.byTenant[tenant] == 0 {
+		delete(h.byTenant, tenant)
+	}
+	if h.all += n; h.all == 0 {
+		delete(byKind, o.GroupKind)
+	}
+	if len(byKind) == 0 {
+		delete(v.byPolicy, policy)
+	}
 }
 
 func newInventory() inventory {
 	return inventory{
 		map[schema.GroupKind]map[types.NamespacedName]*downstream.Object{}, map[uint64][]*downstream.Object{},
-		map[string]map[placement]int{}, map[uint64]int32{}, map[*downstream.Object]struct{}{},
+		map[string]map[schema.GroupKind]*holding{}, map[uint64]int32{}, map[*downstream.Object]struct{}{},
 	}
 }
 
@@ -60,10 +82,7 @@ func (v inventory) add(o *downstream.Object) {
 		o.Subject, o.TriggerUID = siblings[0].Subject, siblings[0].TriggerUID
 	}
 	v.bySubject[hash(o.Subject)] = append(siblings, o)
-	if v.byPolicy[o.Subject.Policy] == nil {
-		v.byPolicy[o.Subject.Policy] = map[placement]int{}
-	}
-	v.byPolicy[o.Subject.Policy][placement{o.GroupKind, o.Tenant()}]++
+	v.count(o, +1)
 	v.byOwner[hash(ownerOf(o))]++
 	if o.Finalized() {
 		v.finalized[o] = struct{}{}
@@ -77,13 +96,7 @@ func (v inventory) remove(o *downstream.Object) {
 		delete(v.byOwner, hash(ownerOf(o)))
 	}
 	unlink(v.bySubject, hash(o.Subject), o)
-	counts, place := v.byPolicy[o.Subject.Policy], placement{o.GroupKind, o.Tenant()}
-	if counts[place]--; counts[place] == 0 {
-		delete(counts, place)
-	}
-	if len(counts) == 0 {
-		delete(v.byPolicy, o.Subject.Policy)
-	}
+	v.count(o, -1)
 }
 
 // Downstream returns one object of the inventory, or nil.
@@ -112,9 +125,11 @@ func (x *Index) Holdings(p *cel.Policy) map[schema.GroupKind]int {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	counts := map[schema.GroupKind]int{}
-	for place, n := range x.inventory.byPolicy[p.Name] {
-		if p.Namespace == "" || p.Namespace == place.namespace {
-			counts[place.kind] += n
+	for kind, h := range x.inventory.byPolicy[p.Name] {
+		if p.Namespace == "" {
+			counts[kind] = h.all
+		} else if n := h.byTenant[p.Namespace]; n > 0 {
+			counts[kind] = n
 		}
 	}
 	return counts
