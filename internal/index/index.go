@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
@@ -71,7 +70,7 @@ func New(options Options) *Index {
 		inventoryStreams: kube.NewGroup[schema.GroupVersionResource](),
 		wanted:           newWanted(), inventory: newInventory(), generated: map[schema.GroupKind]bool{},
 	}
-	x.namespaces = &namespaces{index: x, byName: map[string]*corev1.Namespace{}}
+	x.namespaces = &namespaces{index: x, byName: map[string]packedNamespace{}}
 	for i := range x.fetches {
 		x.fetches[i] = make(chan struct{}, fetchesAtOnce)
 	}

@@ -21,7 +21,19 @@ type namespaces struct {
 
 	// mu is taken after the Index's lock.
 	mu     sync.RWMutex
-	byName map[string]*corev1.Namespace
+	byName map[string]packedNamespace
+}
+
+// packedNamespace is in protobuf, which takes a quarter of the memory.
+type packedNamespace []byte
+
+// unpack returns nil for none.
+func (p packedNamespace) unpack() *corev1.Namespace {
+	namespace := &corev1.Namespace{}
+	if p == nil || namespace.Unmarshal(p) != nil {
+		return nil
+	}
+	return namespace
 }
 
 func (n *namespaces) run(ctx context.Context) {
@@ -37,13 +49,14 @@ func (n *namespaces) Begin() { n.listed = map[string]bool{} }
 func (n *namespaces) End(context.Context) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	maps.DeleteFunc(n.byName, func(name string, _ *corev1.Namespace) bool { return !n.listed[name] })
+	maps.DeleteFunc(n.byName, func(name string, _ packedNamespace) bool { return !n.listed[name] })
 	n.listed = nil
 }
 
 func (n *namespaces) Put(_ context.Context, namespace *corev1.Namespace) {
-	after := *namespace // Lets go of the page that it came in.
+	after := *namespace
 	after.ManagedFields = nil
+	packed, _ := after.Marshal() // A Namespace always marshals.
 	if n.listed != nil {
 		n.listed[after.Name] = true
 	}
@@ -51,8 +64,8 @@ func (n *namespaces) Put(_ context.Context, namespace *corev1.Namespace) {
 	n.index.mu.Lock()
 	defer n.index.mu.Unlock()
 	n.mu.Lock()
-	before := n.byName[after.Name]
-	n.byName[after.Name] = &after
+	before := n.byName[after.Name].unpack()
+	n.byName[after.Name] = packed
 	n.mu.Unlock()
 	if before != nil && before.ResourceVersion != after.ResourceVersion {
 		n.changed(before, &after)
@@ -93,9 +106,9 @@ func (n *namespaces) changed(before, after *corev1.Namespace) {
 	}
 }
 
-// Namespace returns a cached namespace, or nil. Callers must not modify it.
+// Namespace returns a cached namespace, or nil.
 func (x *Index) Namespace(name string) *corev1.Namespace {
 	x.namespaces.mu.RLock()
 	defer x.namespaces.mu.RUnlock()
-	return x.namespaces.byName[name]
+	return x.namespaces.byName[name].unpack()
 }
