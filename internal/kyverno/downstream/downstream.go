@@ -118,13 +118,13 @@ func Parse(gvk schema.GroupVersionKind, m metav1.Object, managers []string) *Obj
 		restoredAt = new(m.GetCreationTimestamp())
 	}
 	return &Object{
-		Key:     cel.Key{GroupKind: gvk.GroupKind(), Namespace: shared(m.GetNamespace()), Name: m.GetName()},
+		Key:     cel.Key{GroupKind: gvk.GroupKind(), Namespace: shared(m.GetNamespace()), Name: shared(m.GetName())},
 		Version: gvk.Version, ResourceVersion: m.GetResourceVersion(), UID: m.GetUID(),
 		Subject: Subject{shared(labels[PolicyLabel]), cel.Key{
 			GroupKind: schema.GroupKind{Group: shared(labels[groupLabel]), Kind: shared(labels[kindLabel])},
-			Namespace: shared(labels[namespaceLabel]), Name: labels[nameLabel],
+			Namespace: shared(labels[namespaceLabel]), Name: shared(labels[nameLabel]),
 		}},
-		TriggerVersion: shared(labels[versionLabel]), TriggerUID: types.UID(labels[uidLabel]),
+		TriggerVersion: shared(labels[versionLabel]), TriggerUID: types.UID(shared(labels[uidLabel])),
 		SourceUID:  types.UID(shared(labels[sourceLabel])),
 		Finalizers: m.GetFinalizers(), RestoredAt: restoredAt, DeletedAt: m.GetDeletionTimestamp(),
 		Origin: originOf(gvk.GroupKind(), m, managers), Cleanup: annotation.OfObject(m.GetAnnotations()),
