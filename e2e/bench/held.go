@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gpol-reaper/gpol-reaper/e2e/proxy"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 )
 
@@ -54,7 +55,10 @@ func measureHeld(ctx context.Context, s scale) ([]row, error) {
 		if err = errors.Join(err, reaper.Stop()); err != nil {
 			return nil, err
 		}
-		during := calls.since(0)[costs[0].from:costs[countedSweeps-1].to]
+		var during []proxy.Request
+		for _, cost := range costs {
+			during = append(during, cost.calls...)
+		}
 		log.Printf("%d sweeps with %d held: %s", countedSweeps, count, breakdown(during))
 		made[side] = len(during)
 	}

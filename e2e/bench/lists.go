@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
+	"github.com/gpol-reaper/gpol-reaper/e2e/proxy"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 )
 
@@ -74,18 +75,17 @@ func measureLists(ctx context.Context, s scale) ([]row, error) {
 
 	var rows []row
 	for _, span := range []struct {
-		what     string
-		from, to int
+		what  string
+		calls []proxy.Request
 	}{
-		{fmt.Sprintf("LISTs for %d small ConfigMap triggers: at the start", count), marks[0], marks[1]},
-		{"The same: for an edit of the policy", marks[1], marks[2]},
-		{"The same: for a sweep, the policy having a lookup", costs[0].from, costs[0].to},
+		{fmt.Sprintf("LISTs for %d small ConfigMap triggers: at the start", count), calls.since(0)[marks[0]:marks[1]]},
+		{"The same: for an edit of the policy", calls.since(0)[marks[1]:marks[2]]},
+		{"The same: for a sweep, the policy having a lookup", costs[0].calls},
 	} {
-		during := calls.since(0)[span.from:span.to]
-		if len(only(during, "get", "namespaces")) == 0 {
-			return nil, fmt.Errorf("%s: the policy was not evaluated; the calls were %s", span.what, breakdown(during))
+		if len(only(span.calls, "get", "namespaces")) == 0 {
+			return nil, fmt.Errorf("%s: the policy was not evaluated; the calls were %s", span.what, breakdown(span.calls))
 		}
-		rows = append(rows, countRow(span.what, len(only(during, "list", "configmaps")), listLimit))
+		rows = append(rows, countRow(span.what, len(only(span.calls, "list", "configmaps")), listLimit))
 	}
 	return rows, nil
 }

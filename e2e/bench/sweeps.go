@@ -3,18 +3,20 @@ package main
 import (
 	"context"
 	"time"
+
+	"github.com/gpol-reaper/gpol-reaper/e2e/proxy"
 )
 
 const (
 	sweepInterval = time.Second
 	sweepOften    = "--sweep-interval=1s"
+	sweepTook     = "gpol_reaper_last_sweep_duration_seconds"
 )
 
 // sweepCost is what a replica used from the end of one sweep to the end of the next.
 type sweepCost struct {
-	cpu time.Duration
-	// from and to are the recorder's counts.
-	from, to int
+	cpu   time.Duration
+	calls []proxy.Request
 }
 
 // followSweeps returns the cost of the next n sweeps of a replica that runs with sweepOften.
@@ -26,14 +28,13 @@ func (r replica) followSweeps(ctx context.Context, calls recorder, n int) ([]swe
 		cpuStart time.Duration
 		from     int
 	)
-	// The first look may fall into a sweep, and the sweep after it only finds the rhythm.
-	const skipped = 2
-	for seen := 0; seen < n+skipped; seen++ {
-		if last != nil {
-			took := time.Duration(last["gpol_reaper_last_sweep_duration_seconds"] * float64(time.Second))
-			if err := pause(ctx, time.Until(unixTime(last[sweptAt]).Add(sweepInterval+took+sweepInterval/4))); err != nil {
-				return nil, err
-			}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	// The first look may fall into a sweep.
+	const skipped = 1
+	for len(costs) < skipped+n {
+		if err := pause(ctx, time.Until(unixTime(last[sweptAt]+last[sweepTook]).Add(sweepInterval*5/4))); err != nil {
+			return nil, err
 		}
 		err := until(ctx, "the next sweep", func(ctx context.Context) (bool, error) {
 			cpu, err := r.cpu()
@@ -45,7 +46,11 @@ func (r replica) followSweeps(ctx context.Context, calls recorder, n int) ([]swe
 				return false, err
 			}
 			to := calls.count()
-			costs, last, from = append(costs, sweepCost{cpu - cpuStart, from, to}), now, to
+			// On a busy machine a whole sweep can pass between two looks.
+			if unixTime(now[sweptAt]-now[sweepTook]).Sub(unixTime(last[sweptAt])) < 2*sweepInterval {
+				costs = append(costs, sweepCost{cpu - cpuStart, calls.since(0)[from:to]})
+			}
+			last, from = now, to
 			cpuStart, err = r.cpu()
 			return true, err
 		})
