@@ -39,6 +39,8 @@ func Downstream(key, policy string, trigger *Object) *Object {
 type Policy struct {
 	// Namespace makes it a NamespacedGeneratingPolicy.
 	Name, Namespace string
+	// Resource is the triggers', of the core group.
+	Resource string
 	// Constraints are further fields of matchConstraints, and Annotations are entries, in YAML's flow style.
 	Constraints, Annotations string
 	// Condition is the one matchCondition, and Names has the CEL for each ConfigMap's name, separated by "; ".
@@ -62,10 +64,10 @@ kind: %s
 metadata: {name: %q, annotations: {%s}}
 spec:
   evaluation: {synchronize: {enabled: true}}
-  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [serviceaccounts]}], %s}
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [%s]}], %s}
   matchConditions: [{name: condition, expression: %q}]
   generate: [{expression: %q}]`,
-		kind, p.Name, p.Annotations, p.Constraints, cmp.Or(p.Condition, On(p.Name)),
+		kind, p.Name, p.Annotations, cmp.Or(p.Resource, "serviceaccounts"), p.Constraints, cmp.Or(p.Condition, On(p.Name)),
 		"generator.Apply("+into+"["+strings.Join(objects, ", ")+"])")
 	o.SetNamespace(p.Namespace)
 	return o
