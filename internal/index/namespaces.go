@@ -67,7 +67,7 @@ func (n *namespaces) Put(_ context.Context, namespace *corev1.Namespace) {
 	before := n.byName[after.Name].unpack()
 	n.byName[after.Name] = packed
 	n.mu.Unlock()
-	if before != nil && before.ResourceVersion != after.ResourceVersion {
+	if before == nil || before.ResourceVersion != after.ResourceVersion {
 		n.changed(before, &after)
 	}
 }
@@ -79,6 +79,7 @@ func (n *namespaces) Delete(_ context.Context, namespace *corev1.Namespace) {
 }
 
 // changed has the triggers inside evaluated again, by the policies that read what changed.
+// before is nil for a new one: its triggers, if they came first, were evaluated with a read of unknown age, or none.
 func (n *namespaces) changed(before, after *corev1.Namespace) {
 	convert := sync.OnceValues(func() (_, _ *unstructured.Unstructured) {
 		// A typed Namespace always converts.
@@ -86,9 +87,13 @@ func (n *namespaces) changed(before, after *corev1.Namespace) {
 		b, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(after)
 		return &unstructured.Unstructured{Object: a}, &unstructured.Unstructured{Object: b}
 	})
-	from := "namespace " + before.ResourceVersion
-	if n.listed != nil {
-		from = ""
+	differs := func(p *cel.Policy) bool {
+		a, b := convert()
+		return p.NamespaceDigest(a) != p.NamespaceDigest(b)
+	}
+	var from string
+	if before != nil && n.listed == nil {
+		from = "namespace " + before.ResourceVersion
 	}
 	for _, ts := range n.index.triggers {
 		if len(ts.byName[after.Name]) == 0 {
@@ -96,7 +101,7 @@ func (n *namespaces) changed(before, after *corev1.Namespace) {
 		}
 		due := map[*queue][]*cel.Policy{}
 		for _, p := range ts.policiesIn(after.Name) {
-			if a, b := convert(); p.NamespaceDigest(a) != p.NamespaceDigest(b) {
+			if before == nil || differs(p.Policy) {
 				due[p.queue] = append(due[p.queue], p.Policy)
 			}
 		}
