@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"path"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +14,9 @@ import (
 	"k8s.io/client-go/rest"
 	kjson "sigs.k8s.io/json"
 )
+
+// errNoList is an answer that must not pass for an empty list.
+var errNoList = errors.New("the answer is not a list")
 
 // Objects is a Client of whole objects whose lists are decoded one object at a time.
 // A page of large Secrets then takes the memory of one.
@@ -47,9 +51,11 @@ func (o Objects) page(ctx context.Context, opts metav1.ListOptions, visit func(*
 		decoder = kjson.NewDecoderCaseSensitivePreserveInts(body)
 	)
 	// each reads the brackets of a JSON object or array, and has read take what is between them.
-	each := func(read func() error) error {
+	each := func(bracket json.Delim, read func() error) error {
 		if opening, err := decoder.Token(); err != nil || opening == nil {
 			return err
+		} else if fmt.Sprint(opening) != bracket.String() {
+			return errNoList
 		}
 		for decoder.More() {
 			if err := read(); err != nil {
@@ -67,21 +73,20 @@ func (o Objects) page(ctx context.Context, opts metav1.ListOptions, visit func(*
 		object.SetGroupVersionKind(o.kind)
 		return visit(object)
 	}
-	err = each(func() error {
+	err = each('{', func() error {
 		switch field, err := decoder.Token(); {
 		case err != nil:
 			return err
 		case field == "items":
 			listed = true
-			return each(item)
+			return each('[', item)
 		case field == "metadata":
 			return decoder.Decode(&list)
 		}
 		return decoder.Decode(new(json.RawMessage))
 	})
 	if err == nil && !listed {
-		// It must not pass for an empty one.
-		err = errors.New("the answer is not a list")
+		err = errNoList
 	}
 	return &list, err
 }
