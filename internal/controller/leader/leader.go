@@ -38,12 +38,15 @@ func (e Election) Campaign(ctx context.Context, lead func(context.Context)) {
 func (e Election) term(ctx context.Context, lock resourcelock.Interface, lead func(context.Context)) {
 	election, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
+	// The Lease holds whole seconds. What is left of it is for the work to stop in.
+	watched := &watchedLock{Interface: lock, trusted: e.LeaseDuration.Truncate(time.Second) * 4 / 5, overdue: end}
+	defer watched.stop()
 	elected, over := make(chan context.Context, 1), make(chan struct{})
 	go func() {
 		defer close(over)
 		// Not ReleaseOnCancel: after a failed renewal it tries the release first, and the work goes on meanwhile.
 		leaderelection.RunOrDie(election, leaderelection.LeaderElectionConfig{
-			Lock: lock, LeaseDuration: e.LeaseDuration, RenewDeadline: e.LeaseDuration * 2 / 3, RetryPeriod: e.LeaseDuration * 2 / 15,
+			Lock: watched, LeaseDuration: e.LeaseDuration, RenewDeadline: e.LeaseDuration * 2 / 3, RetryPeriod: e.LeaseDuration * 2 / 15,
 			Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { elected <- term }, OnStoppedLeading: func() {}},
 		})
 	}()
@@ -54,6 +57,7 @@ func (e Election) term(ctx context.Context, lock resourcelock.Interface, lead fu
 		defer context.AfterFunc(ctx, stop)()
 		lead(working)
 	case <-ctx.Done():
+	case <-over:
 	}
 	end()
 	<-over
