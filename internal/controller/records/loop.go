@@ -73,7 +73,7 @@ func (l *Loop) reconcile(ctx context.Context, subject downstream.Subject) (soone
 		again, err := l.Step(ctx, d, open[i+1:])
 		if err == nil {
 			err = d.Save(ctx)
-		} else if d = l.Store.Edit(d.saved); ctx.Err() == nil && d.Status.Phase == api.Pending && d.Since(d.ProgressAt()) > failAfter {
+		} else if d = l.Store.Edit(d.saved); ctx.Err() == nil && (d.Status.Phase == "" || d.Status.Phase == api.Pending) && d.Since(d.ProgressAt()) > failAfter {
 			d.SetPhase(api.Failed, api.ReadFailed, err.Error())
 			_ = d.Save(ctx) // It is tried again either way.
 		}

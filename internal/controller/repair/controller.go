@@ -80,7 +80,7 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanu
 	// Asked first: what Kyverno finishes after this, the reads below will see. Before 1.19, a request that
 	// is overtaken by one of Kyverno's finds nothing to generate, so there we wait for as long as it takes.
 	if r.Busy(d.Spec.Policy.String()) && (d.Since(d.CreationTimestamp.Time) < busyLimit || !r.harmless(d.Spec.Policy)) {
-		if d.Status.Phase == api.Pending {
+		if d.Status.Phase == "" || d.Status.Phase == api.Pending {
 			mark(d, api.Pending, api.OutcomePending, api.Missing, "waiting for Kyverno's own requests")
 		}
 		return busyPoll, nil

@@ -1,0 +1,91 @@
+package server
+
+import (
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
+)
+
+func TestAWantedObjectThatVanishesIsRepaired(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.generated("x", "p=on")
+		r.kyverno(r.obediently)
+		r.start(kubetest.Policy{Name: "p"})
+		r.cluster.Delete(configMaps, "a/p-x")
+		pass(time.Second)
+		r.wantRecords()
+		pass(5 * time.Second)
+		r.wantRecords("Witnessed Done Restored")
+		r.wantCount(configMaps, 1)
+	})
+}
+
+func TestARepairIsRefusedWhereKyvernosEvaluationWouldDiffer(t *testing.T) {
+	for name, p := range map[string]kubetest.Policy{
+		"in the namespace": {Into: "request.namespace", Names: "'p-x'"},
+		"in the match":     {Into: "'a'", Names: "'p-x'", Condition: "has(request.namespace)"},
+		"in the data":      {Into: "'a'", Names: "'p-x'", Data: "{'by': request.userInfo.?username.orValue('')}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(r *rig) {
+				// For a Namespace, a request of ours lacks more than its user.
+				p.Name, p.Resource = "p", "namespaces"
+				r.cluster.Apply(kubetest.Downstream("a/p-x", "p", r.cluster.Label("namespaces", "a", "p=on")))
+				r.start(p)
+				r.cluster.Delete(configMaps, "a/p-x")
+				if sent := r.cluster.Calls("create "+requests, func() { pass(3 * sweepEvery) }); len(sent) > 0 {
+					r.Errorf("%d requests were written", len(sent))
+				}
+				r.wantRecords("Witnessed Failed Unrepairable")
+			})
+		})
+	}
+}
+
+func TestBefore119ARepairThatBringsNothingBackIsNotTriedAgain(t *testing.T) {
+	for release, once := range map[string]bool{"1.18.2": true, "1.19.1": false} {
+		t.Run(release, func(t *testing.T) {
+			inBubble(t, func(r *rig) {
+				r.options.KyvernoOverrides.Version = version.MustParseSemantic(release)
+				r.generated("x", "p=on")
+				r.kyverno(func(string, bool) {})
+				r.start(kubetest.Policy{Name: "p"})
+				r.cluster.Delete(configMaps, "a/p-x")
+				if sent := r.cluster.Calls("create "+requests, func() { pass(3 * sweepEvery) }); len(sent) == 0 || (len(sent) == 1) != once {
+					r.Errorf("%d requests were written", len(sent))
+				}
+				r.wantRecords("Witnessed Failed Unrepairable")
+			})
+		})
+	}
+}
+
+func TestARepairGivesWayToKyvernosOwnRequests(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		o := r.generated("x", "p=on")
+		r.start(kubetest.Policy{Name: "p"})
+		r.cluster.Apply(kubetest.Parse("{kind: UpdateRequest, metadata: {namespace: kyverno, name: theirs}, spec: {requestType: cel-generate, policy: p}}"))
+		r.cluster.Delete(configMaps, "a/p-x")
+		pass(10 * time.Second)
+		r.wantRecords("Witnessed Pending Missing")
+		r.wantCount(requests, 1)
+		r.cluster.Apply(o)
+		r.cluster.End("kyverno/theirs", "Completed")
+		pass(time.Second)
+		r.wantRecords("Witnessed Done Restored")
+	})
+}
+
+func TestARepairWhoseReadsKeepFailingSaysSo(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.generated("x", "p=on")
+		r.start(kubetest.Policy{Name: "p"})
+		r.cluster.Before("create cleanups", func() error { r.cluster.Fail("get "+accounts, kubetest.ErrUnavailable); return nil })
+		r.cluster.Delete(configMaps, "a/p-x")
+		pass(time.Minute)
+		r.wantRecords("Witnessed Failed ReadFailed")
+	})
+}
