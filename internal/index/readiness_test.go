@@ -16,13 +16,13 @@ func TestSlowLookupsDelayNoOtherPolicyAndARefreshIsNoBlindSpot(t *testing.T) {
 		r.Hold(lookups)
 		r.Refresh()
 		pass(time.Second)
-		r.Label(accounts, "a/x0", "p")
-		r.wantLost("MatchLost p a/x0: p-x0")
-		r.wantBlind("a/p-x0")
 		r.wantBlind("a/q-x1")
 		if state, err := r.Trigger(r.policy("q"), keyOf("ServiceAccount", "a/x1")); err != nil || state.Entry == nil {
 			r.Errorf("during a refresh, a trigger is %+v, %v", state, err)
 		}
+		r.Label(accounts, "a/x0", "p")
+		r.wantLost("MatchLost p a/x0: p-x0")
+		r.wantBlind("a/p-x0")
 	})
 }
 

@@ -2,7 +2,6 @@ package kube_test
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -12,9 +11,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
-	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
 )
 
 // levels is a log that keeps only the level of each line.
@@ -33,22 +33,32 @@ func (l *levels) Handle(_ context.Context, r slog.Record) error {
 	return nil
 }
 
+// hangingUp answers as client-go does after an EOF: with a watch that is already closed.
+type hangingUp struct {
+	script
+	mended atomic.Bool
+}
+
+func (c *hangingUp) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
+	if c.mended.Load() {
+		return watch.NewFake(), nil
+	}
+	return watch.NewEmptyWatch(), nil
+}
+
 func TestAWatchThatEndsAtOnceIsUnhealthyAndLoggedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cluster, health, log := kubetest.New(), &kube.Health{}, &levels{}
-		var watches atomic.Int32
-		// client-go turns an EOF into a watch that is already closed.
-		lift := cluster.Before("watch", func() error { watches.Add(1); return io.EOF })
+		client, health, log := &hangingUp{}, &kube.Health{}, &levels{}
 		go kube.Stream[*corev1.Namespace, *corev1.NamespaceList]{
-			Client: newReader(t, cluster.Config()).Namespaces, Sink: kube.OnChange[*corev1.Namespace](func() {}), Health: health, Log: slog.New(log),
+			Client: client, Sink: kube.OnChange[*corev1.Namespace](func() {}), Health: health, Log: slog.New(log),
 		}.Run(t.Context())
 		time.Sleep(time.Minute)
 		for range 600 {
 			if time.Sleep(100 * time.Millisecond); health.Err() == nil {
-				t.Fatalf("it counts as healthy after %d empty watches", watches.Load())
+				t.Fatal("it counts as healthy")
 			}
 		}
-		lift()
+		client.mended.Store(true)
 		time.Sleep(time.Minute)
 		log.mu.Lock()
 		defer log.mu.Unlock()
