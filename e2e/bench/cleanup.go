@@ -19,6 +19,8 @@ const (
 	cleanupRounds    = 5
 	cleanupsPerBlock = 10
 	optIn            = "opt-in"
+	// timed keeps the policy off other namespaces, for each of which Kyverno would queue a request that fails.
+	timed = "timed"
 )
 
 // measureCleanup uses one policy for both sides. Kyverno cleans up by itself when
@@ -71,7 +73,7 @@ func measureCleanup(ctx context.Context, s scale) ([]row, error) {
 }
 
 func (r rig) applyOptIn(ctx context.Context) error {
-	if err := r.Apply(ctx, scene.Policy{Name: optIn, Conditions: []string{byKey(optIn)}}.YAML()); err != nil {
+	if err := r.Apply(ctx, scene.Policy{Name: optIn, Constraints: selector("objectSelector", timed), Conditions: []string{byKey(optIn)}}.YAML()); err != nil {
 		return err
 	}
 	return r.WaitPolicy(ctx, "", optIn)
@@ -86,7 +88,7 @@ func (r rig) timeCleanups(ctx context.Context, optOut func(labels map[string]str
 	namespaces := r.Kube.CoreV1().Namespaces()
 	triggers := make([]*corev1.Namespace, cleanupsPerBlock)
 	err := inParallel(ctx, 0, len(triggers), func(ctx context.Context, i int) (err error) {
-		meta := metav1.ObjectMeta{GenerateName: "trigger-", Labels: map[string]string{optIn: "on"}}
+		meta := metav1.ObjectMeta{GenerateName: "trigger-", Labels: map[string]string{optIn: "on", timed: "on"}}
 		triggers[i], err = namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: meta}, metav1.CreateOptions{})
 		return err
 	})

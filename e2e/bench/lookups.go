@@ -40,7 +40,10 @@ func measureLookups(ctx context.Context, s scale) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	slow := scene.Policy{Name: lookedUp, Constraints: selector("objectSelector", lookedUp), Conditions: []string{looksUp("object.metadata.name")}}
+	// Kyverno would answer each edit of a synchronized policy with minutes of its own work, ahead of our request.
+	slow := scene.Policy{
+		Name: lookedUp, Unsynchronized: true, Constraints: selector("objectSelector", lookedUp), Conditions: []string{looksUp("object.metadata.name")},
+	}
 	if err := errors.Join(r.Apply(ctx, slow.YAML()), r.applyOptIn(ctx)); err != nil {
 		return nil, err
 	}
@@ -68,7 +71,7 @@ func measureLookups(ctx context.Context, s scale) ([]row, error) {
 	edits := 0
 	edit := func() error {
 		edits++
-		return errors.Join(r.Apply(ctx, edited(slow, edits)), r.Drain(ctx), underWay())
+		return errors.Join(r.Apply(ctx, edited(slow, edits)), underWay())
 	}
 
 	var atRest, afterEdit, inSweep []time.Duration
