@@ -50,7 +50,7 @@ func (s *server) lead(ctx context.Context) {
 	s.leading.Store(true)
 	defer s.leading.Store(false)
 	s.reregister.Raise()
-	s.reinspect.Raise()
+	s.inspectAll()
 
 	running.Go(func() { s.cleaner.Run(ctx) })
 	running.Go(func() { s.repairer.Run(ctx) })

@@ -59,6 +59,7 @@ type server struct {
 	reregister, reinspect    kube.Signal
 	leading, ready, draining atomic.Bool
 	registered, recordsGate  atomic.Bool
+	allDue                   atomic.Bool
 	missing                  atomic.Pointer[map[string][]report.Permission]
 }
 

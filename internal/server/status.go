@@ -37,68 +37,94 @@ func (s *server) describe(p policies.Policy) report.Policy {
 	return out
 }
 
-// keepInspecting checks the policies when they change and after each sweep. The
+// inspectAll has every policy checked, and not only those that changed.
+func (s *server) inspectAll() {
+	s.allDue.Store(true)
+	s.reinspect.Raise()
+}
+
+// keepInspecting checks a policy when it changes and after each sweep. The
 // leader announces each problem once.
 func (s *server) keepInspecting(ctx context.Context) {
-	type problem struct {
-		policy          policies.Policy
-		reason, message string
-	}
 	var (
-		announced = map[problem]bool{}
+		announced = map[policies.Policy][]problem{}
 		known     = map[policies.Policy]bool{}
+		// checked are the policies that need no look before the next sweep.
+		checked   = map[policies.Policy]bool{}
 		checker   *rbac.Checker
 		checkedAt time.Time
 	)
 	for s.reinspect.Wait(ctx, s.SweepInterval) {
 		if time.Since(checkedAt) >= s.SweepInterval/2 {
 			checker, checkedAt = rbac.NewChecker(s.Kube.AuthorizationV1().SelfSubjectAccessReviews()), time.Now()
+			clear(checked)
+		}
+		if s.allDue.Swap(false) {
+			clear(checked)
 		}
 		all := s.Policies.Set().All
-		known = s.noteChanges(known, all)
-		if err := s.checkPermissions(ctx, checker, all); err != nil || !s.leading.Load() {
+		for _, p := range s.noteChanges(known, all) {
+			delete(announced, p)
+			delete(checked, p)
+		}
+		due := slices.DeleteFunc(slices.Clone(all), func(p policies.Policy) bool { return checked[p] })
+		if err := s.checkPermissions(ctx, checker, due, len(checked) > 0); err != nil {
 			s.warn(ctx, "permissions could not be checked", err)
 			continue
 		}
-		current := map[problem]bool{}
-		for _, p := range all {
-			described := s.describe(p)
-			for _, message := range described.Errors {
-				current[problem{p, "PolicyError", message}] = true
-			}
-			for _, permission := range described.MissingPermissions {
-				current[problem{p, "PermissionMissing", "add this rule to gpol-reaper's ClusterRole: " + permission.Rule()}] = true
+		for _, p := range due {
+			if checked[p] = true; s.leading.Load() {
+				announced[p] = s.announceProblems(p, announced[p])
 			}
 		}
-		for p := range current {
-			if !announced[p] {
-				s.announcer.PolicyProblem(policies.Ref(p.policy.Policy), p.reason, p.message)
-			}
-		}
-		announced = current
 	}
 }
 
-// noteChanges has held Cleanups looked at again when their policy is edited, annotated or deleted.
-func (s *server) noteChanges(before map[policies.Policy]bool, all []policies.Policy) map[policies.Policy]bool {
-	now := make(map[policies.Policy]bool, len(all))
-	for _, p := range all {
-		now[p] = true
+type problem struct{ reason, message string }
+
+// announceProblems leaves out those that were announced before, and returns all.
+func (s *server) announceProblems(p policies.Policy, before []problem) (current []problem) {
+	described := s.describe(p)
+	for _, message := range described.Errors {
+		current = append(current, problem{"PolicyError", message})
 	}
-	for p := range before {
-		if !now[p] {
+	for _, permission := range described.MissingPermissions {
+		current = append(current, problem{"PermissionMissing", "add this rule to gpol-reaper's ClusterRole: " + permission.Rule()})
+	}
+	for i, found := range current {
+		if !slices.Contains(before, found) && !slices.Contains(current[:i], found) {
+			s.announcer.PolicyProblem(policies.Ref(p.Policy), found.reason, found.message)
+		}
+	}
+	return current
+}
+
+// noteChanges has held Cleanups looked at again when their policy is edited, annotated or deleted.
+// It brings known up to date, and returns what has left it.
+func (s *server) noteChanges(known map[policies.Policy]bool, all []policies.Policy) (left []policies.Policy) {
+	for _, p := range all {
+		known[p] = true
+	}
+	for p, current := range known {
+		if known[p] = false; !current {
+			delete(known, p)
+			left = append(left, p)
 			s.cleaner.PokePolicy(p.Name)
 			if !slices.ContainsFunc(all, func(other policies.Policy) bool { return policies.Ref(other.Policy) == policies.Ref(p.Policy) }) {
 				s.history.PolicyReplaced(p.Policy)
 			}
 		}
 	}
-	return now
+	return left
 }
 
-func (s *server) checkPermissions(ctx context.Context, checker *rbac.Checker, all []policies.Policy) error {
+// checkPermissions replaces what is known to be missing, or with partial only that of these policies.
+func (s *server) checkPermissions(ctx context.Context, checker *rbac.Checker, due []policies.Policy, partial bool) error {
 	missing := map[string][]report.Permission{}
-	for _, p := range all {
+	if partial {
+		missing = maps.Clone(*s.missing.Load())
+	}
+	for _, p := range due {
 		needs := rbac.Needs{}
 		needs.Add(p.Policy, s.Catalog, slices.Collect(maps.Keys(s.Index.Holdings(p.Policy)))...)
 		needs.AddFinalized(slices.DeleteFunc(s.Index.Finalized(), func(o *downstream.Object) bool {

@@ -45,6 +45,6 @@ func (s *server) keepSweeping(ctx context.Context) {
 		s.checkDefinition(ctx)
 		s.nominator.Prune()
 		s.repairer.Prune()
-		s.reinspect.Raise()
+		s.inspectAll()
 	}, s.SweepInterval)
 }
