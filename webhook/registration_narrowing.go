@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -36,7 +37,13 @@ type ServedResource struct {
 	Filtered bool
 }
 
-// cover says which requests reach the first webhook.
+// CoveredAlike reports whether one policy can take the other's place without a change to the configuration.
+func CoveredAlike(a, b *cel.Policy) bool {
+	return a == b || (a.Namespace == b.Namespace && a.Admission == b.Admission &&
+		reflect.DeepEqual(a.Rules(), b.Rules()) && reflect.DeepEqual(a.MatchReads(), b.MatchReads()))
+}
+
+// cover says which requests reach the first webhook. CoveredAlike compares all that it reads of a policy.
 func (n Narrowing) cover(hook *apply.ValidatingWebhookApplyConfiguration, policies []*cel.Policy) {
 	var clusterWide []schema.GroupVersionResource
 	tenants := map[string][]schema.GroupVersionResource{}

@@ -1,7 +1,10 @@
 package server
 
 import (
+	"bytes"
 	"context"
+	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,6 +39,7 @@ func (s *server) keepRegistered(ctx context.Context) {
 		running sync.WaitGroup
 		edited  atomic.Bool
 		applied string
+		last    fingerprinted
 	)
 	defer running.Wait()
 	running.Go(func() {
@@ -63,7 +67,7 @@ func (s *server) keepRegistered(ctx context.Context) {
 			all = append(all, p.Policy)
 		}
 		registration.Narrowing, registration.Gate = s.narrowing(), s.gateScope()
-		wanted := registration.Fingerprint(all, caBundle)
+		wanted := last.update(registration, all, caBundle)
 		if !s.registered.Load() || wanted != applied || (s.leading.Load() && edited.Swap(false)) {
 			callCtx, cancel := context.WithTimeout(ctx, kube.Timeout)
 			err := registration.Apply(callCtx, s.Kube.AdmissionregistrationV1(), all, caBundle)
@@ -79,4 +83,20 @@ func (s *server) keepRegistered(ctx context.Context) {
 			next = time.Hour
 		}
 	}
+}
+
+// fingerprinted spares most edits of one policy the work on all the others.
+type fingerprinted struct {
+	registration webhook.Registration
+	policies     []*cel.Policy
+	caBundle     []byte
+	fingerprint  string
+}
+
+func (f *fingerprinted) update(registration webhook.Registration, policies []*cel.Policy, caBundle []byte) string {
+	if !slices.EqualFunc(f.policies, policies, webhook.CoveredAlike) || !bytes.Equal(f.caBundle, caBundle) || !reflect.DeepEqual(f.registration, registration) {
+		f.fingerprint = registration.Fingerprint(policies, caBundle)
+	}
+	f.registration, f.policies, f.caBundle = registration, policies, caBundle
+	return f.fingerprint
 }
