@@ -15,7 +15,7 @@ import (
 
 const (
 	kyvernoVersion = "v1.19.1"
-	patience       = 2 * time.Minute
+	patience       = 3 * time.Minute
 	seedWorkers    = 8
 )
 
