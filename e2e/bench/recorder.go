@@ -28,9 +28,11 @@ func (r rig) newRecordedReplica(ctx context.Context, args ...string) (replica, r
 	return reaper, recorder{p}, err
 }
 
-// since leaves out the first n calls, and all of those for the Lease.
+// since leaves out the first n calls, and those that run on a clock: for the Lease and the certificate.
 func (r recorder) since(n int) []proxy.Request {
-	return slices.DeleteFunc(r.Requests(), func(call proxy.Request) bool { return call.Resource == "leases" })[n:]
+	return slices.DeleteFunc(r.Requests(), func(call proxy.Request) bool {
+		return call.Resource == "leases" || (call.Resource == "secrets" && call.Namespace == cluster.Namespace)
+	})[n:]
 }
 
 func (r recorder) count() int { return len(r.since(0)) }

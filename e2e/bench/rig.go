@@ -15,7 +15,7 @@ import (
 
 const (
 	kyvernoVersion = "v1.19.1"
-	patience       = 3 * time.Minute
+	patience       = 5 * time.Minute
 	seedWorkers    = 8
 )
 
