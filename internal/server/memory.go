@@ -12,11 +12,13 @@ import (
 // ballast, which is never touched and takes no memory, sets the floor.
 func tuneCollector() (done func()) {
 	const ballastSize = 40 << 20
-	// The chart sets GOMEMLIMIT to the container's limit, which also has to hold the binary's own pages.
-	// The collector counts the ballast against it, though that takes no memory, and so leaves room for them.
 	if os.Getenv("GOGC") != "" {
 		return func() {}
 	}
+	// The chart sets GOMEMLIMIT to the container's limit, which also has to hold some 50 MiB of the binary's own
+	// pages. The collector counts the ballast against it, which leaves room for most; a sixteenth does for the rest.
+	limit := debug.SetMemoryLimit(-1)
+	debug.SetMemoryLimit(limit - limit/16)
 	ballast := make([]byte, ballastSize)
 	debug.SetGCPercent(20)
 	return func() { runtime.KeepAlive(ballast) }
