@@ -22,8 +22,11 @@ func measureLarge(ctx context.Context, s scale) ([]row, error) {
 		return nil, err
 	}
 	defer r.Stop()
-	if err := r.seedPolicies(ctx); err != nil {
-		return nil, err
+	// Only those that match: the others would cost time, and no memory for each trigger.
+	for i := range perTrigger {
+		if err := r.Apply(ctx, workloadPolicy(i).YAML()); err != nil {
+			return nil, err
+		}
 	}
 	front, err := proxy.Start(r.Config)
 	if err != nil {

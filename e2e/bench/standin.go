@@ -20,16 +20,15 @@ import (
 
 // standIn lists the workload at any size, as copies of objects that the API server has stored.
 type standIn struct {
-	count int
-	// triggers has one for each combination of policies.
-	triggers   []*corev1.Namespace
+	count      int
+	namespace  *corev1.Namespace
 	downstream metav1.ObjectMeta
 	// version is the API server's own, so that the watches can go there.
 	version string
 }
 
 func (r rig) newStandIn(ctx context.Context, count int) (*standIn, error) {
-	triggers, err := r.seedTriggers(ctx, 0, policyCount)
+	triggers, err := r.seedTriggers(ctx, 0, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +36,7 @@ func (r rig) newStandIn(ctx context.Context, count int) (*standIn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &standIn{count, triggers, downstreams.Items[0].ObjectMeta, downstreams.ResourceVersion}, nil
+	return &standIn{count, triggers[0], downstreams.Items[0].ObjectMeta, downstreams.ResourceVersion}, nil
 }
 
 func fakeUID(kind, i int) types.UID {
@@ -45,7 +44,7 @@ func fakeUID(kind, i int) types.UID {
 }
 
 func (s *standIn) trigger(i int) corev1.Namespace {
-	t := *s.triggers[i%len(s.triggers)]
+	t := *s.namespace
 	t.Name, t.UID, t.ResourceVersion, t.Labels = triggerName(i), fakeUID(0, i), strconv.Itoa(10_000_000+i), maps.Clone(t.Labels)
 	t.Labels[corev1.LabelMetadataName] = t.Name
 	return t
@@ -53,7 +52,7 @@ func (s *standIn) trigger(i int) corev1.Namespace {
 
 func (s *standIn) generated(i int) metav1.PartialObjectMetadata {
 	trigger, m := s.trigger(i/perTrigger), s.downstream
-	m.Namespace, m.Name, m.UID, m.ResourceVersion = trigger.Name, matchedBy(i / perTrigger)[i%perTrigger], fakeUID(1, i), strconv.Itoa(20_000_000+i)
+	m.Namespace, m.Name, m.UID, m.ResourceVersion = trigger.Name, policyName(i%perTrigger), fakeUID(1, i), strconv.Itoa(20_000_000+i)
 	m.Labels = downstreamLabels(m.Name, &trigger)
 	return metav1.PartialObjectMetadata{ObjectMeta: m}
 }
