@@ -33,7 +33,9 @@ func (r replica) followSweeps(ctx context.Context, calls recorder, n int) ([]swe
 	// The first look may fall into a sweep.
 	const skipped = 1
 	for len(costs) < skipped+n {
-		if err := pause(ctx, time.Until(unixTime(last[sweptAt]+last[sweepTook]).Add(sweepInterval*5/4))); err != nil {
+		// The first sweep includes the lists, and says nothing about the next.
+		expected := min(last[sweepTook], sweepInterval.Seconds())
+		if err := pause(ctx, time.Until(unixTime(last[sweptAt]+expected).Add(sweepInterval*5/4))); err != nil {
 			return nil, err
 		}
 		err := until(ctx, "the next sweep", func(ctx context.Context) (bool, error) {
