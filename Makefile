@@ -44,7 +44,8 @@ test-unit: ## Run the unit tests with the race detector, and fuzz briefly
 test-e2e: tools build ## Run the scenarios and the install tests on real Kyverno
 	@hack/tools.sh chromium
 	@echo "==> Tests on a real API server with Kyverno $(KYVERNO_VERSIONS) (several minutes)"
-	go test -count=1 -timeout=40m ./e2e/...
+	CGO_ENABLED=1 go build -race -o bin/gpol-reaper-race ./cmd/gpol-reaper
+	GPOL_REAPER_RACE_BIN='$(CURDIR)/bin/gpol-reaper-race' go test -count=1 -timeout=45m ./e2e/...
 
 .PHONY: bench
 bench: cluster-tools build ## Measure speed and memory on a local cluster

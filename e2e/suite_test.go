@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -117,8 +118,17 @@ func newStage(t *testing.T, options cluster.Options) *stage {
 }
 
 func (st *stage) start(t *testing.T, args ...string) {
-	reaper, err := st.StartReaper(t.Context(), cluster.ReaperOptions{Args: append([]string{"--sweep-interval=1500ms"}, args...)})
+	options := cluster.ReaperOptions{Args: append([]string{"--sweep-interval=1500ms"}, args...)}
+	if st.Protected {
+		options.Binary = os.Getenv("GPOL_REAPER_RACE_BIN")
+	}
+	reaper, err := st.StartReaper(t.Context(), options)
 	must(t, err)
+	t.Cleanup(func() {
+		if _, report, found := strings.Cut(reaper.Logs(), "WARNING: DATA RACE"); found {
+			t.Errorf("the race detector reports:%.6000s", report)
+		}
+	})
 	st.reaper = reaper
 	st.gateless = slices.Contains(args, "--mode=observe") || slices.Contains(args, "--gate=off")
 }
@@ -132,7 +142,7 @@ func (st *stage) runAll(t *testing.T) {
 	witnessed, swept := slices.Concat(watchScenarios, updateScenarios), slices.Concat(survivorScenarios, orphanScenarios)
 	if !alone {
 		witnessed = slices.Concat(recordScenarios, witnessed)
-		swept = slices.Concat(sweepScenarios, holdScenarios, swept, keepScenarios)
+		swept = slices.Concat(sweepScenarios, holdScenarios, swept, keepScenarios, proofScenarios)
 	}
 	st.run(t, witnessed)
 	st.runAtMost(t, gatedAtOnce, gateScenarios)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -22,6 +23,8 @@ type ReaperOptions struct {
 	Server string
 	// Env holds NAME=value entries.
 	Env []string
+	// Binary replaces the one under test, on a local cluster.
+	Binary string
 }
 
 // Reaper is one replica of `gpol-reaper serve`. Its URLs have no path, are on
@@ -123,7 +126,7 @@ func (c *Cluster) newLocalReplica(ctx context.Context, pod corev1.PodSpec, at ad
 		return nil, err
 	}
 	args := slices.Concat(pod.Containers[0].Args, at.flags(), []string{"--kubeconfig=" + kubeconfig}, opts.Args)
-	p := c.newProcess(c.replicaName(), Binary(), args...)
+	p := c.newProcess(c.replicaName(), cmp.Or(opts.Binary, Binary()), args...)
 	p.env = opts.Env
 	return &localReplica{process: p, at: at, service: c.service}, nil
 }

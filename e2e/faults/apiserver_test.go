@@ -105,7 +105,8 @@ func expiredWatches(r *rig) {
 		return nil
 	})
 	p.api.CutWatches()
-	r.optOut(triggers[0])
+	r.release(triggers[0])
+	r.Label(triggers[0], r.ID+"=off")
 	r.release(triggers[1])
 	r.Delete(triggers[1])
 	// The index has never heard of this one, and must not take it for gone.
@@ -115,8 +116,8 @@ func expiredWatches(r *rig) {
 	down = false
 	mu.Unlock()
 
-	if c := r.Record(triggers[0], api.Done, ""); c.Spec.Evidence != api.Witnessed {
-		r.Errorf("the new list should have shown the change, got %+v", c.Spec)
+	if c := r.Record(triggers[0], api.Done, ""); c.Spec.Evidence != api.Inferred {
+		r.Errorf("what only a list shows must count against the budget, got %+v", c.Spec)
 	}
 	r.optOut(triggers[2])
 	r.mu.Lock()

@@ -28,6 +28,7 @@ func TestClusterFaults(t *testing.T) {
 	takeTurns(t, cluster.Options{Kyverno: cluster.Versions[0]}, []fault{
 		{"api-errors", apiErrors},
 		{"expired-watches", expiredWatches},
+		{"sharer-lookup-fails", sharerLookupFails},
 		{"permission-revoked", permissionRevoked},
 		{"delete-obstructed", deleteObstructed},
 		{"kyverno-down", kyvernoDown},
@@ -53,6 +54,10 @@ func TestGate(t *testing.T) {
 
 func TestOlderKyverno(t *testing.T) {
 	takeTurns(t, cluster.Options{Kyverno: cluster.Versions[1]}, []fault{{"gate-6-not-on-118", notOn118}, {"soak", soak}})
+}
+
+func TestOlderKyvernoWithTenWorkers(t *testing.T) {
+	takeTurns(t, cluster.Options{Kyverno: cluster.Versions[1], Workers: 10}, []fault{{"mislabelled", mislabelled}})
 }
 
 type fault struct {

@@ -1,6 +1,8 @@
 package scene
 
 import (
+	"strings"
+
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
@@ -34,10 +36,15 @@ func (s *Scene) DownstreamLabels(trigger Ref) map[string]string {
 
 // Plant writes an empty object with a downstream's labels that the running Kyverno
 // does not remember, as one from before a restart. The manager says who wrote it.
-func (s *Scene) Plant(ref, trigger Ref, manager string) Ref {
+func (s *Scene) Plant(ref, trigger Ref, manager string, labels ...string) Ref {
 	s.Helper()
 	o := object(ref)
-	o.SetLabels(s.DownstreamLabels(trigger))
+	set := s.DownstreamLabels(trigger)
+	for _, label := range labels {
+		key, value, _ := strings.Cut(label, "=")
+		set[key] = value
+	}
+	o.SetLabels(set)
 	s.Must(s.Planter().Create(s.Context(), o, client.FieldOwner(manager)))
 	ref.UID = o.GetUID()
 	return ref
