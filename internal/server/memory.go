@@ -11,7 +11,6 @@ import (
 // percentage alone would have a small heap collected every few reviews, so a
 // ballast, which is never touched and takes no memory, sets the floor.
 func tuneCollector() (done func()) {
-	const ballastSize = 40 << 20
 	if os.Getenv("GOGC") != "" {
 		return func() {}
 	}
@@ -19,7 +18,11 @@ func tuneCollector() (done func()) {
 	// pages. The collector counts the ballast against it, which leaves room for most; a sixteenth does for the rest.
 	limit := debug.SetMemoryLimit(-1)
 	debug.SetMemoryLimit(limit - limit/16)
-	ballast := make([]byte, ballastSize)
+	// In pieces: the runtime zeroes, and so makes resident, all of an allocation that overlaps memory used before.
+	var ballast [40][]byte
+	for i := range ballast {
+		ballast[i] = make([]byte, 1<<20)
+	}
 	debug.SetGCPercent(20)
 	return func() { runtime.KeepAlive(ballast) }
 }
