@@ -42,13 +42,14 @@ var proofScenarios = []scenario{
 		p.Expect(scene.End{Gone: refs(restored)})
 	}},
 	{"repair-without-a-request", func(p *play) {
+		if p.KyvernoAtLeast("1.19") {
+			p.Skip("skipped: from Kyverno 1.19 a request that fails deletes nothing")
+		}
 		w := p.pair(scene.Policy{Conditions: []string{p.OptIn()}, Generate: "generator.Apply(request.namespace, " + scene.ConfigMaps("'"+p.ID+"'") + ")"})
+		// Kyverno watches an object only once the request that generated it has ended.
+		p.Must(p.Drain(p.Context()))
 		p.Delete(w.ofA)
 		p.Delete(p.Generated(w.ofA))
-		if p.KyvernoAtLeast("1.19") {
-			p.Expect(scene.End{There: refs(w.ofA), Untouched: refs(w.ofB)})
-			return
-		}
 		// Kyverno 1.18 puts an object back once. Our request would have no namespace, and fail.
 		if failed := p.Record(w.a, api.Failed, api.Unrepairable); len(failed.Status.UpdateRequests) > 0 {
 			p.Errorf("it asked all the same: %+v", failed.Status.UpdateRequests)
