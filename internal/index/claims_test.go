@@ -17,7 +17,7 @@ func TestClaimsAreRetainedWhileALookupFails(t *testing.T) {
 			inBubble(t, func(r *rig) {
 				r.account("a/x", "p=on")
 				r.start(p)
-				r.Server.Fail(lookups, kubetest.ErrUnavailable)
+				r.Fail(lookups, kubetest.ErrUnavailable)
 				for range 2 {
 					r.Refresh()
 					r.wantClaims("a/switch", "p x")

@@ -99,8 +99,8 @@ func TestRescanListsOnlyTheKindThatFailed(t *testing.T) {
 		left.SetKind("Service")
 		r.Apply(left)
 		r.start()
-		lift := r.Server.Fail("list services", kubetest.ErrUnavailable)
-		r.Server.Fail("list secrets", kubetest.ErrForbidden)
+		lift := r.Fail("list services", kubetest.ErrUnavailable)
+		r.Fail("list secrets", kubetest.ErrForbidden)
 		r.Scan(r.Context())
 		rescan := func() []string { return r.Calls("list", func() { r.Rescan(r.Context()) }) }
 		r.same("the lists", rescan(), []string{"list services metadata"})

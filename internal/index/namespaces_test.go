@@ -19,7 +19,7 @@ func TestATriggerIsEvaluatedAgainWhenItsNamespaceTurnsUpLate(t *testing.T) {
 		},
 		"in the watch, after it could not be read": func(r *rig) {
 			defer r.Lag("namespaces")()
-			r.Server.Fail("get namespaces", kubetest.ErrUnavailable)
+			r.Fail("get namespaces", kubetest.ErrUnavailable)
 			r.Apply(kubetest.Plain("Namespace", "c", "opted=in"))
 			r.account("c/x", "p=on")
 			r.wantMatches("p", 0)

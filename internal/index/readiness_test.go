@@ -72,7 +72,7 @@ func TestAWatchThatFailsIsABlindSpot(t *testing.T) {
 			inBubble(t, func(r *rig) {
 				r.account("a/x", "p=on")
 				r.start(kubetest.Policy{Name: "p"})
-				lift := r.Server.Fail("list "+test.resource, test.err)
+				lift := r.Fail("list "+test.resource, test.err)
 				r.Expire(test.resource, func() {})
 				pass(time.Minute)
 				r.wantBlind("a/p-x", test.want)
@@ -89,7 +89,7 @@ func TestTriggersThatCannotBeReadAgainAreABlindSpot(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 3)
 		r.start(kubetest.Policy{Name: "p"})
-		lift := r.Server.Fail("list "+accounts, kubetest.ErrUnavailable)
+		lift := r.Fail("list "+accounts, kubetest.ErrUnavailable)
 		r.Apply(kubetest.Policy{Name: "p", Condition: "true"}.Object())
 		pass(time.Minute)
 		r.wantBlind("a/p-x0", "p")

@@ -24,14 +24,14 @@ type Client[L runtime.Object] interface {
 
 // pager is a Client that hands over a page's objects as they arrive.
 type pager[T metav1.Object] interface {
-	page(ctx context.Context, opts metav1.ListOptions, visit func(T) error) (metav1.ListInterface, error)
+	Page(ctx context.Context, opts metav1.ListOptions, visit func(T) error) (metav1.ListInterface, error)
 }
 
 // Each lists in pages, and returns the list's resourceVersion.
 func Each[T metav1.Object, L runtime.Object](ctx context.Context, client Client[L], opts metav1.ListOptions, visit func(T) error) (string, error) {
 	opts.Limit = cmp.Or(opts.Limit, defaultPageSize)
 	for {
-		list, err := page(ctx, client, opts, visit)
+		list, err := Page(ctx, client, opts, visit)
 		if err != nil {
 			return "", err
 		}
@@ -45,7 +45,7 @@ func page[T metav1.Object, L runtime.Object](ctx context.Context, client Client[
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
 	if p, streams := client.(pager[T]); streams {
-		return p.page(ctx, opts, visit)
+		return p.Page(ctx, opts, visit)
 	}
 	list, err := client.List(ctx, opts)
 	if err == nil {

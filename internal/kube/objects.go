@@ -39,7 +39,8 @@ func (r *Reader) Objects(kind Kind, version, namespace string) Objects {
 	return Objects{r.Dynamic.Resource(kind.At(version)).Namespace(namespace), r.rest, path.Join(append(segments, kind.Resource)...), kind.WithVersion(version)}
 }
 
-func (o Objects) page(ctx context.Context, opts metav1.ListOptions, visit func(*unstructured.Unstructured) error) (metav1.ListInterface, error) {
+// Page lists one page, and visits each object as it is decoded.
+func (o Objects) Page(ctx context.Context, opts metav1.ListOptions, visit func(*unstructured.Unstructured) error) (metav1.ListInterface, error) {
 	body, err := o.rest.Get().AbsPath(o.path).SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
 	if err != nil {
 		return nil, err
