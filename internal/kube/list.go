@@ -31,7 +31,7 @@ type pager[T metav1.Object] interface {
 func Each[T metav1.Object, L runtime.Object](ctx context.Context, client Client[L], opts metav1.ListOptions, visit func(T) error) (string, error) {
 	opts.Limit = cmp.Or(opts.Limit, defaultPageSize)
 	for {
-		list, err := Page(ctx, client, opts, visit)
+		list, err := page(ctx, client, opts, visit)
 		if err != nil {
 			return "", err
 		}
