@@ -27,7 +27,7 @@ type overview struct {
 	Mode    string    `json:"mode"`
 	SweptAt time.Time `json:"sweptAt,omitzero"`
 	Counts  counts    `json:"counts"`
-	// Attention has the failing Cleanups, then the held ones.
+	// Attention has the failing Cleanups, then the held ones, then the stalled ones.
 	Attention        top[stuckGroup]    `json:"attention"`
 	TroubledPolicies top[policyRow]     `json:"troubledPolicies"`
 	Unseen           top[report.Unseen] `json:"unseen"`
@@ -122,12 +122,12 @@ func stuck(cleanups []*v1alpha1.Cleanup) [][]*v1alpha1.Cleanup {
 	groups := map[key][]*v1alpha1.Cleanup{}
 	for _, c := range cleanups {
 		if c.Status.Phase == v1alpha1.Failed || c.Status.Phase == v1alpha1.Held || c.Stalled(time.Now()) {
-			k := key{c.Status.Phase, c.Spec.Policy.String(), c.Status.Reason}
+			k := key{phase(c), c.Spec.Policy.String(), c.Status.Reason}
 			groups[k] = append(groups[k], c)
 		}
 	}
 	return slices.SortedFunc(maps.Values(groups), func(a, b []*v1alpha1.Cleanup) int {
-		// Failed sorts before Held.
-		return cmp.Or(cmp.Compare(a[0].Status.Phase, b[0].Status.Phase), newestFirst(a[0], b[0]))
+		// Failed sorts before Held, and that before Pending.
+		return cmp.Or(cmp.Compare(phase(a[0]), phase(b[0])), newestFirst(a[0], b[0]))
 	})
 }

@@ -50,8 +50,19 @@ func TestAttentionPutsFailuresFirstWithTheirCommands(t *testing.T) {
 		"4 OverBudget: gpol-reaper approve --policy pull -n reaper []",
 		"1 ObserveMode:  []",
 	}
-	if diff := cmp.Diff(want, got); diff != "" || attention.More != 1 {
+	// The rest are one hold and the sample's two stalled Cleanups.
+	if diff := cmp.Diff(want, got); diff != "" || attention.More != 3 {
 		t.Errorf("%d more (-want +got):\n%s", attention.More, diff)
+	}
+}
+
+func TestAttentionShowsWhatHasStalled(t *testing.T) {
+	source := fixed{cleanups: []*v1alpha1.Cleanup{
+		record("fresh", "pull", 0, v1alpha1.Pending, ""),
+		record("stalled", "quota", 2*v1alpha1.StallAfter, v1alpha1.Pending, ""),
+	}}
+	if got := getJSON[overview](t, source.handler(), "/overview").Attention.Items; len(got) != 1 || got[0].Newest.Name != "stalled" {
+		t.Errorf("attention: %+v", got)
 	}
 }
 
