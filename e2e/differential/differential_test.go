@@ -189,6 +189,8 @@ func (b *bench) compare(s *sample, generated []string) {
 		b.count(s, "unknown", "("+detail+")")
 	case cause != "" || s.verdict.Result != cel.Match:
 		b.Errorf("%s (%s): %s; Kyverno generated %v", s.file, s.id, detail, generated)
+	case s.callsOut() && len(wanted) > 0:
+		b.count(s, "not compared", fmt.Sprintf("calls out for its data, so Kyverno was not given it; we want %v", wanted))
 	case !slices.Equal(wanted, generated):
 		b.Errorf("%s (%s): -Kyverno +ours:\n%s", s.file, s.id, cmp.Diff(generated, wanted))
 	case len(generated) == 0:
