@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
@@ -17,7 +15,7 @@ func (x *Index) Generated() (generated []kube.Kind, complete bool) {
 	followed := maps.Clone(x.generated)
 	complete = x.unscanned != nil && len(x.options.Catalog.Silent()) == 0
 	for _, err := range x.unscanned {
-		complete = complete && (apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err))
+		complete = complete && unlistable(err)
 	}
 	x.mu.RUnlock()
 	for _, p := range x.options.Policies.Set().All {

@@ -32,7 +32,7 @@ func (x *Index) Rescan(ctx context.Context) {
 	x.mu.RUnlock()
 	var again []kube.Kind
 	for _, kind := range x.options.Catalog.Watchable() {
-		if err := lasting[kind.GroupResource()]; err != nil && !apierrors.IsForbidden(err) && !apierrors.IsMethodNotSupported(err) {
+		if err := lasting[kind.GroupResource()]; err != nil && !unlistable(err) {
 			again = append(again, kind)
 			delete(lasting, kind.GroupResource())
 		}
@@ -40,6 +40,11 @@ func (x *Index) Rescan(ctx context.Context) {
 	if len(again) > 0 {
 		x.scan(ctx, again, lasting)
 	}
+}
+
+// unlistable reports whether a list that failed would only fail again.
+func unlistable(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err)
 }
 
 func (x *Index) scan(ctx context.Context, kinds []kube.Kind, lasting map[schema.GroupResource]error) {
