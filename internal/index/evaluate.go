@@ -18,6 +18,8 @@ func (q *queue) work(ctx context.Context) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	defer func() { q.running-- }()
+	// Used again for each trigger: under many policies it was most of the garbage.
+	var due []evaluation
 	for ctx.Err() == nil && len(q.urgent)+len(q.background) > 0 {
 		next := &q.urgent
 		if len(q.urgent) == 0 {
@@ -30,16 +32,16 @@ func (q *queue) work(ctx context.Context) {
 			continue
 		}
 		// Taken together: a namespace that is relabelled after this marks the trigger anew.
-		revisions, marks, namespace := b.revisions, b.marks, x.Namespace(t.namespace)
+		revisions, marks, namespace := b.revisions, b.marks, x.namespaces.packed(t.namespace)
 		b.revisions, b.marks, b.active = nil, nil, true
 		for i, r := range revisions {
 			done := r.changes
 			if b.taken = slices.Concat(r.changes, marks); i == len(revisions)-1 {
 				done = b.taken
 			}
-			due := q.due(t, r.object, b.taken)
+			due = q.due(due[:0], t, r.object, b.taken)
 			x.mu.Unlock()
-			q.evaluate(ctx, t, r.object, namespace, due)
+			q.evaluate(ctx, t, r.object, namespace.unpack(), due)
 			q.commit(ctx, t, due, done)
 			x.mu.Lock()
 			q.bytes -= r.size
@@ -64,9 +66,8 @@ type evaluation struct {
 	digest  uint64
 }
 
-// due returns an evaluation for each policy that the changes concern. It must be called with the lock held.
-func (q *queue) due(t *trigger, object *unstructured.Unstructured, changes []*change) []evaluation {
-	var due []evaluation
+// due appends an evaluation for each policy that the changes concern. It must be called with the lock held.
+func (q *queue) due(due []evaluation, t *trigger, object *unstructured.Unstructured, changes []*change) []evaluation {
 	for n, c := range changes {
 		for _, p := range c.policies {
 			i := -1

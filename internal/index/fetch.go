@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,6 +15,9 @@ import (
 const (
 	fetchesAtOnce = 4
 	fetchRetry    = 2 * time.Second
+	// fetchTurn is how long a fetch counts against fetchesAtOnce. One that takes longer is waiting
+	// for its policy's lookups, and must not keep other policies waiting too.
+	fetchTurn = time.Second
 )
 
 // scope is what one fetch covers.
@@ -52,7 +56,9 @@ func (q *queue) fetchOnce(ctx context.Context, s scope) error {
 	ts, x := q.of, q.of.index
 	select {
 	case x.fetches[s.cause] <- struct{}{}:
-		defer func() { <-x.fetches[s.cause] }()
+		release := sync.OnceFunc(func() { <-x.fetches[s.cause] })
+		defer release()
+		defer time.AfterFunc(fetchTurn, release).Stop()
 	case <-ctx.Done():
 		return ctx.Err()
 	}

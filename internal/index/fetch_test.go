@@ -116,3 +116,36 @@ func TestRescanListsOnlyTheKindThatFailed(t *testing.T) {
 		r.same("the lists", rescan(), nil)
 	})
 }
+
+func TestPoliciesThatWaitForLookupsKeepNoOtherFromItsTriggers(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		// More than a queue holds, so that each list waits for room.
+		for i := range 20 {
+			r.account(fmt.Sprint("a/x", i))
+			r.Edit(accounts, fmt.Sprint("a/x", i), func(o *kubetest.Object) { o.SetAnnotations(map[string]string{"ballast": strings.Repeat("x", 256<<10)}) })
+		}
+		r.start(kubetest.Policy{Name: "p"})
+		defer r.Hold(lookups)()
+		for i := range 4 {
+			r.Apply(kubetest.Policy{Name: fmt.Sprint("slow", i), Condition: lookup}.Object())
+			pass(100 * time.Millisecond)
+		}
+		r.Apply(kubetest.Policy{Name: "p", Condition: "true"}.Object())
+		pass(2 * time.Second)
+		r.wantMatches("p", 20)
+	})
+}
+
+func TestARefreshMakesFewCallsAtOnceAndLeavesRoomForAChange(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.accounts("a/x", 20, "p=on")
+		r.start(kubetest.Policy{Name: "p", Condition: kubetest.On("p") + " && " + lookup})
+		defer r.Hold(lookups)()
+		if calls := r.Calls(lookups, func() { r.Refresh(); synctest.Wait() }); len(calls) != 3 {
+			r.Errorf("%d lookups are under way", len(calls))
+		}
+		if calls := r.Calls(lookups, func() { r.account("b/new", "p=on"); synctest.Wait() }); len(calls) == 0 {
+			r.Error("a new trigger waits for the refresh")
+		}
+	})
+}

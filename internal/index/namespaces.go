@@ -111,9 +111,11 @@ func (n *namespaces) changed(before, after *corev1.Namespace) {
 	}
 }
 
-// Namespace returns a cached namespace, or nil.
-func (x *Index) Namespace(name string) *corev1.Namespace {
-	x.namespaces.mu.RLock()
-	defer x.namespaces.mu.RUnlock()
-	return x.namespaces.byName[name].unpack()
+func (n *namespaces) packed(name string) packedNamespace {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return n.byName[name]
 }
+
+// Namespace returns a cached namespace, or nil.
+func (x *Index) Namespace(name string) *corev1.Namespace { return x.namespaces.packed(name).unpack() }

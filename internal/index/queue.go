@@ -14,6 +14,8 @@ import (
 const (
 	// lookupWorkers evaluate one policy that waits for the API server.
 	lookupWorkers = 8
+	// refreshWorkers are fewer: nothing waits for a refresh, and its calls compete with those of revocations.
+	refreshWorkers = 3
 	// A list waits while a queue holds roomBytes of objects. A watch never waits: past
 	// maxBytes its objects are dropped, and fetched again when their turn comes.
 	roomBytes, maxBytes = 1 << 20, 8 << 20
@@ -159,6 +161,15 @@ func (q *queue) refreshing(p *cel.Policy) bool {
 	return false
 }
 
+func (q *queue) onlyRefreshing() bool {
+	for c := range q.open {
+		if c.cause != refreshed {
+			return false
+		}
+	}
+	return true
+}
+
 // offer takes the newest revision of a trigger. c is nil if these policies read nothing that it changed.
 func (q *queue) offer(t *trigger, object *unstructured.Unstructured, c *change, urgent bool) {
 	b := q.backlogs[t]
@@ -186,7 +197,7 @@ func (q *queue) offer(t *trigger, object *unstructured.Unstructured, c *change, 
 	} else {
 		q.background = append(q.background, t)
 	}
-	if q.running < q.workers {
+	if q.running < q.workers && (q.running < refreshWorkers || !q.onlyRefreshing()) {
 		q.running++
 		q.of.spawn(q.work)
 	}
