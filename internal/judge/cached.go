@@ -2,6 +2,7 @@ package judge
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
@@ -63,4 +64,9 @@ func (c cached) evaluate(p *cel.Policy, o *downstream.Object) decide.Candidate {
 
 func absent(presence decide.Presence, problem string) decide.Candidate {
 	return decide.Candidate{Trigger: decide.Trigger{Presence: presence, Problem: problem}}
+}
+
+// StillOrphan reports whether the indexes agree with a live read that has condemned an object.
+func (j *Judge) StillOrphan(c Case, o *downstream.Object) bool {
+	return slices.ContainsFunc(j.Cached(c), func(r Ruling) bool { return r.Object.UID == o.UID && r.Action == decide.Delete })
 }

@@ -3,13 +3,11 @@ package cleanup
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
-	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -25,7 +23,7 @@ func (r *Controller) remove(ctx context.Context, d *records.Draft, orphans []jud
 	progress := false
 	for i, ruling := range orphans {
 		// So that a slow API server cannot stop all progress, the first goes if the indexes still agree.
-		if d.Since(readAt) > freshFor && (i > 0 || !r.stillOrphan(d, ruling.Object)) {
+		if d.Since(readAt) > freshFor && (i > 0 || !r.Judge.StillOrphan(d.Case(), ruling.Object)) {
 			if progress {
 				// Running out of time is no failure, and earns no backoff.
 				d.Status.Attempts = max(1, d.Status.Attempts-1)
@@ -47,10 +45,6 @@ func (r *Controller) remove(ctx context.Context, d *records.Draft, orphans []jud
 			r.fail(d, e, o, err)
 		}
 	}
-}
-
-func (r *Controller) stillOrphan(d *records.Draft, o *downstream.Object) bool {
-	return slices.ContainsFunc(r.Judge.Cached(d.Case()), func(c judge.Ruling) bool { return c.Object.UID == o.UID && c.Action == decide.Delete })
 }
 
 func (r *Controller) fail(d *records.Draft, e *api.DownstreamStatus, o *downstream.Object, err error) {

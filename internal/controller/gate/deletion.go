@@ -2,13 +2,11 @@ package gate
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
-	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -69,7 +67,5 @@ func (g *Gate) askedFor(o *downstream.Object) bool {
 		return false
 	}
 	e := records.EntryOf(c, o.Key)
-	return e != nil && e.Tried && slices.ContainsFunc(g.Judge.Cached(g.Records.CaseOf(c)), func(r judge.Ruling) bool {
-		return r.Object.UID == o.UID && r.Action == decide.Delete
-	})
+	return e != nil && e.Tried && g.Judge.StillOrphan(g.Records.CaseOf(c), o)
 }

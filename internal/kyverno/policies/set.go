@@ -63,6 +63,16 @@ func NewSet(all []Policy) *Set {
 // Named returns the cluster policy and the namespaced ones that share a name, and so a label.
 func (s *Set) Named(name string) []Policy { return s.byName[name] }
 
+// Get finds a policy by its namespace and name.
+func (s *Set) Get(namespace, name string) (Policy, bool) {
+	for _, p := range s.byName[name] {
+		if p.Namespace == namespace {
+			return p, true
+		}
+	}
+	return Policy{}, false
+}
+
 // For returns the policies that may trigger on a resource. Callers must not modify the slice.
 func (s *Set) For(resource schema.GroupResource) []*cel.Policy {
 	found := slices.Clip(s.byResource[resource])
