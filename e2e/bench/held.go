@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +16,7 @@ import (
 
 const (
 	heldOrphans   = 300
-	countedSweeps = 4
+	countedSweeps = 5
 )
 
 // measureHeld has a policy that asks for confirmation, and that none of its downstreams' triggers matches.
@@ -60,13 +61,12 @@ func measureHeld(ctx context.Context, s scale) ([]row, error) {
 			during = append(during, cost.calls...)
 		}
 		log.Printf("%d sweeps with %d held: %s", countedSweeps, count, breakdown(during))
-		made[side] = len(during)
+		// The median, since a call on a timer of its own falls into one sweep and not the next.
+		slices.SortFunc(costs, func(a, b sweepCost) int { return len(a.calls) - len(b.calls) })
+		made[side] = len(costs[len(costs)/2].calls)
 	}
-	perSweep := func(calls int) string { return strconv.FormatFloat(float64(calls)/countedSweeps, 'f', -1, 64) }
 	return []row{{
 		what:     fmt.Sprintf("API calls a sweep while %d orphans are held and nothing changes, against %d", sizes[1], sizes[0]),
-		baseline: perSweep(made[0]), ours: perSweep(made[1]),
-		// A call on a timer of its own may fall into one side and not the other.
-		target: "less than 1 more", met: made[1] < made[0]+countedSweeps,
+		baseline: strconv.Itoa(made[0]), ours: strconv.Itoa(made[1]), target: "no more", met: made[1] <= made[0],
 	}}, nil
 }

@@ -22,11 +22,8 @@ func measureLarge(ctx context.Context, s scale) ([]row, error) {
 		return nil, err
 	}
 	defer r.Stop()
-	// Only those that match: the others would cost time, and no memory for each trigger.
-	for i := range perTrigger {
-		if err := r.Apply(ctx, workloadPolicy(i).YAML()); err != nil {
-			return nil, err
-		}
+	if err := r.seedPolicies(ctx); err != nil {
+		return nil, err
 	}
 	front, err := proxy.Start(r.Config)
 	if err != nil {
@@ -54,7 +51,7 @@ func measureLarge(ctx context.Context, s scale) ([]row, error) {
 		return nil, err
 	}
 	return []row{
-		memoryRow(fmt.Sprintf("Peak memory with %d triggers and %d downstreams, under the chart's `GOMEMLIMIT`", count, count*perTrigger), peak, chartLimit),
+		memoryRow(fmt.Sprintf("Peak memory with %d triggers, %d downstreams and 100 policies, under the chart's `GOMEMLIMIT`", count, count*perTrigger), peak, chartLimit),
 		{what: "The same: start to first sweep", ours: format(took)},
 		{what: "The same: CPU of a later sweep", ours: format(costs[0].cpu)},
 	}, nil
