@@ -51,21 +51,35 @@ func vanished(namespace scene.Ref, name string) scene.Ref {
 
 func (p *play) approve(args ...string) {
 	p.Helper()
-	if out, err := exec.CommandContext(p.Context(), cluster.Binary(), append([]string{"approve", "--kubeconfig", p.Kubeconfig}, args...)...).CombinedOutput(); err != nil {
-		p.Fatalf("approve: %v: %s", err, out)
+	p.command(0, append([]string{"approve"}, args...)...)
+}
+
+// command runs gpol-reaper as the administrator, and returns all that it prints.
+func (p *play) command(exitCode int, args ...string) string {
+	p.Helper()
+	cmd := exec.CommandContext(p.Context(), cluster.Binary(), append(args, "--kubeconfig", p.Kubeconfig)...)
+	out, err := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != exitCode {
+		p.Fatalf("%q: %v, want exit code %d: %s", args, err, exitCode, out)
 	}
+	return string(out)
 }
 
 // reported waits until the sweep gives a reason for an object.
 func (p *play) reported(object scene.Ref, reason api.Reason) {
 	p.Helper()
+	p.reportedAs("orphans", object, reason)
+}
+
+func (p *play) reportedAs(list string, object scene.Ref, reason api.Reason) {
+	p.Helper()
 	p.Eventually(func() string {
-		for _, f := range p.findings() {
+		for _, f := range items[finding](p, list) {
 			if f.Downstream.String() == object.String() && f.Reason == string(reason) && f.Message != "" {
 				return ""
 			}
 		}
-		return fmt.Sprintf("%s is not reported as %s", object, reason)
+		return fmt.Sprintf("%s is not among the %s as %s: %+v", object, list, reason, items[finding](p, list))
 	})
 }
 

@@ -164,6 +164,8 @@ func (st *stage) runAll(t *testing.T) {
 		}
 	})
 	if !alone {
+		st.run(t, gapScenarios)
+		st.runThrough(t, unheardScenarios, func() { must(t, st.StopAdmission(t.Context())) }, func() { must(t, st.StartAdmission(t.Context())) })
 		st.restart(t, "--gate=recreation")
 		st.run(t, ungatedScenarios)
 		st.runModes(t)

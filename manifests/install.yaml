@@ -234,7 +234,7 @@ spec:
                 type: object
               reason:
                 description: Reason is MatchLost, TriggerDeleted, NoLongerGenerated,
-                  KyvernoDeletion or, for a repair, DownstreamLost.
+                  KyvernoDeletion or, for a repair, DownstreamLost or DownstreamMissing.
                 type: string
               reviewedAt:
                 description: ReviewedAt is when that review arrived.
@@ -486,8 +486,11 @@ rules:
     resources: [events]
     verbs: [create, patch]
   - apiGroups: [authorization.k8s.io]
-    resources: [selfsubjectaccessreviews]
+    resources: [selfsubjectaccessreviews, subjectaccessreviews]
     verbs: [create]
+  - apiGroups: [kyverno.io]
+    resources: [clusterpolicies, policies]
+    verbs: [get]
 ---
 # Source: gpol-reaper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

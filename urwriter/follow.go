@@ -1,6 +1,7 @@
 package urwriter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,9 @@ func (w *Writer) carryOut(ctx context.Context, r Request, name string, triggers 
 	ctx, cancel := context.WithTimeout(ctx, w.timeout(r))
 	defer cancel()
 	receipt := Receipt{Request: r, Namespace: w.options.Namespace, Name: name, Triggers: len(triggers), State: Pending, CreatedAt: time.Now()}
-	created, err := w.client.Create(ctx, r.Manifest(receipt.Namespace, name, triggers...), metav1.CreateOptions{})
+	manifest := r.Manifest(receipt.Namespace, name, triggers...)
+	manifest.SetLabels(map[string]string{ownerLabel: cmp.Or(w.options.Owner, owner)})
+	created, err := w.client.Create(ctx, manifest, metav1.CreateOptions{})
 	if err == nil {
 		// Kyverno ignores a request until its status says Pending.
 		_, err = w.client.Patch(ctx, name, types.MergePatchType, []byte(`{"status":{"state":"Pending"}}`), metav1.PatchOptions{}, "status")

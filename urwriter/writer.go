@@ -50,6 +50,8 @@ type Options struct {
 	Namespace string
 	// Timeout is how long Kyverno has before a deleting request is taken back. A generating one gets six times that.
 	Timeout time.Duration
+	// Owner, if set, labels the requests in the place of gpol-reaper, so that a running server does not purge them.
+	Owner string
 	// Finished, if set, is called once for each UpdateRequest.
 	Finished func(Receipt)
 }

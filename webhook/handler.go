@@ -54,6 +54,8 @@ type Options struct {
 	Namespace func(name string) *corev1.Namespace
 	// Nominate is not called for a dry run, or for a policy that is not synchronized.
 	Nominate func(Nomination)
+	// Stays, if set, says why a lost match under a synchronized policy will lead to no cleanup, or returns "".
+	Stays func(Nomination) (why string)
 	// Gate, if set, is served on /gate, and may block. It returns why a request is refused, or "".
 	Gate func(context.Context, *admissionv1.AdmissionRequest) (refusal string)
 	// Observe, if set, gets the time that each review of an update took.

@@ -57,9 +57,10 @@ func (h *handler) review(ctx context.Context, request *admissionv1.AdmissionRequ
 		if !verdict.Lapsed() {
 			continue
 		}
-		warnings = append(warnings, warning(p, previous, verdict))
+		nomination := Nomination{Policy: p, Old: before, Verdict: verdict, User: request.UserInfo.Username}
+		warnings = append(warnings, h.warning(nomination, previous))
 		if p.Synchronized && (request.DryRun == nil || !*request.DryRun) {
-			h.Nominate(Nomination{Policy: p, Old: before, Verdict: verdict, User: request.UserInfo.Username})
+			h.Nominate(nomination)
 		}
 	}
 	return warnings, nil
@@ -74,13 +75,15 @@ func decode(field string, raw []byte) (*unstructured.Unstructured, error) {
 	return object, nil
 }
 
-func warning(p *cel.Policy, previous, now cel.Verdict) string {
+func (h *handler) warning(n Nomination, previous cel.Verdict) string {
 	lost, consequence := "no longer matches", "gpol-reaper will review what it generated for deletion"
 	if previous.Result != cel.Match {
 		lost = "does not match"
 	}
-	if !p.Synchronized {
+	if !n.Policy.Synchronized {
 		consequence = "the policy is not synchronized, so what it generated stays"
+	} else if h.Stays != nil {
+		consequence = cmp.Or(h.Stays(n), consequence)
 	}
-	return fmt.Sprintf("this object %s policy %q (%s); %s", lost, p.Key(), now.Clause, consequence)
+	return fmt.Sprintf("this object %s policy %q (%s); %s", lost, n.Policy.Key(), n.Verdict.Clause, consequence)
 }

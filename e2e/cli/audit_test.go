@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -116,4 +117,25 @@ func auditDrafts(o operator) {
 
 	broken := scene.Policy{Name: "plain", Conditions: []string{"object.("}}
 	o.says(o.pipe(broken.YAML(), 2, "audit", "-f", "-").stderr, "standard input: policy plain: spec.matchConditions[0].expression")
+}
+
+func auditOfARepository(o operator) {
+	stored, _, err := o.Kubectl(o.Context(), "get", "generatingpolicy", "plain", "-o", "yaml")
+	o.Must(err)
+	unsynchronized := regexp.MustCompile(`(synchronize:\s+enabled:) true`).ReplaceAllString(stored, "$1 false")
+	o.says(o.pipe(unsynchronized, 1, "audit", "-f", "-", "--fail-on=cleanup-ends").stdout, "This ends cleanup under policy plain")
+
+	fresh := scene.Policy{Name: "fresh", Conditions: []string{"object.metadata.name == 'cli-stays'"}, GenerateExisting: true}.YAML()
+	o.says(o.pipe(fresh, 0, "audit", "-f", "-").stdout, "ConfigMap cli-stays/fresh fresh Namespace cli-stays generate", "1 newly wanted")
+
+	renamed := strings.Replace(stored, "\n  name: plain\n", "\n  name: renamed\n", 1)
+	r := decode[audit.Report](o, o.pipe(renamed, 1, "audit", "-f", "-", "--whole-set", "--fail-on=unadopted", "-o", "json"))
+	o.same(map[string]string{"ConfigMap cli-stays/plain": "adopt PolicyGone"}, r.Unadopted)
+	if !slices.Contains(r.Deleted, "plain") {
+		o.Errorf("it takes %v for deleted", r.Deleted)
+	}
+	for _, command := range []string{"backfill", "adopt", "prune"} {
+		o.fails([]string{command, "--policy", "plian"}, `"plian"`)
+	}
+	o.fails([]string{"prune", "--policy", "plain", "--yes"}, "still exists")
 }

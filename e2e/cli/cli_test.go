@@ -33,6 +33,7 @@ func TestCommands(t *testing.T) {
 		{"audit of one namespace", auditOneNamespace},
 		{"audit as a restricted user", auditRestricted},
 		{"audit of drafts", auditDrafts},
+		{"audit of a policy repository", auditOfARepository},
 		{"explain", explainObjects},
 		{"serve without the CRD", serveWithoutCRD},
 		{"serve with the rules of rbac does what audit said", serveAsPredicted},

@@ -31,6 +31,17 @@ func (c *Cluster) StopKyverno(ctx context.Context) error {
 	return errors.Join(c.stopController(ctx, admission), c.stopController(ctx, background))
 }
 
+// StopAdmission ends the admission controller, so that Kyverno hears of no trigger.
+func (c *Cluster) StopAdmission(ctx context.Context) error { return c.stopController(ctx, admission) }
+
+// StartAdmission returns when the controller answers again.
+func (c *Cluster) StartAdmission(ctx context.Context) error {
+	if err := c.startController(ctx, admission); err != nil {
+		return err
+	}
+	return c.waitAdmission(ctx)
+}
+
 // StopBackground ends the background controller, which forgets what it generated.
 func (c *Cluster) StopBackground(ctx context.Context) error {
 	return c.stopController(ctx, background)

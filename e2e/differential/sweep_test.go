@@ -40,6 +40,9 @@ func (b *bench) sweep(all []*sample, generated map[string][]string) {
 	for _, f := range report.Orphans {
 		b.Errorf("the sweep found an orphan: %+v", f)
 	}
+	for _, f := range slices.Concat(report.Missing, report.Unadopted, report.Leftovers) {
+		b.Errorf("the sweep found something missing, unadopted or left over: %+v", f)
+	}
 	for _, f := range report.Undecided {
 		s := all[slices.IndexFunc(all, func(s *sample) bool { return s.id == f.Policy.Name })]
 		if s.verdict.Result == cel.Match && s.wanted.Incomplete == "" {

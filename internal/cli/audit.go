@@ -2,6 +2,9 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -16,20 +19,21 @@ import (
 type prediction struct {
 	connection
 	output
-	rules        *ruleFlags
-	kyverno      *kyverno.Options
-	ownNamespace string
+	rules                        *ruleFlags
+	kyverno                      *kyverno.Options
+	ownNamespace, kyvernoAccount string
 }
 
 func addPrediction(cmd *cobra.Command) *prediction {
 	p := &prediction{connection: addConnection(cmd), output: addOutput(cmd), rules: addRuleFlags(cmd), kyverno: addKyvernoFlags(cmd)}
 	cmd.Flags().StringVar(&p.ownNamespace, "reaper-namespace", ownNamespace, "gpol-reaper's own namespace, if it is installed")
+	cmd.Flags().StringVar(&p.kyvernoAccount, "kyverno-service-account", kyverno.DefaultAccount, "the account of Kyverno's background controller, in --kyverno-namespace")
 	return p
 }
 
 func (p *prediction) prepare(cmd *cobra.Command) (config *rest.Config, o snapshot.Options, err error) {
 	o.Namespace, o.Managers, o.Progress = p.ownNamespace, p.rules.managers(), display.Progress(cmd.ErrOrStderr())
-	o.Kyverno = *p.kyverno
+	o.Kyverno, o.KyvernoAccount = *p.kyverno, p.kyvernoAccount
 	o.Kyverno.OwnNamespace = p.ownNamespace
 	if o.Settings, err = p.rules.settings(); err == nil {
 		config, err = p.config()
@@ -40,16 +44,19 @@ func (p *prediction) prepare(cmd *cobra.Command) (config *rest.Config, o snapsho
 func auditCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit",
-		Short: "List the orphans in a cluster, and what serve would do with each",
-		Long: "List the orphans in a cluster, and what serve would do with each. It only reads, and needs\n" +
-			"nothing installed. It exits 0 for no orphan, 1 for some, and 2 if it could not find out.",
-		Example: "  gpol-reaper audit\n  gpol-reaper audit -n team-a -o json\n  gpol-reaper audit -f edited-policy.yaml",
+		Short: "Say whether everyone has what the policies give them, and nothing else",
+		Long: "List the orphans in a cluster, with what serve would do about each, and what is missing, unadopted\n" +
+			"or left over. It only reads, and needs nothing installed. It exits 1 if it finds what --fail-on\n" +
+			"names, 2 if it could not find out, and otherwise 0.",
+		Example: "  gpol-reaper audit\n  gpol-reaper audit -n team-a -o json\n  gpol-reaper audit -f policies/ --whole-set --fail-on=orphans,unadopted",
 		Args:    cobra.NoArgs,
 	}
 	var (
 		p         = addPrediction(cmd)
 		namespace = cmd.Flags().StringP("namespace", "n", "", "show only the downstreams and triggers of this namespace (default: all)")
-		files     = cmd.Flags().StringArrayP("filename", "f", nil, "show what the policies in this file, folder or - would orphan")
+		files     = cmd.Flags().StringArrayP("filename", "f", nil, "show what the policies in this file, folder or - would orphan and generate")
+		wholeSet  = cmd.Flags().Bool("whole-set", false, "the files of -f are all the policies: show what deleting the others would strand")
+		failOn    = cmd.Flags().StringSlice("fail-on", audit.FailOn[:1], "the findings that give exit code 1: "+strings.Join(audit.FailOn, ", "))
 	)
 	cmd.Flags().BoolP("all-namespaces", "A", false, "show every namespace, as without -n")
 	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
@@ -57,6 +64,14 @@ func auditCommand() *cobra.Command {
 	p.completeNamespaces(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		for i, what := range *failOn {
+			if (*failOn)[i] = strings.TrimSpace(what); !slices.Contains(audit.FailOn, (*failOn)[i]) {
+				return fmt.Errorf("--fail-on takes any of %s, not %q", strings.Join(audit.FailOn, ", "), what)
+			}
+		}
+		if *wholeSet && len(*files) == 0 {
+			return errors.New("--whole-set needs the policies in -f")
+		}
 		config, options, err := p.prepare(cmd)
 		if err != nil {
 			return err
@@ -74,7 +89,7 @@ func auditCommand() *cobra.Command {
 			if options.Drafts, err = audit.Drafts(found.Policies, home); err != nil {
 				return err
 			}
-			run = audit.Preview
+			run, options.OnlyDrafts = audit.Preview, *wholeSet
 		}
 		report, err := run(cmd.Context(), config, options, *namespace)
 		options.Progress("")
@@ -86,8 +101,10 @@ func auditCommand() *cobra.Command {
 			return err
 		case !report.Complete:
 			return errors.New("the audit is incomplete: " + report.Gap())
-		case len(report.Orphans)+len(report.Escalated) > 0:
+		case slices.ContainsFunc(*failOn, func(what string) bool { return report.Count(what) > 0 }):
 			return errFound
+		case report.Doubt(*failOn) != "":
+			return errors.New("the audit is incomplete: " + report.Doubt(*failOn))
 		}
 		return nil
 	}

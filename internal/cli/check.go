@@ -21,6 +21,8 @@ type checkResult struct {
 	Broken   int             `json:"broken"`
 	// Skipped counts the documents of other kinds.
 	Skipped int `json:"skipped"`
+	// Strict is what --strict objects to.
+	Strict []string `json:"strict,omitempty"`
 }
 
 type checkedPolicy struct {
@@ -45,6 +47,7 @@ func checkCommand() *cobra.Command {
 		ValidArgsFunction: cobra.FixedCompletions(manifestExtensions, cobra.ShellCompDirectiveFilterFileExt),
 	}
 	out, rules := addOutput(cmd), addRuleFlags(cmd)
+	strict := cmd.Flags().Bool("strict", false, "also exit 1 for a policy that is never cleaned, a misspelt annotation or a name that is used twice")
 	cobra.CheckErr(cmd.Flags().MarkHidden("field-managers"))
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if len(paths) == 0 {
@@ -68,7 +71,10 @@ func checkCommand() *cobra.Command {
 				result.Broken++
 			}
 		}
-		if err := out.print(cmd, result); err != nil || result.Broken == 0 {
+		if *strict {
+			result.Strict = objections(found.Policies, result.Policies)
+		}
+		if err := out.print(cmd, result); err != nil || result.Broken+len(result.Strict) == 0 {
 			return err
 		}
 		return errFound
@@ -96,8 +102,14 @@ func (r checkResult) Write(page *display.Page) {
 			page.Linef("%s: policy %s: %s", p.File, p.Policy, message)
 		}
 	}
+	for _, objection := range r.Strict {
+		page.Linef("%s", objection)
+	}
 	page.Gap()
 	summary := fmt.Sprintf("Checked %s: %d compiled, %d did not.", display.Count(len(r.Policies), "policy", "policies"), len(r.Policies)-r.Broken, r.Broken)
+	if len(r.Strict) > 0 {
+		summary += " --strict found " + display.Count(len(r.Strict), "problem.", "problems.")
+	}
 	if r.Skipped > 0 {
 		summary += " Skipped " + display.Count(r.Skipped, "document of another kind.", "documents of other kinds.")
 	}

@@ -60,13 +60,19 @@ func (r *ruleFlags) settings() (judge.Settings, error) {
 	if r.delay < 0 {
 		return settings, fmt.Errorf("--delay must be at least 0s, not %s", r.delay)
 	}
-	for _, name := range r.holdKinds {
-		// A plural or a short name would silently protect nothing.
+	var err error
+	settings.HoldKinds, err = parseKinds("--hold-kinds", r.holdKinds)
+	return settings, err
+}
+
+func parseKinds(flag string, names []string) (kinds []schema.GroupKind, _ error) {
+	for _, name := range names {
+		// A plural or a short name would silently match nothing.
 		kind := schema.ParseGroupKind(strings.TrimSpace(name))
 		if kind.Kind == "" || !unicode.IsUpper(rune(kind.Kind[0])) || strings.ContainsAny(kind.String(), "/ ") {
-			return settings, fmt.Errorf("--hold-kinds takes kinds, such as PersistentVolumeClaim or Certificate.cert-manager.io, not %q", name)
+			return nil, fmt.Errorf("%s takes kinds, such as PersistentVolumeClaim or Certificate.cert-manager.io, not %q", flag, name)
 		}
-		settings.HoldKinds = append(settings.HoldKinds, kind)
+		kinds = append(kinds, kind)
 	}
-	return settings, nil
+	return kinds, nil
 }

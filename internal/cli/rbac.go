@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/rbac"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
@@ -25,21 +27,22 @@ func rbacCommand() *cobra.Command {
 	}
 	cluster := addConnection(cmd)
 	format := addChoice(cmd, "output", "o", "a ClusterRole, or the chart's values for least privilege", "yaml", "json", "values")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		config, err := cluster.config()
+	files := cmd.Flags().StringArrayP("filename", "f", nil, "use the policies in this file, folder or -, and no cluster")
+	cobra.CheckErr(cmd.MarkFlagFilename("filename", manifestExtensions...))
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		needs := rbac.Needs{}
+		if len(*files) > 0 {
+			err = needsOfFiles(cmd, *files, needs)
+		} else {
+			err = needsOfCluster(cmd, cluster, needs)
+		}
 		if err != nil {
 			return err
 		}
-		options := snapshot.Options{Progress: display.Progress(cmd.ErrOrStderr())}
-		options.Managers = downstream.Managers()
-		s, err := snapshot.Take(cmd.Context(), config, options)
-		options.Progress("")
-		if err != nil {
-			return err
+		rules := []rbacv1.PolicyRule{}
+		for _, p := range needs.Permissions() {
+			rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{p.Group}, Resources: []string{p.Resource}, Verbs: p.Verbs})
 		}
-		defer s.Close()
-
-		rules := neededRules(cmd, s)
 		role := map[string]any{
 			"apiVersion": rbacv1.SchemeGroupVersion.String(), "kind": "ClusterRole",
 			"metadata": map[string]string{"name": "gpol-reaper:policies"}, "rules": rules,
@@ -56,29 +59,54 @@ func rbacCommand() *cobra.Command {
 	return cmd
 }
 
-// neededRules warns of whatever keeps the rules from being exact.
-func neededRules(cmd *cobra.Command, s *snapshot.Snapshot) []rbacv1.PolicyRule {
-	needs := rbac.Needs{}
+func needsOfFiles(cmd *cobra.Command, paths []string, needs rbac.Needs) error {
+	found, err := readPolicies(cmd, paths)
+	for _, read := range found.Policies {
+		p := read.Compile()
+		if p.Err != nil {
+			return fmt.Errorf("%s: policy %s: %w", read.File, p.Key(), p.Err)
+		}
+		// With no cluster to ask, a kind's resource is guessed from its name.
+		needs.Add(p.Policy, kube.EmptyCatalog())
+		warnOfComputed(cmd, p.Policy, "they are left out")
+	}
+	return err
+}
+
+func needsOfCluster(cmd *cobra.Command, cluster connection, needs rbac.Needs) error {
+	config, err := cluster.config()
+	if err != nil {
+		return err
+	}
+	options := snapshot.Options{Progress: display.Progress(cmd.ErrOrStderr())}
+	options.Managers = downstream.Managers()
+	s, err := snapshot.Take(cmd.Context(), config, options)
+	options.Progress("")
+	if err != nil {
+		return err
+	}
+	defer s.Close()
 	needs.AddFinalized(s.Index.Finalized(), s.Catalog)
 	for _, p := range s.Policies.Set().All {
 		needs.Add(p.Policy, s.Catalog, slices.Collect(maps.Keys(s.Index.Holdings(p.Policy)))...)
 		if p.Err != nil {
 			warn(cmd, "policy %s does not compile, and is left out", p.Key())
-			continue
-		}
-		if slices.Contains(p.Outputs(), cel.Output{}) {
-			warn(cmd, "policy %s computes the kinds that it generates: only those of its present downstreams are covered", p.Key())
-		}
-		if slices.ContainsFunc(p.Lookups(), func(l cel.Lookup) bool { return l.Resource.Resource == "" }) {
-			warn(cmd, "policy %s computes a resource that it looks up: add get or list on it yourself", p.Key())
+		} else {
+			warnOfComputed(cmd, p.Policy, "only those of its present downstreams are covered")
 		}
 	}
 	if unseen := s.Unseen(); len(unseen) > 0 {
 		warn(cmd, "%s could not be searched for downstreams, so a kind that no policy names may be left out", display.Count(len(unseen), "resource", "resources"))
 	}
-	rules := []rbacv1.PolicyRule{}
-	for _, p := range needs.Permissions() {
-		rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{p.Group}, Resources: []string{p.Resource}, Verbs: p.Verbs})
+	return nil
+}
+
+// warnOfComputed warns of whatever keeps the rules from being exact.
+func warnOfComputed(cmd *cobra.Command, p *cel.Policy, kinds string) {
+	if slices.Contains(p.Outputs(), cel.Output{}) {
+		warn(cmd, "policy %s computes the kinds that it generates: %s", p.Key(), kinds)
 	}
-	return rules
+	if slices.ContainsFunc(p.Lookups(), func(l cel.Lookup) bool { return l.Resource.Resource == "" }) {
+		warn(cmd, "policy %s computes a resource that it looks up: add get or list on it yourself", p.Key())
+	}
 }

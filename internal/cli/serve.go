@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/server"
 )
 
@@ -28,8 +29,8 @@ func serveCommand() *cobra.Command {
 	f.StringVar(&loading.ExplicitPath, "kubeconfig", "", "kubeconfig file (default: as kubectl, else the pod's service account)")
 	f.StringVar(&overrides.CurrentContext, "context", "", "kubeconfig context")
 	f.StringVarP(&o.Namespace, "namespace", "n", "", "gpol-reaper's own namespace (default: the pod's, else "+ownNamespace+")")
-	kyverno := addKyvernoFlags(cmd)
-	f.StringVar(&o.KyvernoServiceAccount, "kyverno-service-account", "kyverno-background-controller", "the account of Kyverno's background controller, in --kyverno-namespace")
+	theirs := addKyvernoFlags(cmd)
+	f.StringVar(&o.KyvernoServiceAccount, "kyverno-service-account", kyverno.DefaultAccount, "the account of Kyverno's background controller, in --kyverno-namespace")
 	gate := addChoice(cmd, "gate", "", "what the gate may refuse Kyverno: recreation refuses no DELETE", "all", "recreation", "off")
 	mode := addChoice(cmd, "mode", "", "observe records every Cleanup and deletes nothing", "enforce", "observe")
 	rules := addRuleFlags(cmd)
@@ -60,7 +61,7 @@ func serveCommand() *cobra.Command {
 			return err
 		}
 		o.Managers, o.Observe, o.WebhookMutating = rules.managers(), mode.value == "observe", webhookType.value == "mutating"
-		o.Gate, o.KyvernoNamespace, o.KyvernoOverrides = gate.value, kyverno.Namespace, kyverno.Overrides
+		o.Gate, o.KyvernoNamespace, o.KyvernoOverrides = gate.value, theirs.Namespace, theirs.Overrides
 		if err := o.Validate(); err != nil {
 			return err
 		}

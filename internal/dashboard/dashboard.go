@@ -63,6 +63,9 @@ func New(options Options) http.Handler {
 	cleanupsView.mount(s, router, "/cleanups", "/cleanups")
 	detailView.mount(s, router, "/cleanups/{name}", "/cleanups/{name}")
 	orphansView.mount(s, router, "/orphans", "/orphans")
+	for _, l := range gapLists {
+		l.view().mount(s, router, l.Path, l.Path)
+	}
 	policiesView.mount(s, router, "/policies", "/policies")
 	return router
 }

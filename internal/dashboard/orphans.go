@@ -35,6 +35,30 @@ type findingRow struct {
 	Action     string             `json:"action"`
 	Reason     v1alpha1.Reason    `json:"reason"`
 	Message    string             `json:"message"`
+	// Command is what a person can run about it.
+	Command string `json:"command,omitempty"`
+}
+
+func newFindingRow(f report.Finding) findingRow {
+	row := findingRow{Downstream: f.Downstream, Policy: f.Policy.String(), Trigger: f.Trigger, Action: f.Action, Reason: f.Reason, Message: f.Message}
+	switch {
+	case f.Reason == v1alpha1.Unlabelled:
+		row.Command = shell(append([]string{"gpol-reaper", "adopt", "--policy", row.Policy}, target(f.Downstream)...)...)
+	case f.Action == report.Backfill:
+		// It does not ask first, as the others do.
+		row.Command = shell("gpol-reaper", "backfill", "--dry-run", "--policy", row.Policy)
+	case f.Action == report.Adopt, f.Action == report.Prune:
+		row.Command = shell("gpol-reaper", f.Action, "--policy", row.Policy)
+	case f.Reason == v1alpha1.PolicyGone && f.Action == "keep":
+		row.Command = shell("gpol-reaper", "prune", "--policy", row.Policy)
+	}
+	return row
+}
+
+func (q query) findsFinding(f *report.Finding) bool {
+	return q.allows("policy", f.Policy.String()) && q.finds(func() []string {
+		return []string{f.Downstream.String(), f.Policy.String(), f.Trigger.String(), string(f.Reason), f.Message}
+	})
 }
 
 type ranked struct {
@@ -47,9 +71,7 @@ func loadOrphans(r request) (orphans, error) {
 	sweep := r.status.Sweep
 	var found []ranked
 	add := func(f *report.Finding, action string) {
-		if r.allows("action", action) && r.allows("policy", f.Policy.String()) && r.finds(func() []string {
-			return []string{f.Downstream.String(), f.Policy.String(), f.Trigger.String(), string(f.Reason), f.Message}
-		}) {
+		if r.allows("action", action) && r.findsFinding(f) {
 			found = append(found, ranked{f, slices.Index(actions, action)})
 		}
 	}
@@ -66,7 +88,7 @@ func loadOrphans(r request) (orphans, error) {
 		return compareRefs(&a.Downstream, &b.Downstream)
 	})
 	rows := paginate(r.query, found, func(f ranked) findingRow {
-		row := findingRow{f.Downstream, f.Policy.String(), f.Trigger, f.Action, f.Reason, f.Message}
+		row := newFindingRow(*f.Finding)
 		if f.rank == slices.Index(actions, undecided) {
 			row.Action = undecided
 		}

@@ -44,6 +44,9 @@ type counts struct {
 	Orphans     int `json:"orphans"`
 	KeptOrphans int `json:"keptOrphans"`
 	Undecided   int `json:"undecided"`
+	Missing     int `json:"missing"`
+	Unadopted   int `json:"unadopted"`
+	Leftovers   int `json:"leftovers"`
 	Downstreams int `json:"downstreams"`
 	Policies    int `json:"policies"`
 }
@@ -91,6 +94,7 @@ func loadOverview(r request) (overview, error) {
 func count(status report.Status, cleanups []*v1alpha1.Cleanup) counts {
 	sweep := status.Sweep
 	n := counts{Orphans: len(sweep.Orphans), Undecided: len(sweep.Undecided), Downstreams: sweep.Downstreams, Policies: len(status.Policies)}
+	n.Missing, n.Unadopted, n.Leftovers = len(sweep.Missing), len(sweep.Unadopted), len(sweep.Leftovers)
 	for i := range sweep.Orphans {
 		if sweep.Orphans[i].Action == "keep" {
 			n.KeptOrphans++

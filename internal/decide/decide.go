@@ -64,6 +64,8 @@ func Decide(f Facts) Decision {
 	switch o := f.Object; {
 	case f.ReadError != "":
 		return keep(Undecided, api.ReadFailed, "%s", f.ReadError)
+	case f.Pruned:
+		return pruned(f)
 	case o.Origin == downstream.Foreign, o.Origin == downstream.Mixed && len(f.Candidates) == 0:
 		return keep(NoOrphan, api.NotGenerated, "no GeneratingPolicy generated it")
 	case f.NamespaceTerminating:

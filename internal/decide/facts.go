@@ -28,6 +28,8 @@ type Facts struct {
 	// BlindSpots are where such a trigger could be without our knowing.
 	BlindSpots []BlindSpot
 
+	// Pruned is set if a person asks to delete what a policy that is gone has left.
+	Pruned bool
 	// KyvernoDeletes is set if Kyverno is at the gate to delete it, or was refused there.
 	KyvernoDeletes bool
 	// OrphanedAt is zero if no record says since when it has been an orphan.

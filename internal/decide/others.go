@@ -72,7 +72,7 @@ func unlisted(f Facts) (Decision, bool) {
 
 // possiblyShared is rule 4 for a trigger that might want the object.
 func possiblyShared(f Facts) (Decision, bool) {
-	if !slices.ContainsFunc(f.Candidates, func(c Candidate) bool { return c.Cleanup != annotation.Auto }) {
+	if len(f.Candidates) > 0 && !slices.ContainsFunc(f.Candidates, func(c Candidate) bool { return c.Cleanup != annotation.Auto }) {
 		return Decision{}, false
 	}
 	for _, c := range f.Claims {

@@ -19,6 +19,8 @@ type downstreams struct {
 	kind  schema.GroupVersionKind
 	// unlisted are the objects that a complete list has not brought yet.
 	unlisted map[types.NamespacedName]*downstream.Object
+	// legacy takes the place of the Index's when a list ends.
+	legacy map[types.NamespacedName]*downstream.Object
 }
 
 func (x *Index) runInventory(ctx context.Context, resource schema.GroupVersionResource, health *kube.Health) {
@@ -30,6 +32,7 @@ func (x *Index) runInventory(ctx context.Context, resource schema.GroupVersionRe
 	}.Run(ctx)
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	delete(x.legacy, kind.GroupKind)
 	for _, o := range x.inventory.byKind[kind.GroupKind] {
 		x.inventory.remove(o)
 	}
@@ -38,6 +41,7 @@ func (x *Index) runInventory(ctx context.Context, resource schema.GroupVersionRe
 func (s *downstreams) Begin() {
 	s.index.mu.RLock()
 	defer s.index.mu.RUnlock()
+	s.legacy = map[types.NamespacedName]*downstream.Object{}
 	s.unlisted = maps.Clone(s.index.inventory.byKind[s.kind.GroupKind()])
 }
 
@@ -46,6 +50,9 @@ func (s *downstreams) End(context.Context) {
 		s.set(o.Key, nil)
 	}
 	s.unlisted = nil
+	s.index.mu.Lock()
+	defer s.index.mu.Unlock()
+	s.index.legacy[s.kind.GroupKind()] = s.legacy
 }
 
 func (s *downstreams) Put(_ context.Context, m *metav1.PartialObjectMetadata) {
@@ -56,6 +63,11 @@ func (s *downstreams) Put(_ context.Context, m *metav1.PartialObjectMetadata) {
 	} else {
 		s.set(o.Key, o)
 	}
+	if o.Legacy != nil {
+		s.index.mu.Lock()
+		defer s.index.mu.Unlock()
+		s.legacy[nameOf(o.Key)] = o
+	}
 }
 
 func (s *downstreams) Delete(_ context.Context, m *metav1.PartialObjectMetadata) {
@@ -65,6 +77,7 @@ func (s *downstreams) Delete(_ context.Context, m *metav1.PartialObjectMetadata)
 func (s *downstreams) set(key cel.Key, after *downstream.Object) {
 	x := s.index
 	x.mu.Lock()
+	delete(s.legacy, nameOf(key))
 	before := x.inventory.get(key)
 	if before != nil {
 		x.inventory.remove(before)
@@ -84,7 +97,7 @@ func (s *downstreams) set(key cel.Key, after *downstream.Object) {
 func (x *Index) Parse(kind schema.GroupVersionKind, m metav1.Object) *downstream.Object {
 	o := downstream.Parse(kind, m, x.options.Managers)
 	if o.Origin != downstream.Foreign && o.Subject.Trigger.Name == "" && o.TriggerUID != "" {
-		o.Subject.Trigger.Name = x.nameOf(o.Subject.Trigger, o.TriggerUID)
+		o.Subject.Trigger.Name = x.NameOf(o.Subject.Trigger, o.TriggerUID)
 	}
 	return o
 }

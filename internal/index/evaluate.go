@@ -60,6 +60,8 @@ type evaluation struct {
 	// from is that of the first change that a watch saw, and lookups are those of the newest.
 	from    string
 	lookups func() cel.Cluster
+	// news is set unless only a list or a new revision of the policy called for it.
+	news bool
 
 	verdict cel.Verdict
 	wanted  cel.Set
@@ -83,6 +85,7 @@ func (q *queue) due(due []evaluation, t *trigger, object *unstructured.Unstructu
 				i, due = len(due), append(due, evaluation{policy: p})
 			}
 			due[i].from = cmp.Or(due[i].from, c.from)
+			due[i].news = due[i].news || c.from != "" || c.cause == updated || c.cause == refreshed
 			if due[i].lookups == nil || c.cause <= relabelled {
 				due[i].lookups = c.lookups
 			}
@@ -137,7 +140,7 @@ func (q *queue) commit(ctx context.Context, t *trigger, due []evaluation, done [
 		x.wanted.set(t, e.policy, entry)
 		if entry != nil {
 			x.noteKinds(entry)
-			announcements = append(announcements, func() { x.announceWants(entry, e.from != "") })
+			announcements = append(announcements, func() { x.announceWants(entry, e.news) })
 		}
 		if transition, lost := loss(old, e); lost {
 			announcements = append(announcements, func() { x.announceLost(transition) })

@@ -104,7 +104,7 @@ func (ts *triggers) Delete(_ context.Context, object *unstructured.Unstructured)
 }
 
 func (ts *triggers) add(object *unstructured.Unstructured) *trigger {
-	t := &trigger{of: ts, namespace: object.GetNamespace(), name: object.GetName(), uid: object.GetUID()}
+	t := &trigger{of: ts, namespace: object.GetNamespace(), name: object.GetName(), uid: object.GetUID(), created: object.GetCreationTimestamp().Unix()}
 	if ts.byName[t.namespace] == nil {
 		ts.byName[t.namespace] = map[string]*trigger{}
 	}

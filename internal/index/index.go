@@ -12,11 +12,13 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
@@ -56,6 +58,8 @@ type Index struct {
 	broken    map[*cel.Policy]*cel.Policy
 	wanted    wanted
 	inventory inventory
+	// legacy are the objects of ClusterPolicies and Policies.
+	legacy map[schema.GroupKind]map[types.NamespacedName]*downstream.Object
 	// generated are the kinds to keep an inventory of.
 	generated map[schema.GroupKind]bool
 	// unscanned are the resources that the last scan could not list.
@@ -69,6 +73,7 @@ func New(options Options) *Index {
 		triggerStreams:   kube.NewGroup[schema.GroupVersionResource](),
 		inventoryStreams: kube.NewGroup[schema.GroupVersionResource](),
 		wanted:           newWanted(), inventory: newInventory(), generated: map[schema.GroupKind]bool{},
+		legacy: map[schema.GroupKind]map[types.NamespacedName]*downstream.Object{},
 	}
 	x.namespaces = &namespaces{index: x, byName: map[string]packedNamespace{}}
 	for i := range x.fetches {

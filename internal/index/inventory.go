@@ -138,7 +138,7 @@ func (x *Index) Holdings(p *cel.Policy) map[schema.GroupKind]int {
 // OwnsOnly reports whether these objects are known to be all that carries the
 // first one's policy and trigger UID, whatever trigger the other labels name.
 func (x *Index) OwnsOnly(p *cel.Policy, objects []*downstream.Object) bool {
-	if !x.inventoryKnown(p) {
+	if !x.InventoryKnown(p) {
 		return false
 	}
 	x.mu.RLock()
@@ -162,8 +162,8 @@ func (x *Index) Inventories(gk schema.GroupKind) bool {
 	return served && x.inventoryStreams.Err(kind.Preferred()) == nil
 }
 
-// inventoryKnown reports whether the inventory has every kind that the policy's text can generate.
-func (x *Index) inventoryKnown(p *cel.Policy) bool {
+// InventoryKnown reports whether the inventory has every kind that the policy's text can generate.
+func (x *Index) InventoryKnown(p *cel.Policy) bool {
 	for _, output := range p.Outputs() {
 		if kind, served := policies.OutputKind(output, x.options.Catalog); served && x.inventoryStreams.Err(kind.Preferred()) != nil {
 			return false

@@ -25,8 +25,9 @@ type Transition struct {
 // Listener hears of changes, those of one trigger in order. It must not block. Any field may be nil.
 type Listener struct {
 	Lost func(Transition)
-	// Wants reports a new result for a trigger that matches, or might. witnessed is set if a watch saw why.
-	Wants func(e *Entry, witnessed bool)
+	// Wants reports a new result for a trigger that matches, or might. news is set if the trigger, its
+	// namespace or an object that it looks up was seen to change.
+	Wants func(e *Entry, news bool)
 	// Downstream reports a change in the inventory. One of the two may be nil.
 	Downstream func(before, after *downstream.Object)
 	// Planned reports that the kinds that are followed may have changed.
@@ -36,10 +37,10 @@ type Listener struct {
 // Listen must be called before Run.
 func (x *Index) Listen(l Listener) { x.listeners = append(x.listeners, l) }
 
-func (x *Index) announceWants(e *Entry, witnessed bool) {
+func (x *Index) announceWants(e *Entry, news bool) {
 	for _, l := range x.listeners {
 		if l.Wants != nil {
-			l.Wants(e, witnessed)
+			l.Wants(e, news)
 		}
 	}
 }

@@ -75,8 +75,8 @@ func (x *Index) Revision(key cel.Key) (types.UID, string) {
 	return "", ""
 }
 
-// nameOf finds a trigger by its UID, for a downstream whose labels lack the name.
-func (x *Index) nameOf(key cel.Key, uid types.UID) string {
+// NameOf finds a trigger by its UID, for a downstream whose labels lack the name.
+func (x *Index) NameOf(key cel.Key, uid types.UID) string {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	for _, ts := range x.triggers {

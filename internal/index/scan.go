@@ -66,7 +66,7 @@ func (x *Index) scan(ctx context.Context, kinds []kube.Kind, lasting map[schema.
 		group.Go(func() error {
 			client := x.options.Reader.Metadata.Resource(kind.Preferred())
 			_, err := kube.Each(ctx, client, metav1.ListOptions{LabelSelector: downstream.PolicyLabel}, func(m *metav1.PartialObjectMetadata) error {
-				if downstream.Parse(kind.WithVersion(kind.Versions[0]), m, x.options.Managers).Tracked() {
+				if o := downstream.Parse(kind.WithVersion(kind.Versions[0]), m, x.options.Managers); o.Tracked() || o.Legacy != nil {
 					return errFound
 				}
 				return nil

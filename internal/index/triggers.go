@@ -26,8 +26,10 @@ type trigger struct {
 	uid             types.UID
 	version         string
 	// entries leaves out the policies that it does not match.
-	entries              []*Entry
-	digests              digests
+	entries []*Entry
+	digests digests
+	// created is in Unix time.
+	created              int64
 	list                 uint32
 	terminating, deleted bool
 	cleanup              annotation.Cleanup

@@ -21,6 +21,11 @@ func (j *Judge) Cached(c Case) []Ruling {
 	return j.rule(c, j.distinct(objects), cached{j})
 }
 
+// Leftover is Cached for one object of a ClusterPolicy or Policy that is gone.
+func (j *Judge) Leftover(o *downstream.Object) Ruling {
+	return j.rule(Case{Pruned: true}, []*downstream.Object{o}, cached{j})[0]
+}
+
 type cached struct{ *Judge }
 
 func (c cached) policies(o *downstream.Object) ([]policies.Policy, error) {

@@ -41,6 +41,8 @@ type Case struct {
 	// Witnessed is set if a watch saw the change, and LostMatch is then the revision of the policy whose match it ended.
 	Witnessed, OverBudget bool
 	LostMatch             v1alpha1.PolicyRef
+	// Pruned says that the policy is gone, and that a person asks to delete what it left.
+	Pruned bool
 	// Of, which may be nil, returns what is on record about one object.
 	Of func(*downstream.Object) OnRecord
 }
@@ -61,7 +63,9 @@ type Ruling struct {
 
 // Policy names the first candidate, or else the label.
 func (r Ruling) Policy() v1alpha1.PolicyRef {
-	if len(r.Candidates) == 0 {
+	if r.Pruned && r.Object.Legacy != nil {
+		return *r.Object.Legacy
+	} else if len(r.Candidates) == 0 {
 		return v1alpha1.PolicyRef{Name: r.Object.Subject.Policy}
 	}
 	return r.Candidates[0].Policy
@@ -106,11 +110,13 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 		}
 		r := &rulings[i]
 		r.Facts = decide.Facts{
-			Object: o, Protected: j.Protects(o.GroupKind), Observe: j.Observe, Now: j.Clock.Now(), Witnessed: c.Witnessed,
+			Object: o, Protected: j.Protects(o.GroupKind), Observe: j.Observe, Now: j.Clock.Now(), Witnessed: c.Witnessed, Pruned: c.Pruned,
 			OverBudget: c.OverBudget, Approved: known.Approved, KyvernoDeletes: known.KyvernoDeletes, OrphanedAt: known.OrphanedAt,
 		}
 		var policyErr, namespaceErr error
-		r.Policies, policyErr = from.policies(o)
+		if !c.Pruned || o.Origin != downstream.Foreign {
+			r.Policies, policyErr = from.policies(o)
+		}
 		r.NamespaceTerminating, namespaceErr = from.terminating(o.Namespace)
 		if err := cmp.Or(policyErr, namespaceErr); err != nil {
 			r.ReadError = err.Error()

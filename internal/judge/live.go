@@ -76,6 +76,15 @@ func (j *Judge) Confirm(ctx context.Context, c Case, objects ...*downstream.Obje
 	return j.rule(c, j.distinct(objects), r)
 }
 
+// Ref names an object that may not exist, in its preferred version.
+func (j *Judge) Ref(key cel.Key) v1alpha1.ObjectRef {
+	var version string
+	if kind, served := j.Catalog.ByKind(key.GroupKind); served {
+		version = kind.Versions[0]
+	}
+	return downstream.RefOf(key, version, "")
+}
+
 // Read returns an object's metadata, or nil if it does not exist.
 func (j *Judge) Read(ctx context.Context, key cel.Key) (*downstream.Object, error) {
 	kind, served := j.Catalog.ByKind(key.GroupKind)

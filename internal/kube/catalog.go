@@ -65,10 +65,17 @@ type snapshot struct {
 	silent map[string]error
 }
 
+// EmptyCatalog is for work without a cluster. It cannot be refreshed.
+func EmptyCatalog() *Catalog {
+	c := &Catalog{}
+	c.current.Store(&snapshot{})
+	return c
+}
+
 // Discover asks the cluster for the first time.
 func Discover(client discovery.DiscoveryInterface) (*Catalog, error) {
-	c := &Catalog{client: client}
-	c.current.Store(&snapshot{})
+	c := EmptyCatalog()
+	c.client = client
 	// With no kind known yet, the only call is discovery's own, which takes no context.
 	return c, c.Refresh(context.Background())
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -63,6 +64,8 @@ type Requests struct {
 
 	clock  clock.PassiveClock
 	health kube.Health
+	// failures has the last message by owner.
+	failures *lru.Cache
 	// Only the stream's goroutine uses these.
 	unlisted map[string]*tracked
 	unmarked map[string]*time.Timer
@@ -76,7 +79,7 @@ type Requests struct {
 
 // NewRequests returns an empty Requests.
 func NewRequests(clock clock.PassiveClock) *Requests {
-	return &Requests{clock: clock, unmarked: map[string]*time.Timer{}, byName: map[string]*tracked{}, byOwner: map[owner][]*tracked{}}
+	return &Requests{clock: clock, failures: lru.New(maxFailures), unmarked: map[string]*time.Timer{}, byName: map[string]*tracked{}, byOwner: map[owner][]*tracked{}}
 }
 
 // Run follows the requests until ctx ends.
@@ -99,6 +102,11 @@ func (r *Requests) For(policy string, trigger types.UID) []Request {
 		found = append(found, t.Request)
 	}
 	return found
+}
+
+// Pending reports whether Kyverno has yet to finish a request of its own for a trigger.
+func (r *Requests) Pending(policy string, trigger types.UID) bool {
+	return slices.ContainsFunc(r.For(policy, trigger), func(request Request) bool { return request.EndedAt.IsZero() })
 }
 
 // Busy reports whether Kyverno has, or may have, requests of its own to carry out for a policy, named in full.
@@ -145,6 +153,7 @@ func (r *Requests) stopTimer(name string) {
 func (r *Requests) Put(_ context.Context, object *unstructured.Unstructured) {
 	name := object.GetName()
 	delete(r.unlisted, name)
+	r.noteFailure(object.Object)
 	if object.GetLabels()[downstream.ManagedByLabel] == "gpol-reaper" {
 		if r.stopTimer(name); text(object.Object, "status", "state") == "" && r.Unmarked != nil {
 			r.unmarked[name] = time.AfterFunc(markWithin, func() { r.Unmarked(name) })
@@ -170,10 +179,7 @@ func parseRequest(object map[string]any) *tracked {
 		Operation: admissionv1.Operation(text(admission, "operation")),
 		From:      text(admission, "oldObject", "metadata", "resourceVersion"), User: text(admission, "userInfo", "username"),
 	}}
-	found, _, _ = unstructured.NestedFieldNoCopy(object, "spec", "ruleContext")
-	entries, _ := found.([]any)
-	for _, entry := range entries {
-		fields, _ := entry.(map[string]any)
+	for _, fields := range entriesOf(object) {
 		t.Deletes = t.Deletes || fields["deleteDownstream"] == true || fields["synchronize"] == true
 		t.owners = append(t.owners, owner{path.Base(t.policy), types.UID(text(fields, "trigger", "uid"))})
 	}

@@ -16,6 +16,9 @@ const (
 	Off Toggle = "off"
 )
 
+// DefaultAccount is the ServiceAccount of the background controller.
+const DefaultAccount = "kyverno-background-controller"
+
 // Settings are those of the running Kyverno. The zero value knows nothing, and takes the careful side.
 // Callers must not modify what it points to.
 type Settings struct {

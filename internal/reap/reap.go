@@ -8,13 +8,17 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
@@ -22,8 +26,10 @@ import (
 var (
 	// ErrChanged means that the object is no longer the one that was judged.
 	ErrChanged = errors.New("it changed after it was judged")
+	// ErrLabelsProtected is the refusal by Kyverno's label protection.
+	ErrLabelsProtected = errors.New("Kyverno's label protection refuses the new labels") //nolint:staticcheck // It begins with a name.
 	// ErrNotPermitted is a refusal by RBAC, as opposed to one by a webhook.
-	ErrNotPermitted = errors.New("gpol-reaper lacks the permission")
+	ErrNotPermitted = errors.New("this account lacks the permission")
 
 	byRBAC    = regexp.MustCompile(`is forbidden: User ".*" cannot \w+ resource `)
 	byWebhook = regexp.MustCompile(`^admission webhook "[^"]*" denied the request`)
@@ -98,6 +104,31 @@ func (r *Reaper) Release(ctx context.Context, o *downstream.Object) error {
 			_, err = client.Update(ctx, object, metav1.UpdateOptions{})
 			return err
 		})
+	})
+}
+
+// Adopt gives an object the labels of a policy's downstream, in place, if it is still the one that was judged.
+// It is a person's act: the server never calls it.
+func (r *Reaper) Adopt(ctx context.Context, o *downstream.Object, policy string, trigger v1alpha1.ObjectRef, dryRun bool) error {
+	options := metav1.UpdateOptions{FieldManager: downstream.AdoptManager}
+	if dryRun {
+		options.DryRun = []string{metav1.DryRunAll}
+	}
+	return r.call(ctx, o, func(ctx context.Context, client dynamic.ResourceInterface) error {
+		object, err := client.Get(ctx, o.Name, metav1.GetOptions{})
+		if kube.Gone(err, o.Name) || (err == nil && (object.GetUID() != o.UID || object.GetLabels()[downstream.PolicyLabel] != o.Subject.Policy)) {
+			return ErrChanged
+		} else if err != nil {
+			return err
+		}
+		object.SetLabels(downstream.Relabel(object.GetLabels(), policy, trigger))
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{annotation.AdoptedKey: o.Subject.Policy}))
+		// Labels that keep their value would keep their manager, so we claim them all: they prove the origin.
+		object.SetManagedFields(append(object.GetManagedFields(), downstream.AdoptedFields(object.GetAPIVersion())))
+		if _, err = client.Update(ctx, object, options); Refused(err) && strings.Contains(err.Error(), "labels can only be set by Kyverno") {
+			return ErrLabelsProtected
+		}
+		return err
 	})
 }
 

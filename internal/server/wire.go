@@ -45,9 +45,10 @@ func (s *server) wire(client *records.Client) {
 	}
 	s.cleaner.Listen()
 	s.repairer = &repair.Controller{
-		Judge: s.Judge, Index: s.Index, Records: s.records, Requests: s.requests, Busy: s.theirs.Busy, Kyverno: s.Kyverno,
-		Observe: s.Observe, Recheck: s.SweepInterval, Clock: now, Log: s.log,
+		Judge: s.Judge, Index: s.Index, Records: s.records, Requests: s.requests, Policies: s.Policies,
+		Busy: s.theirs.Busy, Pending: s.theirs.Pending, Failure: s.theirs.Failure, Observe: s.Observe, Recheck: s.SweepInterval, Clock: now, Log: s.log,
 	}
 	s.repairer.Listen()
+	s.sweeper.Wants = &sweep.Wants{Finder: s.Gaps(s.theirs.Failure), Busy: s.theirs.Busy, Backfill: s.repairer.Backfill}
 	s.Index.Listen(index.Listener{Planned: s.reregister.Raise})
 }

@@ -17,6 +17,9 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 var (
 	orphans     = gauge("gpol_reaper_orphans", "Downstreams that no trigger wanted at the last sweep.", "policy", "action")
 	undecided   = gauge("gpol_reaper_undecided_downstreams", "Downstreams kept at the last sweep for lack of proof.", "policy", "reason")
+	missing     = gauge("gpol_reaper_missing", "Wanted objects that did not exist at the last sweep.", "policy", "reason")
+	unadopted   = gauge("gpol_reaper_unadopted", "Wanted objects that existed at the last sweep, and were not their policy's.", "policy", "reason")
+	leftovers   = gauge("gpol_reaper_leftovers", "Objects of deleted ClusterPolicies and Policies that nobody wanted at the last sweep.", "policy", "reason")
 	held        = gauge("gpol_reaper_cleanups_held", "Cleanups that are held now.", "policy", "reason")
 	failed      = gauge("gpol_reaper_cleanups_failed", "Cleanups and repairs that are failing now.", "policy", "reason")
 	stalled     = gauge("gpol_reaper_cleanups_stalled", "Cleanups and repairs that are neither held nor failing, and have not moved for two minutes.", "policy", "reason")
@@ -38,7 +41,7 @@ type State struct {
 
 // Describe implements prometheus.Collector.
 func (State) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{orphans, undecided, held, failed, stalled, policyErrs, permissions, sweptAt, sweepTook, inventory, leader} {
+	for _, d := range []*prometheus.Desc{orphans, undecided, missing, unadopted, leftovers, held, failed, stalled, policyErrs, permissions, sweptAt, sweepTook, inventory, leader} {
 		out <- d
 	}
 }
@@ -80,8 +83,11 @@ func tally(status report.Status, cleanups []*v1alpha1.Cleanup) map[series]float6
 	for _, f := range status.Sweep.Orphans {
 		counts[series{orphans, f.Policy.String(), f.Action}]++
 	}
-	for _, f := range status.Sweep.Undecided {
-		counts[series{undecided, f.Policy.String(), string(f.Reason)}]++
+	sweep := status.Sweep
+	for desc, findings := range map[*prometheus.Desc][]report.Finding{undecided: sweep.Undecided, missing: slices.Concat(sweep.Missing, sweep.Unevaluated), unadopted: sweep.Unadopted, leftovers: sweep.Leftovers} {
+		for _, f := range findings {
+			counts[series{desc, f.Policy.String(), string(f.Reason)}]++
+		}
 	}
 	byPhase := map[v1alpha1.Phase]*prometheus.Desc{v1alpha1.Held: held, v1alpha1.Failed: failed}
 	for _, c := range cleanups {

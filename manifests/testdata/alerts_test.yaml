@@ -189,3 +189,57 @@ tests:
             exp_annotations:
               summary: Cleanups of the policy p do not move.
               description: Their orphans stay. The dashboard and "kubectl get cleanups -o wide" say what they wait for.
+  - name: GpolReaperObjectsMissing waits 30m
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_missing{pod="a",policy="p",reason="SourceMissing"}', values: 2x90}
+    alert_rule_test:
+      - {alertname: GpolReaperObjectsMissing, eval_time: 29m}
+      - alertname: GpolReaperObjectsMissing
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: p, reason: SourceMissing}
+            exp_annotations:
+              summary: Objects that the policy p should generate are missing, for SourceMissing.
+              description: The dashboard's Missing page and "gpol-reaper audit" list them.
+  - name: GpolReaperObjectsUnadopted waits 1h
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_unadopted{pod="a",policy="p",reason="ClusterPolicyGone"}', values: 2x90}
+      - {series: 'gpol_reaper_unadopted{pod="a",policy="q",reason="ClusterPolicyExists"}', values: 2x90}
+    alert_rule_test:
+      - {alertname: GpolReaperObjectsUnadopted, eval_time: 59m}
+      - alertname: GpolReaperObjectsUnadopted
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: p, reason: ClusterPolicyGone}
+            exp_annotations:
+              summary: Objects that the policy p wants are not its own, for ClusterPolicyGone.
+              description: It neither updates nor removes them. "gpol-reaper adopt" hands them over.
+  - name: GpolReaperLeftovers waits 1h
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_leftovers{pod="a",policy="p",reason="ClusterPolicyGone"}', values: 2x90}
+    alert_rule_test:
+      - {alertname: GpolReaperLeftovers, eval_time: 59m}
+      - alertname: GpolReaperLeftovers
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: p, reason: ClusterPolicyGone}
+            exp_annotations:
+              summary: The deleted policy p has left objects that no policy wants.
+              description: Whatever they grant is still granted. "gpol-reaper prune" deletes them.
+  - name: GpolReaperOrphansKept waits 1h
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_orphans{pod="a",policy="p",action="keep"}', values: 2x90}
+      - {series: 'gpol_reaper_orphans{pod="a",policy="q",action="hold"}', values: 2x90}
+    alert_rule_test:
+      - {alertname: GpolReaperOrphansKept, eval_time: 59m}
+      - alertname: GpolReaperOrphansKept
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: info, policy: p, action: keep}
+            exp_annotations:
+              summary: Orphans of the policy p will not be deleted.
+              description: Its cleanup is off, or it is gone or not synchronized. The dashboard's Orphans page says which.

@@ -28,6 +28,7 @@ type Sweep struct {
 	Orphans []Finding `json:"orphans"`
 	// Undecided are the downstreams about which nothing can be proven. They are kept.
 	Undecided []Finding `json:"undecided"`
+	Gaps
 	// Unseen are the resources that could not be listed.
 	Unseen []Unseen `json:"unseen"`
 }
@@ -37,7 +38,7 @@ type Finding struct {
 	Policy     v1alpha1.PolicyRef `json:"policy"`
 	Trigger    v1alpha1.ObjectRef `json:"trigger"`
 	Downstream v1alpha1.ObjectRef `json:"downstream"`
-	// Action is "delete", "hold" or "keep".
+	// Action is "delete", "hold" or "keep" for an orphan. Among Gaps it is one of the constants below.
 	Action  string          `json:"action"`
 	Reason  v1alpha1.Reason `json:"reason"`
 	Message string          `json:"message"`
@@ -50,6 +51,8 @@ type Unseen struct {
 	// Needed is set if a policy triggers on it or generates it.
 	Needed bool   `json:"needed"`
 	Error  string `json:"error"`
+	// Legacy is set for ClusterPolicies or Policies that objects name, and that could not be read.
+	Legacy bool `json:"legacy,omitempty"`
 }
 
 // Cleaning is how a policy's orphans are treated.

@@ -50,6 +50,8 @@ const (
 	NoLongerGenerated Cause = "NoLongerGenerated"
 	// DownstreamLost marks a repair: a wanted downstream is missing, and nothing is deleted.
 	DownstreamLost Cause = "DownstreamLost"
+	// DownstreamMissing marks a backfill, which is a repair of what was never seen to exist.
+	DownstreamMissing Cause = "DownstreamMissing"
 	// KyvernoDeletion is a deletion that Kyverno made, or tried, for a change that has no other Cleanup.
 	KyvernoDeletion Cause = "KyvernoDeletion"
 )
@@ -73,7 +75,7 @@ const (
 type CleanupSpec struct {
 	Policy  PolicyRef `json:"policy"`
 	Trigger ObjectRef `json:"trigger"`
-	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated, KyvernoDeletion or, for a repair, DownstreamLost.
+	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated, KyvernoDeletion or, for a repair, DownstreamLost or DownstreamMissing.
 	Reason  Cause  `json:"reason"`
 	Message string `json:"message,omitempty"`
 	// Turned is the part of the policy that the trigger no longer satisfies.
@@ -109,7 +111,9 @@ type Clause struct {
 }
 
 // IsRepair reports whether this record brings objects back instead of deleting them.
-func (c *Cleanup) IsRepair() bool { return c.Spec.Reason == DownstreamLost }
+func (c *Cleanup) IsRepair() bool {
+	return c.Spec.Reason == DownstreamLost || c.Spec.Reason == DownstreamMissing
+}
 
 // Finished reports whether nothing more will happen. Held and Failed are not
 // finished: they are looked at again for as long as they are true.

@@ -78,3 +78,19 @@ const (
 	Unrepairable   Reason = "Unrepairable"
 	RepairFight    Reason = "RepairFight"
 )
+
+// Reasons that a wanted object is missing. Where none is found, it is Missing.
+const (
+	OlderThanPolicy     Reason = "OlderThanPolicy"
+	KyvernoNotPermitted Reason = "KyvernoNotPermitted"
+	SourceMissing       Reason = "SourceMissing"
+	NamespaceMissing    Reason = "NamespaceMissing"
+	RequestFailed       Reason = "RequestFailed"
+)
+
+// Reasons that an object is unadopted or left over, besides PolicyGone.
+const (
+	ClusterPolicyGone   Reason = "ClusterPolicyGone"
+	ClusterPolicyExists Reason = "ClusterPolicyExists"
+	Unlabelled          Reason = "Unlabelled"
+)

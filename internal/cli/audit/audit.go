@@ -7,14 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
-	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide/outlook"
 )
 
 // Report is the output of audit. The JSON names are part of the public contract.
@@ -30,10 +29,18 @@ type Report struct {
 	// Escalated are orphans already, which the drafts would have held or deleted.
 	Escalated []report.Finding `json:"escalated,omitempty"`
 	Undecided []report.Finding `json:"undecided"`
-	Unseen    []report.Unseen  `json:"unseen"`
-	Notes     []string         `json:"notes"`
+	report.Gaps
+	// CleanupEnds are the policies whose orphans are cleaned today, and would not be under the drafts.
+	CleanupEnds []string `json:"cleanupEnds,omitempty"`
+	// Deleted are the policies that a whole set of drafts leaves out.
+	Deleted []string        `json:"deleted,omitempty"`
+	Unseen  []report.Unseen `json:"unseen"`
+	Notes   []string        `json:"notes"`
 	// Kyverno has settings that are not known without making the audit incomplete: each has a careful side.
 	Kyverno report.Kyverno `json:"kyverno"`
+
+	// outlooks are by policy.
+	outlooks map[string]report.Policy
 }
 
 // Run judges the whole cluster, and reports on one namespace or, given "", on all.
@@ -48,31 +55,53 @@ func Run(ctx context.Context, config *rest.Config, options snapshot.Options, nam
 		return nil, err
 	}
 	elsewhere := func(f report.Finding) bool {
-		return namespace != "" && !within(f.Downstream, namespace) && !within(f.Trigger, namespace)
+		return namespace != "" && !f.In(namespace)
 	}
 	r := &Report{
 		Namespace: namespace, Policies: len(s.Policies.Set().All), Downstreams: found.Downstreams,
 		Orphans: slices.DeleteFunc(found.Orphans, elsewhere), Undecided: slices.DeleteFunc(found.Undecided, elsewhere),
+		Gaps: found.Without(elsewhere), outlooks: map[string]report.Policy{},
 		Unseen: found.Unseen, Notes: []string{}, Kyverno: s.KyvernoReport(),
 	}
 	if note != "" {
 		r.Notes = append(r.Notes, note)
 	}
 	for _, p := range s.Policies.Set().All {
-		if p.Err != nil {
+		if r.outlooks[p.Key()] = outlook.Of(p, options.Settings); p.Err != nil {
 			r.Notes = append(r.Notes, fmt.Sprintf("Policy %s does not compile, so its downstreams are kept: %v", p.Key(), p.Err))
 		}
 	}
 	r.Complete = r.Gap() == ""
 	// A misspelt namespace has no orphans. One that was deleted may have.
-	if r.Complete && namespace != "" && len(r.Orphans)+len(r.Undecided) == 0 && s.Index.Namespace(namespace) == nil {
+	if r.Complete && namespace != "" && len(r.Orphans)+len(r.Undecided)+len(r.Missing)+len(r.Leftovers) == 0 && s.Index.Namespace(namespace) == nil {
 		return nil, fmt.Errorf("namespace %q does not exist", namespace)
 	}
 	return r, nil
 }
 
-func within(ref api.ObjectRef, namespace string) bool {
-	return ref.Namespace == namespace || (ref.GroupVersionKind().GroupKind() == schema.GroupKind{Kind: "Namespace"} && ref.Name == namespace)
+// FailOn are the values of --fail-on. The first is the default.
+var FailOn = []string{"orphans", "missing", "unadopted", "leftovers", "undecided", "cleanup-ends"}
+
+// Count is the number of findings under a value of FailOn.
+func (r *Report) Count(what string) int {
+	counts := []int{len(r.Orphans) + len(r.Escalated), len(r.Missing), len(r.Unadopted), len(r.Leftovers), len(r.Undecided), len(r.CleanupEnds)}
+	return counts[slices.Index(FailOn, what)]
+}
+
+// LeftoversKnown is false if there are objects of ClusterPolicies, and those could not be read.
+func (r *Report) LeftoversKnown() bool {
+	return !slices.ContainsFunc(r.Unseen, func(u report.Unseen) bool { return u.Legacy })
+}
+
+// Doubt says why findings other than orphans may have been missed, or returns "".
+func (r *Report) Doubt(failOn []string) string {
+	switch {
+	case slices.Contains(failOn, "leftovers") && len(r.Unseen) > 0:
+		return "leftovers can be of any kind, and " + r.Unseen[0].Resource + " could not be read"
+	case slices.Contains(failOn, "missing") && len(r.Unevaluated) > 0:
+		return "what " + display.Count(len(r.Unevaluated), "trigger lacks", "triggers lack") + " is not known"
+	}
+	return ""
 }
 
 // Gap says why orphans may have been missed, or returns "".

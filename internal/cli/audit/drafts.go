@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/rest"
@@ -41,6 +43,7 @@ func Drafts(read []input.Policy, namespace string) ([]*unstructured.Unstructured
 		// A file from `kubectl get` has the stored revision's identity, which would pass for that revision.
 		draft.SetUID(uuid.NewUUID())
 		draft.SetGeneration(1)
+		draft.SetCreationTimestamp(metav1.Now())
 		drafts = append(drafts, draft)
 	}
 	return drafts, nil
@@ -56,12 +59,13 @@ func Preview(ctx context.Context, config *rest.Config, options snapshot.Options,
 	for _, draft := range options.Drafts {
 		after.Drafts = append(after.Drafts, api.PolicyRef{Namespace: draft.GetNamespace(), Name: draft.GetName()}.String())
 	}
-	options.Drafts = nil
+	options.Drafts, options.OnlyDrafts = nil, false
 	before, err := Run(ctx, config, options, namespace)
 	if err != nil {
 		return nil, err
 	}
 	after.subtract(before)
+	after.comparePolicies(before)
 	if len(after.Orphans) > 0 {
 		after.Notes = append(after.Notes, "Kyverno itself may delete these when the policy is applied. From Kyverno 1.19 the gate stops that for those that "+
 			"cleanup=confirm or off, --hold-kinds or a delay covers. The budget and gpol-reaper's other holds do not stop it.")
@@ -83,6 +87,19 @@ func (r *Report) subtract(before *Report) {
 		}
 		return all
 	}
+	for _, lists := range [][2]*[]report.Finding{{&r.Missing, &before.Missing}, {&r.Unadopted, &before.Unadopted}, {&r.Leftovers, &before.Leftovers}} {
+		already := byObject(*lists[1])
+		*lists[0] = slices.DeleteFunc(*lists[0], func(f report.Finding) bool {
+			was, found := already[downstream.KeyOf(f.Downstream)]
+			// One that was only reported, and would now be generated, is news.
+			return found && (f.Action != report.Generate || was.Action == report.Generate)
+		})
+	}
+	failing := map[[2]string]bool{}
+	for _, f := range before.Unevaluated {
+		failing[[2]string{f.Policy.String(), f.Trigger.String()}] = true
+	}
+	r.Unevaluated = slices.DeleteFunc(r.Unevaluated, func(f report.Finding) bool { return failing[[2]string{f.Policy.String(), f.Trigger.String()}] })
 	orphans, undecided := byObject(before.Orphans), byObject(before.Undecided)
 	r.Orphans = slices.DeleteFunc(r.Orphans, func(f report.Finding) bool {
 		was, already := orphans[downstream.KeyOf(f.Downstream)]
@@ -96,4 +113,18 @@ func (r *Report) subtract(before *Report) {
 		// A read that failed both times still hides what the drafts would do.
 		return already && !decide.Decision{Reason: f.Reason}.Transient()
 	})
+}
+
+// comparePolicies notes the policies that the drafts delete, and those whose cleanup they end.
+func (r *Report) comparePolicies(before *Report) {
+	for _, key := range slices.Sorted(maps.Keys(before.outlooks)) {
+		switch now, stays := r.outlooks[key]; {
+		case !stays:
+			r.Deleted = append(r.Deleted, key)
+			r.Notes = append(r.Notes, fmt.Sprintf("Policy %s is not among the files. When it is deleted, what Kyverno does not remove with it is stranded, as listed.", key))
+		case now.Cleaning == report.Never && before.outlooks[key].Cleaning != report.Never:
+			r.CleanupEnds = append(r.CleanupEnds, key)
+			r.Notes = append(r.Notes, fmt.Sprintf("This ends cleanup under policy %s. %s", key, now.Why[0]))
+		}
+	}
 }

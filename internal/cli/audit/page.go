@@ -17,7 +17,17 @@ func (r *Report) Write(page *display.Page) {
 	settings(page, r.Kyverno)
 	findings(page, "", r.Orphans)
 	findings(page, "Orphans already, but treated differently after this change:", r.Escalated)
+	if len(r.Drafts) > 0 {
+		findings(page, "Newly wanted. What has the action generate is created when this is applied:", r.Missing)
+	} else {
+		findings(page, "Missing. `gpol-reaper backfill --policy POLICY` has Kyverno generate those with the action backfill:", r.Missing)
+	}
+	findings(page, "Unadopted, so not updated and not cleaned. `gpol-reaper adopt --policy POLICY` hands over those with the action adopt:", r.Unadopted)
+	findings(page, "Left over. `gpol-reaper prune --policy POLICY` deletes those with the action prune:", r.Leftovers)
 	findings(page, "Undecided, and so kept:", r.Undecided)
+	for _, f := range r.Unevaluated {
+		page.Linef("%s matches policy %s and has nothing from it. What it lacks is not known: %s", f.Trigger, f.Policy, f.Message)
+	}
 	var others []string
 	for _, u := range r.Unseen {
 		if u.Needed {
@@ -87,6 +97,9 @@ func (r *Report) summary() string {
 	case len(r.Orphans) > 0:
 		text = fmt.Sprintf("%s%s: serve would delete %d, hold %d for approval and keep %d.",
 			display.Count(len(r.Orphans), one, many), scope, actions[decide.Delete], actions[decide.Hold], actions[decide.Keep])
+	case r.Complete && r.gaps() != "":
+		// Nothing here may read as an all-clear.
+		text = "0 " + many + scope + "."
 	case !r.Complete:
 		text = "It is not known whether there are " + many + scope + "."
 	case len(r.Undecided) > 0:
@@ -100,6 +113,33 @@ func (r *Report) summary() string {
 	if len(r.Undecided) > 0 {
 		text += fmt.Sprintf(" %d undecided.", len(r.Undecided))
 	}
-	return text + fmt.Sprintf(" Checked %s and %s in the cluster.",
+	return r.gaps() + text + fmt.Sprintf(" Checked %s and %s in the cluster.",
 		display.Count(r.Policies, "policy", "policies"), display.Count(r.Downstreams, "downstream", "downstreams"))
+}
+
+// gaps begins the summary, or is empty.
+func (r *Report) gaps() string {
+	missing := "missing"
+	if len(r.Drafts) > 0 {
+		missing = "newly wanted"
+	}
+	var parts []string
+	for i, what := range []string{missing, "unadopted", "left over"} {
+		if n := r.Count(FailOn[i+1]); n > 0 {
+			parts = append(parts, fmt.Sprint(n, " ", what))
+		}
+	}
+	if n := len(r.Unevaluated); n > 0 {
+		parts = append(parts, display.Count(n, "trigger", "triggers")+" that could not be evaluated")
+	}
+	if n := len(r.CleanupEnds); n > 0 {
+		parts = append(parts, display.Count(n, "policy", "policies")+" no longer cleaned")
+	}
+	if !r.LeftoversKnown() {
+		parts = append(parts, "Leftovers not known, since ClusterPolicies could not be read")
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return strings.Join(parts, ", ") + ". "
 }

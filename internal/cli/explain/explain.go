@@ -22,6 +22,10 @@ import (
 type Explanation struct {
 	Object api.ObjectRef `json:"object"`
 	Exists bool          `json:"exists"`
+	// Unadopted is set if it is wanted, and no GeneratingPolicy's.
+	Unadopted bool `json:"unadopted,omitempty"`
+	// Legacy names the ClusterPolicy or Policy that generated it, if one did.
+	Legacy *api.PolicyRef `json:"legacy,omitempty"`
 	// Downstream is set if the object is one.
 	Downstream *Origin `json:"downstream,omitempty"`
 	// WantedBy are the triggers that generate the object, or might.
@@ -69,7 +73,7 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key) (*Explanatio
 	}
 	switch {
 	case o != nil:
-		e.Object = o.Ref()
+		e.Object, e.Legacy, e.Unadopted = o.Ref(), o.Legacy, len(e.WantedBy) > 0 && !s.Policies.Set().LooksAfter(o)
 		if e.Policies, err = readings(ctx, s, concerned(s, key), key, ""); err != nil {
 			return nil, err
 		}

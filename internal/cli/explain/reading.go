@@ -40,6 +40,8 @@ type Want struct {
 	Name      string `json:"name"`
 	// Generated is whether it exists with Kyverno's labels.
 	Generated bool `json:"generated"`
+	// State is "generated", "missing", "unadopted" or "unknown".
+	State string `json:"state"`
 }
 
 // concerned returns the policies whose rules name the object's kind, less those of other namespaces.
@@ -110,7 +112,24 @@ func reading(ctx context.Context, s *snapshot.Snapshot, p *cel.Policy, t cel.Tri
 	wanted := p.Wanted(ctx, t, lookups)
 	r.Incomplete = wanted.Detail
 	for _, key := range wanted.Keys {
-		r.Wants = append(r.Wants, Want{key.Group, key.Kind, key.Namespace, key.Name, s.Index.Downstream(key) != nil})
+		r.Wants = append(r.Wants, Want{key.Group, key.Kind, key.Namespace, key.Name, s.Index.Downstream(key) != nil, stateOf(ctx, s, key)})
 	}
 	return r
+}
+
+func stateOf(ctx context.Context, s *snapshot.Snapshot, key cel.Key) string {
+	var err error
+	o := s.Index.Labelled(key)
+	if o == nil {
+		o, err = s.Judge.Read(ctx, key)
+	}
+	switch {
+	case err != nil:
+		return "unknown"
+	case o == nil:
+		return "missing"
+	case !s.Policies.Set().LooksAfter(o):
+		return "unadopted"
+	}
+	return "generated"
 }

@@ -63,7 +63,7 @@ func (p Policy) Compile() policies.Policy {
 	if err := p.validate(); err != nil {
 		compiled.Err = err
 	}
-	return policies.Annotated(compiled, p.Object.GetAnnotations())
+	return policies.Stored(compiled, p.Object)
 }
 
 // validate finds what would otherwise be dropped in silence: a misspelt field, or

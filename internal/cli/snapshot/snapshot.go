@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -20,6 +21,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
@@ -101,7 +103,10 @@ func (s *Snapshot) Sweep(ctx context.Context) (_ report.Sweep, note string, _ er
 		note = fmt.Sprintf("The Cleanups in namespace %s could not be read, so approvals and spent budgets are not taken into account.", s.options.Namespace)
 	}
 	found := sweep.Take(ctx, s.Judge, s.Index, history, time.Now()).Report
-	found.Unseen = s.Unseen()
+	s.options.Progress("Looking for what is missing")
+	var unseen []report.Unseen
+	found.Gaps, unseen = s.Gaps(failures(history)).Find(ctx, nil)
+	found.Unseen = report.MergeUnseen(s.Unseen(), unseen)
 	return found, note, ctx.Err()
 }
 
@@ -116,3 +121,20 @@ func (s *Snapshot) history(ctx context.Context) (all []*api.Cleanup, _ error) {
 	})
 	return all, err
 }
+
+// failures has what the server recorded of Kyverno's failed requests, which are gone by now.
+func failures(history []*api.Cleanup) func(policy string, trigger types.UID) (string, bool) {
+	messages := map[[2]string]string{}
+	for _, c := range history {
+		if c.IsRepair() && c.Status.Phase == api.Failed && len(c.Status.UpdateRequests) > 0 {
+			messages[[2]string{c.Spec.Policy.Name, string(c.Spec.Trigger.UID)}] = c.Status.Message
+		}
+	}
+	return func(policy string, trigger types.UID) (string, bool) {
+		message, failed := messages[[2]string{policy, string(trigger)}]
+		return message, failed
+	}
+}
+
+// Finder looks for gaps without the server's history.
+func (s *Snapshot) Finder() *gaps.Finder { return s.Gaps(failures(nil)) }

@@ -47,6 +47,6 @@ func (g *Gate) recreation(ctx context.Context, o *downstream.Object) (*answer, e
 // harmless reports whether a refusal costs no other object. When a CREATE fails, Kyverno 1.18
 // deletes all that a cluster policy has generated. It needs no gate either: it gives up by itself.
 func (g *Gate) harmless(c *api.Cleanup, o *downstream.Object) bool {
-	settings, e := g.Kyverno(), records.EntryOf(c, o.Key)
-	return settings.ScopesByTrigger() || c.Spec.Policy.Namespace != "" || (settings.Version == nil && e != nil && e.Returns >= returnsOn118)
+	e := records.EntryOf(c, o.Key)
+	return g.Judge.Harmless(c.Spec.Policy) || (g.Kyverno().Version == nil && e != nil && e.Returns >= returnsOn118)
 }

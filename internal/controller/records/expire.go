@@ -30,7 +30,7 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time) []*api.Cleanup {
 	var finished, expired []*api.Cleanup
 	for _, c := range all {
 		// The budget is counted from these, so forgetting one would raise it.
-		spent := c.Spec.Evidence == api.Inferred && c.Status.Phase == api.Done && now.Sub(finishedAt(c)) < BudgetWindow
+		spent := c.Spec.Evidence == api.Inferred && !c.IsRepair() && c.Status.Phase == api.Done && now.Sub(finishedAt(c)) < BudgetWindow
 		switch {
 		case !c.Finished() || (spent && len(c.Spec.Approved) == 0) || r.owed(c):
 		case now.Sub(finishedAt(c)) > r.MaxAge:

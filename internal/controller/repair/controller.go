@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/keymutex"
 
@@ -17,13 +18,14 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
 
 const (
-	workers = 16
+	// workers mostly wait for Kyverno, and their number is the size of a batch.
+	workers = 64
 	// patience is the number of requests after which a repair counts as failed. It is still retried.
 	patience = 3
 	// busyLimit is the longest that a repair gives way to Kyverno's own requests.
@@ -35,15 +37,19 @@ const (
 	maxBackoff   = 10 * time.Minute
 )
 
-// Controller never creates an object itself, and never asks for one that it has not seen exist.
+// Controller never creates an object itself, and asks for one that it has not seen exist only where the policy says so.
 type Controller struct {
 	Judge    *judge.Judge
 	Index    *index.Index
+	Policies *policies.Store
 	Records  *records.Store
 	Requests *urwriter.Writer
 	// Busy reports whether Kyverno has, or may have, requests of its own to carry out for a policy.
-	Busy    func(policy string) bool
-	Kyverno func() kyverno.Settings
+	Busy func(policy string) bool
+	// Pending reports whether one of those is for a trigger.
+	Pending func(policy string, trigger types.UID) bool
+	// Failure returns Kyverno's message if its last request for a trigger failed.
+	Failure func(policy string, trigger types.UID) (string, bool)
 	Observe bool
 	// Recheck is how often a failed repair is looked at.
 	Recheck time.Duration
@@ -52,6 +58,7 @@ type Controller struct {
 
 	loop    records.Loop
 	missing work.Queue[cel.Key]
+	unmet   work.Queue[unmet]
 	turns   keymutex.KeyMutex
 
 	mu     sync.Mutex
@@ -72,6 +79,9 @@ func (r *Controller) Run(ctx context.Context) {
 			}
 		}})
 	})
+	running.Go(func() {
+		r.unmet.Run(ctx, work.Job[unmet]{Workers: backfillWorkers, Handle: r.nominateBackfill, Log: r.Log})
+	})
 	r.loop.Run(ctx)
 }
 
@@ -79,7 +89,7 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanu
 	d.ListNominated()
 	// Asked first: what Kyverno finishes after this, the reads below will see. Before 1.19, a request that
 	// is overtaken by one of Kyverno's finds nothing to generate, so there we wait for as long as it takes.
-	if r.Busy(d.Spec.Policy.String()) && (d.Since(d.CreationTimestamp.Time) < busyLimit || !r.harmless(d.Spec.Policy)) {
+	if r.Busy(d.Spec.Policy.String()) && (d.Since(d.CreationTimestamp.Time) < busyLimit || !r.Judge.Harmless(d.Spec.Policy)) {
 		if d.Status.Phase == "" || d.Status.Phase == api.Pending {
 			mark(d, api.Pending, api.OutcomePending, api.Missing, "waiting for Kyverno's own requests")
 		}
@@ -89,7 +99,8 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanu
 	if err != nil {
 		return 0, err
 	}
-	if g != nil && !g.Policy.Synchronized {
+	backfill := d.Spec.Reason == api.DownstreamMissing
+	if g != nil && ((backfill && !g.Policy.Backfills()) || (!backfill && !g.Policy.Synchronized)) {
 		g = nil
 	}
 	defer r.takeTurn(g)()
@@ -101,7 +112,7 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanu
 		mark(d, api.Held, api.OutcomeHeld, api.ObserveMode, "observe mode; Kyverno would be asked to generate it again")
 		return r.Recheck, nil
 	}
-	if obstacle := r.obstacle(d.Status, g, missing); obstacle != "" {
+	if obstacle := r.Judge.Obstacle(g, missing, futile(d.Status), backfill); obstacle != "" {
 		mark(d, api.Failed, api.OutcomeFailed, api.Unrepairable, obstacle)
 		return r.Recheck, nil
 	}
@@ -111,18 +122,30 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanu
 		return min(wait, r.Recheck), nil
 	}
 	if requests := d.Status.UpdateRequests; d.Status.Attempts >= patience || (len(requests) > 0 && requests[len(requests)-1].State == string(urwriter.Failed)) {
-		mark(d, api.Failed, api.OutcomeFailed, api.Unrepairable, "Kyverno did not generate it when asked; its background controller's log may say why")
+		mark(d, api.Failed, api.OutcomeFailed, api.Unrepairable, r.whyNot(g))
 	} else {
-		mark(d, api.Pending, api.OutcomePending, api.Missing, "asking Kyverno to generate it again")
+		mark(d, api.Pending, api.OutcomePending, api.Missing, "asking Kyverno to generate it")
 	}
 	// From a second, since Kyverno may finish a request after it was taken back.
-	if wait := work.Backoff(d.Status.Attempts+5, r.Recheck) - d.SinceAttempt(); wait > 0 {
-		return wait, nil
+	limit := r.Recheck
+	if backfill {
+		// Kyverno has never generated it, so the failure may well last.
+		limit = max(limit, maxBackoff)
+	}
+	if wait := work.Backoff(d.Status.Attempts+5, limit) - d.SinceAttempt(); wait > 0 {
+		return min(wait, r.Recheck), nil
 	}
 
 	d.Attempt()
 	d.Send(ctx, r.Requests, urwriter.Request{Policy: g.Policy.Key()}, g.Trigger)
 	return time.Nanosecond, nil
+}
+
+func (r *Controller) whyNot(g *judge.Generation) string {
+	if message, failed := r.Failure(g.Policy.Name, g.Trigger.UID); failed && !policies.TouchesSecrets(g.Policy.Policy) {
+		return "Kyverno did not generate it when asked: " + message
+	}
+	return "Kyverno did not generate it when asked; its background controller's log may say why"
 }
 
 // takeTurn lets the triggers of a policy that share objects be repaired one at a
@@ -133,18 +156,4 @@ func (r *Controller) takeTurn(g *judge.Generation) (done func()) {
 	}
 	r.turns.LockKey(g.Policy.Key())
 	return func() { _ = r.turns.UnlockKey(g.Policy.Key()) }
-}
-
-// fight counts a subject's recent repairs, and says how long the next must wait.
-func fight(history []*api.Cleanup, now time.Time) (repairs int, wait time.Duration) {
-	var last time.Time
-	for _, c := range history {
-		if at := c.Status.FinishedAt; c.IsRepair() && c.Status.Phase == api.Done && c.Status.Attempts > 0 && at != nil && now.Sub(at.Time) < fightWindow {
-			repairs, last = repairs+1, at.Time
-		}
-	}
-	if repairs < fightRepairs {
-		return repairs, 0
-	}
-	return repairs, min(maxBackoff, time.Minute<<min(repairs-fightRepairs, 8)) - now.Sub(last)
 }

@@ -16,6 +16,10 @@ import (
 // record if none of the objects that it lists is among those.
 func (r *Controller) look(ctx context.Context, d *records.Draft, g *judge.Generation) ([]cel.Key, error) {
 	var wanted, missing []cel.Key
+	again, verb := " again", "restored"
+	if d.Spec.Reason == api.DownstreamMissing {
+		again, verb = "", "Kyverno generated"
+	}
 	if g != nil {
 		wanted = g.Keys
 	}
@@ -27,7 +31,7 @@ func (r *Controller) look(ctx context.Context, d *records.Draft, g *judge.Genera
 		if exists == nil {
 			missing = append(missing, key)
 		} else if e := records.EntryOf(d.Cleanup, key); e != nil {
-			e.UID, e.Outcome, e.Reason, e.Message = exists.UID, api.OutcomeRestored, api.Restored, "it exists again"
+			e.UID, e.Outcome, e.Reason, e.Message = exists.UID, api.OutcomeRestored, api.Restored, "it exists"+again
 		}
 	}
 	lacking, restored := 0, 0
@@ -51,9 +55,9 @@ func (r *Controller) look(ctx context.Context, d *records.Draft, g *judge.Genera
 	switch {
 	case lacking > 0:
 	case restored > 0:
-		d.SetPhase(api.Done, api.Restored, fmt.Sprintf("restored %d of %d downstreams", restored, len(d.Status.Downstreams)))
+		d.SetPhase(api.Done, api.Restored, fmt.Sprintf("%s %d of %d downstreams", verb, restored, len(d.Status.Downstreams)))
 	default:
-		d.SetPhase(api.Withdrawn, api.NoLongerWanted, "the trigger no longer wants what was lost")
+		d.SetPhase(api.Withdrawn, api.NoLongerWanted, "the trigger no longer wants what it lacked")
 	}
 	return missing, nil
 }

@@ -1,4 +1,5 @@
-// Package repair has Kyverno bring back wanted downstreams that were seen to vanish.
+// Package repair has Kyverno bring back wanted downstreams that were seen to vanish and, where
+// the policy allows, generate those that are missing.
 package repair
 
 import (
@@ -39,7 +40,11 @@ type loss struct {
 // remembers the losses, so that a takeover forgets none.
 func (r *Controller) Listen() {
 	r.losses, r.turns = map[cel.Key]loss{}, keymutex.NewHashed(workers)
-	r.Index.Listen(index.Listener{Downstream: r.downstreamChanged, Wants: func(e *index.Entry, _ bool) {
+	r.Index.Listen(index.Listener{Downstream: r.downstreamChanged, Wants: func(e *index.Entry, news bool) {
+		if news && r.backfills(e) {
+			// Kyverno hears of an update of the trigger, but not of one of its namespace or of what it looks up.
+			r.unmet.Add(unmet{policies.Ref(e.Policy), e.Trigger(), api.Witnessed}, grace)
+		}
 		for _, key := range e.Wanted.Keys {
 			if _, lost := r.lossOf(key); lost {
 				r.missing.Add(key, grace)

@@ -25,7 +25,7 @@ func newBudget(history []*api.Cleanup, now time.Time) budget {
 }
 
 func spends(c *api.Cleanup, now time.Time) bool {
-	if c.Spec.Evidence != api.Inferred || len(c.Spec.Approved) > 0 {
+	if c.Spec.Evidence != api.Inferred || c.IsRepair() || len(c.Spec.Approved) > 0 {
 		return false
 	}
 	if at := c.Status.LastAttemptAt; at != nil && now.Sub(at.Time) < records.BudgetWindow {

@@ -2,7 +2,6 @@
 package sweep
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -43,7 +42,7 @@ func Take(ctx context.Context, j *judge.Judge, x *index.Index, history []*api.Cl
 		bySubject[downstream.SubjectOf(c)] = append(bySubject[downstream.SubjectOf(c)], c)
 	}
 	var (
-		survey = Survey{Report: report.Sweep{Downstreams: downstreams, Unseen: x.Unseen(), Orphans: []report.Finding{}, Undecided: []report.Finding{}}}
+		survey = Survey{Report: report.Sweep{Downstreams: downstreams, Unseen: x.Unseen(), Orphans: []report.Finding{}, Undecided: []report.Finding{}, Gaps: report.NoGaps()}}
 		group  errgroup.Group
 		mu     sync.Mutex
 		budget = newBudget(history, now)
@@ -79,7 +78,8 @@ func Take(ctx context.Context, j *judge.Judge, x *index.Index, history []*api.Cl
 			survey.list(r)
 		}
 	}
-	survey.sort()
+	report.Sort(survey.Report.Orphans)
+	report.Sort(survey.Report.Undecided)
 	survey.Report.FinishedAt = now
 	return survey
 }
@@ -92,14 +92,5 @@ func (s *Survey) list(rulings ...judge.Ruling) {
 		case decide.Undecided:
 			s.Report.Undecided = append(s.Report.Undecided, r.Finding())
 		}
-	}
-}
-
-func (s *Survey) sort() {
-	for _, findings := range [][]report.Finding{s.Report.Orphans, s.Report.Undecided} {
-		slices.SortFunc(findings, func(a, b report.Finding) int {
-			x, y := a.Downstream, b.Downstream
-			return cmp.Or(cmp.Compare(a.Policy.Name, b.Policy.Name), cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Kind, y.Kind), cmp.Compare(x.Name, y.Name))
-		})
 	}
 }

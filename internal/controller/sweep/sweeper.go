@@ -34,6 +34,8 @@ type Sweeper struct {
 	Leading func() bool
 	// Witnessed reports a subject whose Cleanup is on its way from a watch.
 	Witnessed func(downstream.Subject) bool
+	// Wants, if set, sweeps for the other differences.
+	Wants *Wants
 
 	seen map[sighting]bool
 	last atomic.Pointer[report.Sweep]
@@ -47,6 +49,9 @@ func (s *Sweeper) Sweep(ctx context.Context, started time.Time) error {
 		return errors.Join(errors.New("the Cleanups are not known"), err)
 	}
 	survey := Take(ctx, s.Judge, s.Index, s.Records.All(), s.Clock.Now())
+	if s.Wants != nil {
+		s.Wants.sweep(ctx, &survey.Report)
+	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -101,11 +106,19 @@ func (s *Sweeper) record(ctx context.Context, f *finding) error {
 func (s *Sweeper) Report() report.Sweep {
 	last := s.last.Load()
 	if last == nil {
-		return report.Sweep{Orphans: []report.Finding{}, Undecided: []report.Finding{}, Unseen: []report.Unseen{}}
+		return report.Sweep{Orphans: []report.Finding{}, Undecided: []report.Finding{}, Unseen: []report.Unseen{}, Gaps: report.NoGaps()}
 	}
 	current := *last
 	current.Orphans = slices.DeleteFunc(slices.Clone(last.Orphans), func(f report.Finding) bool {
 		return s.Index.Downstream(downstream.KeyOf(f.Downstream)) == nil
+	})
+	// What was generated, adopted or pruned since is no gap any more.
+	current.Gaps = last.Without(func(f report.Finding) bool {
+		o := s.Index.Labelled(downstream.KeyOf(f.Downstream))
+		if f.Action == report.Prune {
+			return o == nil
+		}
+		return o != nil && o.Legacy == nil && o.Subject.Policy == f.Policy.Name
 	})
 	return current
 }

@@ -37,6 +37,9 @@ func Of(p policies.Policy, settings judge.Settings) report.Policy {
 	} else if delay := p.Delay.Or(settings.Delay); delay > 0 {
 		out.Delay = delay.String()
 	}
+	if p.Backfill == annotation.Misspelt {
+		out.Errors = append(out.Errors, "metadata.annotations: "+annotation.BackfillKey+" must be auto or off; until then it acts as off")
+	}
 	out.Cleaning, out.Why = cleaning(p, settings)
 	return out
 }

@@ -13,6 +13,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
@@ -46,6 +48,10 @@ type Options struct {
 	Once bool
 	// Drafts take the place of the cluster's policies of the same name.
 	Drafts []*unstructured.Unstructured
+	// OnlyDrafts leaves out the cluster's other policies too.
+	OnlyDrafts bool
+	// KyvernoAccount is the ServiceAccount of its background controller.
+	KyvernoAccount string
 	// PoliciesChanged, if set, is also called when Kyverno's settings change. It must not block.
 	PoliciesChanged func()
 	Kyverno         kyverno.Options
@@ -107,6 +113,7 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 		e.Index.Replan()
 		options.PoliciesChanged()
 	}, options.Drafts...)
+	e.Policies.OnlyDrafts = options.OnlyDrafts
 	e.Index = index.New(index.Options{
 		Reader: reader, Catalog: catalog, Policies: e.Policies, Managers: options.Managers, Once: options.Once, Clock: options.Clock, Log: options.Log,
 	})
@@ -114,6 +121,15 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 		Settings: options.Settings, Reader: reader, Catalog: catalog, Policies: e.Policies, Index: e.Index, Kyverno: e.Kyverno, Clock: options.Clock,
 	}
 	return e, nil
+}
+
+// Gaps returns a Finder. failure gives Kyverno's message if its last request for a trigger failed.
+func (e *Engine) Gaps(failure func(policy string, trigger types.UID) (string, bool)) *gaps.Finder {
+	return &gaps.Finder{
+		Judge: e.Judge, Index: e.Index, Reader: e.Reader, Catalog: e.Catalog, Policies: e.Policies, Kyverno: e.Kyverno, Failure: failure,
+		Access:      e.Kube.AuthorizationV1().SubjectAccessReviews(),
+		KyvernoUser: "system:serviceaccount:" + cmp.Or(e.options.Kyverno.Namespace, kyverno.DefaultNamespace) + ":" + cmp.Or(e.options.KyvernoAccount, kyverno.DefaultAccount),
+	}
 }
 
 // Run keeps the Engine up to date until ctx ends.

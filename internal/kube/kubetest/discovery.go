@@ -28,6 +28,7 @@ var served = []resource{
 	{"policies.kyverno.io/v1", "GeneratingPolicy", "generatingpolicies", false},
 	{"policies.kyverno.io/v1", "NamespacedGeneratingPolicy", "namespacedgeneratingpolicies", true},
 	{"policies.kyverno.io/v1", "PolicyException", "policyexceptions", true},
+	{"kyverno.io/v1", "ClusterPolicy", "clusterpolicies", false},
 	{"kyverno.io/v2", "UpdateRequest", "updaterequests", true},
 	{"gpol-reaper.io/v1alpha1", "Cleanup", "cleanups", true},
 }

@@ -36,7 +36,12 @@ const (
 const Finalizer = "gpol-reaper.io/disown"
 
 // Managers returns the field managers under which Kyverno is known to write.
-func Managers() []string { return []string{"background-controller", "kyverno-generate", "Kyverno"} }
+func Managers() []string {
+	return []string{"background-controller", "kyverno-generate", "Kyverno", AdoptManager}
+}
+
+// AdoptManager is the field manager of the labels that adopt writes in Kyverno's place.
+const AdoptManager = "gpol-reaper-adopt"
 
 // Origin is who put the labels on an object.
 type Origin uint8
@@ -93,8 +98,14 @@ type Object struct {
 	// RestoredAt is set if Velero made the object.
 	RestoredAt *metav1.Time
 	DeletedAt  *metav1.Time
-	Origin     Origin
-	Cleanup    annotation.Cleanup
+	// Legacy names the ClusterPolicy or Policy whose labels it has, if any.
+	Legacy *v1alpha1.PolicyRef
+	// LegacyCopied is set if Kyverno did not write those labels.
+	LegacyCopied bool
+	// Adopted is set until Kyverno has rendered an object that adopt handed over.
+	Adopted bool
+	Origin  Origin
+	Cleanup annotation.Cleanup
 }
 
 // Finalized reports whether the object carries our finalizer.
@@ -113,6 +124,8 @@ func shared(s string) string { return unique.Make(s).Value() }
 // Parse reads an object's metadata. managers are Kyverno's field managers.
 func Parse(gvk schema.GroupVersionKind, m metav1.Object, managers []string) *Object {
 	labels := m.GetLabels()
+	_, adopted := m.GetAnnotations()[annotation.AdoptedKey]
+	legacy := legacyOf(gvk.GroupKind(), m, managers)
 	var restoredAt *metav1.Time
 	if _, restored := labels["velero.io/restore-name"]; restored {
 		restoredAt = new(m.GetCreationTimestamp())
@@ -127,6 +140,7 @@ func Parse(gvk schema.GroupVersionKind, m metav1.Object, managers []string) *Obj
 		TriggerVersion: shared(labels[versionLabel]), TriggerUID: types.UID(shared(labels[uidLabel])),
 		SourceUID:  types.UID(shared(labels[sourceLabel])),
 		Finalizers: m.GetFinalizers(), RestoredAt: restoredAt, DeletedAt: m.GetDeletionTimestamp(),
+		Legacy: legacy, LegacyCopied: legacy != nil && !writtenBy(managers, m), Adopted: adopted,
 		Origin: originOf(gvk.GroupKind(), m, managers), Cleanup: annotation.OfObject(m.GetAnnotations()),
 	}
 }
@@ -142,8 +156,7 @@ func originOf(kind schema.GroupKind, m metav1.Object, managers []string) Origin 
 	case labels[kindLabel] == "":
 		// Kyverno also puts the policy's name on its own UpdateRequests.
 		return Foreign
-	case !written && (metav1.GetControllerOfNoCopy(m) != nil || kind == schema.GroupKind{Kind: "Endpoints"}):
-		// A controller passed a downstream's labels on, as from a Service to its endpoints.
+	case !written && inherits(kind, m):
 		return Foreign
 	case hasRule:
 		return Mixed

@@ -6,24 +6,44 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // Policy is a compiled revision, and its annotations, which change without a new revision.
 type Policy struct {
 	*cel.Policy
-	Cleanup annotation.Cleanup
-	Delay   annotation.Delay
+	Cleanup          annotation.Cleanup
+	Delay            annotation.Delay
+	Backfill         annotation.Cleanup
+	GenerateExisting bool
+	// Created is in Unix time.
+	Created int64
 }
 
 // Annotated pairs a revision with its annotations.
 func Annotated(p *cel.Policy, annotations map[string]string) Policy {
-	return Policy{p, annotation.OfPolicy(annotations), annotation.DelayOf(annotations)}
+	return Policy{Policy: p, Cleanup: annotation.OfPolicy(annotations), Delay: annotation.DelayOf(annotations), Backfill: annotation.BackfillOf(annotations)}
+}
+
+// Stored is Annotated, with what else the stored object says.
+func Stored(p *cel.Policy, object *unstructured.Unstructured) Policy {
+	stored := Annotated(p, object.GetAnnotations())
+	stored.GenerateExisting, _, _ = unstructured.NestedBool(object.Object, "spec", "evaluation", "generateExisting", "enabled")
+	stored.Created = object.GetCreationTimestamp().Unix()
+	return stored
+}
+
+// Backfills reports whether what the policy lacks is generated without being asked for. Under one that is
+// not synchronized a user may delete an object for good, so there generateExisting is not enough.
+func (p Policy) Backfills() bool {
+	return p.Backfill == annotation.Auto || (p.Backfill == annotation.Unset && p.GenerateExisting && p.Synchronized)
 }
 
 // Ref names a revision in a record.
@@ -71,6 +91,13 @@ func (s *Set) Get(namespace, name string) (Policy, bool) {
 		}
 	}
 	return Policy{}, false
+}
+
+// LooksAfter reports whether an object is the downstream of one of these policies.
+func (s *Set) LooksAfter(o *downstream.Object) bool {
+	// A clone inherits the rule-name of a source that a ClusterPolicy generated, so Mixed counts.
+	return o.Origin != downstream.Foreign &&
+		slices.ContainsFunc(s.byName[o.Subject.Policy], func(p Policy) bool { return p.Namespace == "" || p.Namespace == o.Tenant() })
 }
 
 // For returns the policies that may trigger on a resource. Callers must not modify the slice.
@@ -128,4 +155,12 @@ func MayGenerate(p *cel.Policy, key cel.Key, catalog *kube.Catalog) bool {
 		kind, served := OutputKind(output, catalog)
 		return output == cel.Output{} || (served && kind.GroupKind == key.GroupKind && (output.Name == "" || output.Name == key.Name))
 	})
+}
+
+// TouchesSecrets reports whether a message about the policy's evaluation could quote a Secret.
+func TouchesSecrets(p *cel.Policy) bool {
+	secret := func(resource string) bool { return resource == "secrets" || resource == "*" || resource == "" }
+	return slices.ContainsFunc(TriggerResources(p), func(r schema.GroupResource) bool { return secret(r.Resource) }) ||
+		slices.ContainsFunc(p.Lookups(), func(l cel.Lookup) bool { return secret(l.Resource.Resource) }) ||
+		slices.ContainsFunc(p.Outputs(), func(o cel.Output) bool { return o.Kind == "Secret" || (o.Kind == "" && secret(o.Resource)) })
 }

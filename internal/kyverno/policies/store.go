@@ -44,6 +44,9 @@ type revision struct {
 
 // Store follows policies and exceptions, and compiles each revision once.
 type Store struct {
+	// OnlyDrafts, if set before it runs, leaves out the cluster's policies.
+	OnlyDrafts bool
+
 	reader  *kube.Reader
 	log     *slog.Logger
 	catalog *kube.Catalog
@@ -130,7 +133,7 @@ func (s *Store) Live(ctx context.Context, namespace, name string) (Policy, bool,
 		gk = NamespacedKind
 	}
 	object := s.drafts[objectKey{gk.Kind, namespace, name}]
-	if kind, served := s.catalog.ByKind(gk); object == nil && served {
+	if kind, served := s.catalog.ByKind(gk); object == nil && served && !s.OnlyDrafts {
 		var err error
 		// Usually no tenant has a policy of that name, and one read says so for all of them.
 		exists := namespace == "" || slices.ContainsFunc(s.Set().Named(name), func(p Policy) bool { return p.Namespace != "" })
@@ -198,11 +201,14 @@ func (s *Store) compile(key objectKey, object *unstructured.Unstructured, byPoli
 	if known.id != id {
 		compiled = cel.Compile(object, exceptions...)
 	}
-	return revision{id, object, Annotated(compiled, object.GetAnnotations()), len(exceptions) > 0}
+	return revision{id, object, Stored(compiled, object), len(exceptions) > 0}
 }
 
 // publish must be called with the lock held.
 func (s *Store) publish() {
+	if s.OnlyDrafts {
+		clear(s.policies)
+	}
 	maps.Copy(s.policies, s.drafts)
 	byPolicy, changed := s.exceptionsByPolicy(), false
 	for key, object := range s.policies {

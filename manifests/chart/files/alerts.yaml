@@ -107,3 +107,35 @@ groups:
         annotations:
           summary: The gate keeps letting Kyverno's writes through because it cannot decide.
           description: A wanted object can lose its data, and an orphan can come back. Check the replicas' logs and permissions.
+      - alert: GpolReaperObjectsMissing
+        expr: max without (instance, pod) (gpol_reaper_missing) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Objects that the policy {{ $labels.policy }} should generate are missing, for {{ $labels.reason }}.
+          description: The dashboard's Missing page and "gpol-reaper audit" list them.
+      - alert: GpolReaperObjectsUnadopted
+        expr: max without (instance, pod) (gpol_reaper_unadopted{reason!="ClusterPolicyExists"}) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Objects that the policy {{ $labels.policy }} wants are not its own, for {{ $labels.reason }}.
+          description: It neither updates nor removes them. "gpol-reaper adopt" hands them over.
+      - alert: GpolReaperLeftovers
+        expr: max without (instance, pod) (gpol_reaper_leftovers) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The deleted policy {{ $labels.policy }} has left objects that no policy wants.
+          description: Whatever they grant is still granted. "gpol-reaper prune" deletes them.
+      - alert: GpolReaperOrphansKept
+        expr: max without (instance, pod) (gpol_reaper_orphans{action="keep"}) > 0
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: Orphans of the policy {{ $labels.policy }} will not be deleted.
+          description: Its cleanup is off, or it is gone or not synchronized. The dashboard's Orphans page says which.

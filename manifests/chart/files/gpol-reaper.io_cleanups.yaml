@@ -194,7 +194,7 @@ spec:
                 type: object
               reason:
                 description: Reason is MatchLost, TriggerDeleted, NoLongerGenerated,
-                  KyvernoDeletion or, for a repair, DownstreamLost.
+                  KyvernoDeletion or, for a repair, DownstreamLost or DownstreamMissing.
                 type: string
               reviewedAt:
                 description: ReviewedAt is when that review arrived.

@@ -20,14 +20,14 @@
   resources: [events]
   verbs: [create, patch]
 - apiGroups: [authorization.k8s.io]
-  resources: [selfsubjectaccessreviews]
+  resources: [selfsubjectaccessreviews, subjectaccessreviews]
   verbs: [create]
+- apiGroups: [kyverno.io]
+  resources: [clusterpolicies, policies]
+  verbs: [get]
 {{- if and .Values.dashboard.expose (not .Values.dashboard.trustProxy) }}
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
-  verbs: [create]
-- apiGroups: [authorization.k8s.io]
-  resources: [subjectaccessreviews]
   verbs: [create]
 {{- end }}
 {{- end }}

@@ -1,0 +1,38 @@
+package scene
+
+import (
+	"fmt"
+	"slices"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ClusterPolicy applies one that generates a ConfigMap in each Namespace that opts in, and waits until
+// Kyverno acts on it. With orphans, those stay when it is deleted.
+func (s *Scene) ClusterPolicy(name, configMap string, orphans bool) {
+	s.Helper()
+	s.Manifest(fmt.Sprintf(`
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: %s}
+spec:
+  rules:
+  - name: generate
+    match: {any: [{resources: {kinds: [Namespace], selector: {matchLabels: {%s: "on"}}}}]}
+    generate:
+      {apiVersion: v1, kind: ConfigMap, name: %s, namespace: "{{request.object.metadata.name}}", data: {data: {from: legacy}},
+       synchronize: true, generateExisting: true, orphanDownstreamOnPolicyDelete: %t}`, name, s.ID, configMap, orphans))
+	_, _, err := s.Kubectl(s.Context(), "wait", "--for=condition=Ready", "--timeout=90s", "clusterpolicy/"+name)
+	s.Must(err)
+	s.Eventually(func() string {
+		config, err := s.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(s.Context(), "kyverno-resource-validating-webhook-cfg", metav1.GetOptions{})
+		s.Must(err)
+		if slices.ContainsFunc(config.Webhooks, func(w admissionregistrationv1.ValidatingWebhook) bool {
+			return w.Name == "validate.kyverno.svc-fail" && len(w.Rules) > 0
+		}) {
+			return ""
+		}
+		return "Kyverno has no webhook for ClusterPolicies"
+	})
+}

@@ -1,0 +1,81 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+	"github.com/gpol-reaper/gpol-reaper/urwriter"
+)
+
+// Backfill plans to have Kyverno generate what a policy lacks.
+func Backfill(ctx context.Context, s *snapshot.Snapshot, scope Scope) (*Plan, error) {
+	p, found, err := scope.gaps(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{Items: []*Item{}, empty: fmt.Sprintf("Nothing is known to be missing under policy %s.", p.Key())}
+	for _, f := range found.Missing {
+		var obstacle string
+		if f.Action == report.None {
+			obstacle = f.Message
+		}
+		plan.add(Item{Object: f.Downstream, Trigger: f.Trigger, Message: f.Message}, obstacle)
+	}
+	for _, f := range found.Unevaluated {
+		plan.add(Item{Object: f.Trigger, Trigger: f.Trigger}, "what this trigger lacks is not known: "+f.Message)
+	}
+	plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
+		if obstacle := obstacle(ctx, s, p, trigger, items, true); obstacle != "" {
+			end(items, skipped, obstacle)
+		}
+	})
+	plan.Run = func(ctx context.Context) error {
+		writer := scope.writer(s)
+		plan.byTrigger(func(trigger api.ObjectRef, items []*Item) { generate(ctx, s, writer, p, trigger, items, "generated") })
+		return ctx.Err()
+	}
+	return plan, nil
+}
+
+// obstacle confirms by live read that the trigger wants the objects and, if asking, that Kyverno can be asked for them.
+func obstacle(ctx context.Context, s *snapshot.Snapshot, p policies.Policy, trigger api.ObjectRef, items []*Item, asking bool) string {
+	g, err := s.Judge.Generation(ctx, policies.Ref(p.Policy), trigger)
+	if err != nil {
+		return err.Error()
+	}
+	var keys []cel.Key
+	for _, item := range items {
+		keys = append(keys, downstream.KeyOf(item.Object))
+	}
+	switch {
+	case g == nil || g.Trigger.UID != trigger.UID || g.Admitted.Verdict.Result != cel.Match || !sets.New(g.Keys...).HasAll(keys...):
+		return "its trigger is no longer known to want it"
+	case asking:
+		return s.Judge.Obstacle(g, keys, false, true)
+	}
+	return ""
+}
+
+// generate sends a request, and looks whether the objects exist: Kyverno completes one either way.
+func generate(ctx context.Context, s *snapshot.Snapshot, writer *urwriter.Writer, p policies.Policy, trigger api.ObjectRef, items []*Item, done string) {
+	receipt, err := writer.Send(ctx, urwriter.Request{Policy: p.Key()}, urwriter.Trigger(trigger), nil)
+	for _, item := range items {
+		switch o, readErr := s.Judge.Read(ctx, downstream.KeyOf(item.Object)); {
+		case o != nil && o.UID != item.Object.UID:
+			item.Object, item.Outcome, item.Message = o.Ref(), done, ""
+		case cmp.Or(err, readErr) != nil:
+			item.Outcome, item.Message = failed, cmp.Or(err, readErr).Error()
+		default:
+			item.Outcome, item.Message = failed, "Kyverno did not generate it: "+cmp.Or(receipt.Message, "its background controller's log may say why")
+		}
+	}
+}

@@ -1,0 +1,129 @@
+// Package migrate has the one-time acts of a person: backfill, adopt and prune. They run with
+// that person's rights, and need no server.
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+)
+
+const (
+	// atOnce bounds the triggers in hand, and so the size of a batch.
+	atOnce = 64
+	// requestTimeout is a sixth of what Kyverno has to generate.
+	requestTimeout = 20 * time.Second
+)
+
+// Item is one object of a Plan.
+type Item struct {
+	Object  api.ObjectRef `json:"object"`
+	Trigger api.ObjectRef `json:"trigger,omitzero"`
+	// Outcome is "planned", "skipped" or "failed", or else what was done.
+	Outcome string `json:"outcome"`
+	Message string `json:"message,omitempty"`
+}
+
+const (
+	planned = "planned"
+	skipped = "skipped"
+	failed  = "failed"
+)
+
+// Plan is what a command would do and, once it has run, what it did. The JSON names are part of the public contract.
+type Plan struct {
+	Items []*Item `json:"items"`
+	// Notes say what may be missing from the items.
+	Notes []string `json:"notes,omitempty"`
+	// Run carries out the planned items.
+	Run func(context.Context) error `json:"-"`
+	// empty is said if there is no item.
+	empty string
+}
+
+func (p *Plan) add(item Item, obstacle string) *Item {
+	if item.Outcome = planned; obstacle != "" {
+		item.Outcome, item.Message = skipped, obstacle
+	}
+	p.Items = append(p.Items, &item)
+	return &item
+}
+
+func (p *Plan) count(outcomes ...string) int {
+	return len(slices.DeleteFunc(slices.Clone(p.Items), func(item *Item) bool { return !slices.Contains(outcomes, item.Outcome) }))
+}
+
+// Planned is the number of objects that Run would act on.
+func (p *Plan) Planned() int { return p.count(planned) }
+
+// Remaining is the number of objects that were skipped, or failed.
+func (p *Plan) Remaining() int { return p.count(skipped, failed) }
+
+// Write lays the plan out for people.
+func (p *Plan) Write(page *display.Page) {
+	for _, note := range p.Notes {
+		page.Linef("%s", note)
+	}
+	if len(p.Items) == 0 {
+		page.Linef("%s", p.empty)
+		return
+	}
+	rows, counts := [][]string{{"OBJECT", "OUTCOME", "WHY"}}, map[string]int{}
+	for _, item := range p.Items {
+		rows = append(rows, []string{item.Object.String(), item.Outcome, item.Message})
+		counts[item.Outcome]++
+	}
+	page.Table("", rows)
+	page.Gap()
+	var parts []string
+	for _, outcome := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[outcome], " ", outcome))
+	}
+	page.Linef("%s.", strings.Join(parts, ", "))
+}
+
+// byTrigger runs work for the planned items of each trigger, several triggers at a time.
+func (p *Plan) byTrigger(work func(trigger api.ObjectRef, items []*Item)) {
+	groups := map[api.ObjectRef][]*Item{}
+	for _, item := range p.Items {
+		if item.Outcome == planned {
+			groups[item.Trigger] = append(groups[item.Trigger], item)
+		}
+	}
+	var running errgroup.Group
+	running.SetLimit(atOnce)
+	for trigger, items := range groups {
+		running.Go(func() error {
+			work(trigger, items)
+			return nil
+		})
+	}
+	_ = running.Wait()
+}
+
+func end(items []*Item, outcome, message string) {
+	for _, item := range items {
+		item.Outcome, item.Message = outcome, message
+	}
+}
+
+// Restrict skips the objects that an earlier plan, which a person has agreed to, did not plan.
+func (p *Plan) Restrict(agreed *Plan) {
+	listed := map[api.ObjectRef]bool{}
+	for _, item := range agreed.Items {
+		listed[item.Object] = item.Outcome == planned
+	}
+	for _, item := range p.Items {
+		if item.Outcome == planned && !listed[item.Object] {
+			item.Outcome, item.Message = skipped, "it was not among those that you agreed to"
+		}
+	}
+}

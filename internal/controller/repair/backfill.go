@@ -1,0 +1,74 @@
+package repair
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+)
+
+const backfillWorkers = 8
+
+// unmet is a trigger that may lack what it wants.
+type unmet struct {
+	policy   api.PolicyRef
+	trigger  api.ObjectRef
+	evidence api.Evidence
+}
+
+// Backfill takes a missing object that two sweeps in a row have found.
+func (r *Controller) Backfill(f report.Finding) {
+	r.unmet.Add(unmet{f.Policy, f.Trigger, api.Inferred}, 0)
+}
+
+// backfills is for a sure match only: generating grants access.
+func (r *Controller) backfills(e *index.Entry) bool {
+	p, exists := r.Policies.Set().Get(e.Policy.Namespace, e.Policy.Name)
+	return exists && !r.Observe && p.Backfills() && e.Verdict.Result == cel.Match && e.Wanted.Incomplete == ""
+}
+
+// nominateBackfill records a repair if the trigger lacks something, and Kyverno can safely be asked for it.
+func (r *Controller) nominateBackfill(ctx context.Context, u unmet) (time.Duration, error) {
+	subject := downstream.Subject{Policy: u.policy.Name, Trigger: downstream.KeyOf(u.trigger)}
+	p, exists := r.Policies.Set().Get(u.policy.Namespace, u.policy.Name)
+	if !exists || !r.Judge.MayBackfill(p.Policy) || slices.ContainsFunc(r.Records.Of(subject), func(c *api.Cleanup) bool { return c.IsRepair() && !c.Finished() }) {
+		return 0, nil
+	}
+	// Where the index cannot tell, the next sweep will.
+	state, _ := r.Index.Trigger(p.Policy, subject.Trigger)
+	if state == nil || state.Entry == nil || !r.backfills(state.Entry) || !slices.ContainsFunc(state.Entry.Wanted.Keys, r.neverSeen) {
+		return 0, nil
+	}
+	if r.Pending(p.Name, u.trigger.UID) {
+		return grace, nil
+	}
+	g, err := r.Judge.Generation(ctx, u.policy, u.trigger)
+	if err != nil || g == nil {
+		return 0, err
+	}
+	missing, err := r.Judge.Lacking(ctx, g)
+	if err != nil || len(missing) == 0 || r.Judge.Obstacle(g, missing, false, true) != "" {
+		return 0, err
+	}
+	spec := api.CleanupSpec{
+		Policy: policies.Ref(g.Policy.Policy), Trigger: g.Trigger, Reason: api.DownstreamMissing, Evidence: u.evidence,
+		Message: "the trigger wants objects that Kyverno has not generated", ChangedAt: *records.At(r.Clock.Now()),
+	}
+	for _, key := range missing[:min(len(missing), records.MaxDownstreams)] {
+		spec.Downstreams = append(spec.Downstreams, r.Judge.Ref(key))
+	}
+	return 0, r.Records.Create(ctx, r.Records.FreeName(records.Name(p.Name, "backfill", string(g.Trigger.UID))), spec, nil)
+}
+
+// neverSeen leaves an object that was lost to an ordinary repair, and one of a kind that we cannot list alone.
+func (r *Controller) neverSeen(key cel.Key) bool {
+	_, lost := r.lossOf(key)
+	return !lost && r.Index.Labelled(key) == nil && r.Index.Inventories(key.GroupKind)
+}

@@ -1,0 +1,56 @@
+package dashboard
+
+import (
+	"time"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+)
+
+// gapList is one of the three differences other than orphans.
+type gapList struct {
+	Path, Title, Meaning string
+	of                   func(report.Gaps) []report.Finding
+}
+
+var gapLists = []gapList{
+	{"/missing", "Missing", "Objects that a trigger wants, and that do not exist.", func(g report.Gaps) []report.Finding { return g.Missing }},
+	{"/unadopted", "Unadopted", "Wanted objects that exist, and are not their policy's. It neither updates nor removes them.", func(g report.Gaps) []report.Finding { return g.Unadopted }},
+	{"/leftovers", "Left over", "Objects of deleted ClusterPolicies and Policies that no policy wants.", func(g report.Gaps) []report.Finding { return g.Leftovers }},
+}
+
+// Count is the length of the list.
+func (l gapList) Count(status report.Status) int { return len(l.of(status.Sweep.Gaps)) }
+
+type gaps struct {
+	SweptAt time.Time `json:"sweptAt,omitzero"`
+	list[findingRow]
+	Unseen []report.Unseen `json:"unseen"`
+	// Unevaluated are triggers that may lack anything.
+	Unevaluated *top[findingRow] `json:"unevaluated,omitempty"`
+	Shown       gapList          `json:"-"`
+}
+
+// Lists are the tabs of the page.
+func (gaps) Lists() []gapList { return gapLists }
+
+func (l gapList) view() view[gaps] {
+	return view[gaps]{template: "gaps", section: "Missing", params: listParams(), load: func(r request) (gaps, error) {
+		var found []report.Finding
+		for _, f := range l.of(r.status.Sweep.Gaps) {
+			if r.findsFinding(&f) {
+				found = append(found, f)
+			}
+		}
+		var unseen []report.Unseen
+		for _, u := range r.status.Sweep.Unseen {
+			if u.Needed || u.Legacy {
+				unseen = append(unseen, u)
+			}
+		}
+		page := gaps{SweptAt: r.status.Sweep.FinishedAt.UTC(), list: paginate(r.query, found, newFindingRow), Unseen: orEmpty(unseen), Shown: l}
+		if failing := r.status.Sweep.Unevaluated; len(failing) > 0 {
+			page.Unevaluated = new(topOf(failing, shownProblems, newFindingRow))
+		}
+		return page, nil
+	}}
+}

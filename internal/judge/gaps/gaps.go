@@ -1,0 +1,161 @@
+// Package gaps finds what is wanted and missing, what is wanted and not its policy's, and what
+// ClusterPolicies have left over. On a cluster that has none of these it makes no call.
+package gaps
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+)
+
+// Finder compares the indexes, which must have settled. It changes nothing.
+type Finder struct {
+	Judge    *judge.Judge
+	Index    *index.Index
+	Reader   *kube.Reader
+	Catalog  *kube.Catalog
+	Policies *policies.Store
+	Kyverno  func() kyverno.Settings
+	// Access asks what KyvernoUser, its background controller, may do.
+	Access      authorizationclient.SubjectAccessReviewInterface
+	KyvernoUser string
+	// Failure returns Kyverno's message if its last request for a trigger failed.
+	Failure func(policy string, trigger types.UID) (string, bool)
+}
+
+// search is one comparison. It makes each read at most once.
+type search struct {
+	*Finder
+	ctx     context.Context
+	gaps    report.Gaps
+	unseen  map[string]report.Unseen
+	lookups cel.Cluster
+	legacy  map[api.PolicyRef]legacyPolicy
+	denied  map[authorizationv1.ResourceAttributes]bool
+}
+
+// want is an object that a policy's name is not on.
+type want struct {
+	index.Unmet
+	policy policies.Policy
+	// source is what a clone lacks.
+	source string
+}
+
+// Find returns the gaps of one policy or, given nil, of all, and the resources that it could not read.
+func (f *Finder) Find(ctx context.Context, only *cel.Policy) (report.Gaps, []report.Unseen) {
+	s := &search{
+		Finder: f, ctx: ctx, gaps: report.NoGaps(), unseen: map[string]report.Unseen{}, lookups: f.Reader.Lookups(f.Catalog),
+		legacy: map[api.PolicyRef]legacyPolicy{}, denied: map[authorizationv1.ResourceAttributes]bool{},
+	}
+	unlabelled := map[schema.GroupKind]map[cel.Key]want{}
+	for key, w := range s.wants(only) {
+		if o := f.Index.Labelled(key); o != nil {
+			s.labelled(w, o)
+		} else if unlabelled[key.GroupKind] == nil {
+			unlabelled[key.GroupKind] = map[cel.Key]want{key: w}
+		} else {
+			unlabelled[key.GroupKind][key] = w
+		}
+	}
+	for kind, wants := range unlabelled {
+		s.lookFor(kind, wants)
+	}
+	if only == nil {
+		s.leftovers()
+	}
+	for _, findings := range [][]report.Finding{s.gaps.Missing, s.gaps.Unadopted, s.gaps.Leftovers, s.gaps.Unevaluated} {
+		report.Sort(findings)
+	}
+	return s.gaps, slices.SortedFunc(maps.Values(s.unseen), func(a, b report.Unseen) int { return cmp.Compare(a.Resource, b.Resource) })
+}
+
+// wants gives each object to one of its triggers, always the same. An object of a kind that we may not list is unknown.
+func (s *search) wants(only *cel.Policy) map[cel.Key]want {
+	wants, set := map[cel.Key]want{}, s.Policies.Set()
+	rank := func(w want) string {
+		return strconv.FormatBool(!w.policy.Backfills()) + w.policy.Key() + string(w.Trigger().UID)
+	}
+	for _, u := range s.Index.Unmet() {
+		trigger := u.Trigger()
+		p, exists := set.Get(u.Policy.Namespace, u.Policy.Name)
+		if !exists || p.Policy != u.Policy || (only != nil && only != u.Policy) || s.terminating(trigger.Namespace) ||
+			s.Kyverno().Filters(trigger.GroupVersionKind(), trigger.Namespace, trigger.Name) {
+			continue
+		}
+		w := want{Unmet: u, policy: p}
+		if len(w.Keys) == 0 {
+			if w.Keys, w.source = s.withoutSources(w); w.source == "" {
+				s.unevaluated(w)
+			}
+		}
+		for _, key := range w.Keys {
+			if other, taken := wants[key]; s.Index.Inventories(key.GroupKind) && !s.terminating(key.Namespace) && (!taken || rank(w) < rank(other)) {
+				wants[key] = w
+			}
+		}
+	}
+	return wants
+}
+
+func (s *search) terminating(name string) bool {
+	namespace := s.Index.Namespace(name)
+	return namespace != nil && namespace.DeletionTimestamp != nil
+}
+
+// fewReads is the number of objects of one kind above which a list is cheaper.
+const fewReads = 20
+
+// lookFor tells the objects that do not exist from those that the inventory does not show.
+func (s *search) lookFor(gk schema.GroupKind, wants map[cel.Key]want) {
+	kind, _ := s.Catalog.ByKind(gk)
+	found := map[cel.Key]*downstream.Object{}
+	var err error
+	if len(wants) > fewReads {
+		_, err = kube.Each(s.ctx, s.Reader.Metadata.Resource(kind.Preferred()), metav1.ListOptions{}, func(m *metav1.PartialObjectMetadata) error {
+			if key := (cel.Key{GroupKind: gk, Namespace: m.Namespace, Name: m.Name}); wants[key].Entry != nil {
+				found[key] = s.Index.Parse(kind.WithVersion(kind.Versions[0]), m)
+			}
+			return nil
+		})
+	} else {
+		for key := range wants {
+			if found[key], err = s.Judge.Read(s.ctx, key); err != nil {
+				break
+			}
+		}
+	}
+	if err != nil {
+		s.unseen[kind.GroupResource().String()] = report.Unseen{Resource: kind.GroupResource().String(), Needed: true, Error: err.Error()}
+		return
+	}
+	for key, w := range wants {
+		if o := found[key]; o == nil {
+			s.missing(w, key)
+		} else {
+			s.labelled(w, o)
+		}
+	}
+}
+
+func (w want) finding(object api.ObjectRef, action string, reason api.Reason, message string) report.Finding {
+	return report.Finding{Policy: policies.Ref(w.Policy), Trigger: w.Trigger(), Downstream: object, Action: action, Reason: reason, Message: message}
+}

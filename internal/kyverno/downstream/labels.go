@@ -1,0 +1,63 @@
+package downstream
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+)
+
+const policyNamespaceLabel = prefix + "policy-namespace"
+
+// inherits reports whether a controller may have passed a downstream's labels on to the object, as from a Service to its endpoints.
+func inherits(kind schema.GroupKind, m metav1.Object) bool {
+	return metav1.GetControllerOfNoCopy(m) != nil || kind == schema.GroupKind{Kind: "Endpoints"}
+}
+
+func legacyOf(kind schema.GroupKind, m metav1.Object, managers []string) *v1alpha1.PolicyRef {
+	labels := m.GetLabels()
+	if labels[ruleLabel] == "" || labels[PolicyLabel] == "" || labels[kindLabel] == "" || (inherits(kind, m) && !writtenBy(managers, m)) {
+		return nil
+	}
+	return &v1alpha1.PolicyRef{Namespace: shared(labels[policyNamespaceLabel]), Name: shared(labels[PolicyLabel])}
+}
+
+// WithoutKyverno returns labels less those by which Kyverno knows a downstream.
+func WithoutKyverno(labels map[string]string) map[string]string {
+	labels = maps.Clone(labels)
+	maps.DeleteFunc(labels, func(key, value string) bool {
+		return (strings.HasPrefix(key, prefix) && key != prefix+"clone-source") || (key == ManagedByLabel && value == "kyverno")
+	})
+	return labels
+}
+
+// Relabel returns the labels that make an object a GeneratingPolicy's downstream.
+func Relabel(labels map[string]string, policy string, trigger v1alpha1.ObjectRef) map[string]string {
+	gvk := trigger.GroupVersionKind()
+	next := map[string]string{
+		ManagedByLabel: "kyverno", PolicyLabel: policy, uidLabel: string(trigger.UID), nameLabel: trigger.Name,
+		namespaceLabel: trigger.Namespace, groupLabel: gvk.Group, versionLabel: gvk.Version, kindLabel: gvk.Kind,
+	}
+	for key, value := range WithoutKyverno(labels) {
+		if _, ours := next[key]; !ours {
+			next[key] = value
+		}
+	}
+	return next
+}
+
+// AdoptedFields is the entry of managedFields that gives Kyverno's labels to AdoptManager.
+func AdoptedFields(apiVersion string) metav1.ManagedFieldsEntry {
+	var owned []string
+	for label := range Relabel(nil, "", v1alpha1.ObjectRef{}) {
+		owned = append(owned, fmt.Sprintf(`"f:%s":{}`, label))
+	}
+	return metav1.ManagedFieldsEntry{
+		Manager: AdoptManager, Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: apiVersion,
+		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:labels":{` + strings.Join(owned, ",") + `}}}`),
+	}
+}

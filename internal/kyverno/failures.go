@@ -1,0 +1,52 @@
+package kyverno
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const maxFailures, maxMessage = 4096, 300
+
+// noteFailure remembers why a request failed, ours too, since Kyverno deletes it soon after.
+func (r *Requests) noteFailure(request map[string]any) {
+	state := text(request, "status", "state")
+	if state != "Failed" && state != "Completed" {
+		return
+	}
+	triggers := entriesOf(request)
+	for _, entry := range triggers {
+		o := owner{path.Base(text(request, "spec", "policy")), types.UID(text(entry, "trigger", "uid"))}
+		// One message has the errors of all its triggers.
+		parts := []string{text(request, "status", "message")}
+		if len(triggers) > 1 {
+			parts = slices.DeleteFunc(strings.Split(parts[0], "; "), func(part string) bool {
+				return !strings.Contains(part, text(entry, "trigger", "namespace")+"/"+text(entry, "trigger", "name")+":")
+			})
+		}
+		if r.failures.Remove(o); state == "Failed" && len(parts) > 0 {
+			r.failures.Add(o, fmt.Sprintf("%.*s", maxMessage, parts[0]))
+		}
+	}
+}
+
+// Failure returns Kyverno's message if its last request for a trigger failed. It may quote a Secret that the policy read.
+func (r *Requests) Failure(policy string, trigger types.UID) (message string, failed bool) {
+	found, failed := r.failures.Get(owner{policy, trigger})
+	message, _ = found.(string)
+	return message, failed
+}
+
+func entriesOf(request map[string]any) (entries []map[string]any) {
+	found, _, _ := unstructured.NestedFieldNoCopy(request, "spec", "ruleContext")
+	list, _ := found.([]any)
+	for _, entry := range list {
+		fields, _ := entry.(map[string]any)
+		entries = append(entries, fields)
+	}
+	return entries
+}
