@@ -62,10 +62,13 @@ spec:
       name: Trigger
       type: string
     - jsonPath: .spec.reason
-      name: Reason
+      name: Change
       type: string
     - jsonPath: .status.phase
       name: Phase
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -147,6 +150,22 @@ spec:
                   - name
                   type: object
                 type: array
+              earlierAttempts:
+                description: EarlierAttempts are other users' updates, moments before,
+                  that would have made the same change and did not land.
+                items:
+                  description: Attempt is an update that was reviewed.
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    by:
+                      type: string
+                  required:
+                  - at
+                  - by
+                  type: object
+                type: array
               evidence:
                 description: Evidence is Reviewed, Witnessed, Inferred or Requested.
                 type: string
@@ -204,6 +223,41 @@ spec:
                   - operation
                   type: object
                 type: array
+              keep:
+                description: Keep is set for KeepRequested.
+                properties:
+                  annotated:
+                    description: Annotated is set if it was copied from the annotation.
+                      Then it ends when a user takes that off.
+                    type: boolean
+                  confirm:
+                    description: Confirm makes it act as "confirm" instead of "off".
+                    type: boolean
+                  object:
+                    description: Object goes by name, since Kyverno may replace it.
+                    properties:
+                      apiVersion:
+                        type: string
+                      kind:
+                        type: string
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                      uid:
+                        description: |-
+                          UID is a type that holds unique ID values, including UUIDs.  Because we
+                          don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                          intent and helps make sure that UIDs and names do not get conflated.
+                        type: string
+                    required:
+                    - apiVersion
+                    - kind
+                    - name
+                    type: object
+                required:
+                - object
+                type: object
               message:
                 type: string
               overBudget:
@@ -234,7 +288,8 @@ spec:
                 type: object
               reason:
                 description: Reason is MatchLost, TriggerDeleted, NoLongerGenerated,
-                  KyvernoDeletion or, for a repair, DownstreamLost or DownstreamMissing.
+                  KyvernoDeletion, KeepRequested or, for a repair, DownstreamLost
+                  or DownstreamMissing.
                 type: string
               reviewedAt:
                 description: ReviewedAt is when that review arrived.
@@ -290,16 +345,111 @@ spec:
               phase: Pending
             description: CleanupStatus is what happened.
             properties:
+              approvals:
+                description: Approvals has who approved what, as the API server's
+                  admission reviews named them.
+                items:
+                  description: Approval is one update that added to spec.approved.
+                  properties:
+                    at:
+                      format: date-time
+                      type: string
+                    by:
+                      type: string
+                    uids:
+                      items:
+                        description: |-
+                          UID is a type that holds unique ID values, including UUIDs.  Because we
+                          don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                          intent and helps make sure that UIDs and names do not get conflated.
+                        type: string
+                      type: array
+                  required:
+                  - at
+                  - by
+                  - uids
+                  type: object
+                type: array
               attempts:
                 description: Attempts counts the rounds of requests and deletes, and
                   sets the backoff.
                 format: int32
                 type: integer
+              conditions:
+                description: Conditions are Done, Held, Failed, Withdrawn and Finished,
+                  which is Done or Withdrawn.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
               downstreams:
                 items:
                   description: DownstreamStatus is the fate of one object.
                   properties:
+                    answer:
+                      description: Answer is Accepted or Refused, for the last request
+                        or delete. It is empty until that is known.
+                      type: string
                     apiVersion:
+                      type: string
+                    approvedAt:
+                      description: ApprovedAt is when an approval of it was first
+                        seen.
+                      format: date-time
                       type: string
                     goneAt:
                       format: date-time
@@ -321,10 +471,17 @@ spec:
                       description: Outcome is Pending, Deleted, Gone, Held, Kept,
                         Failed or Restored.
                       type: string
+                    protected:
+                      description: Protected is set for a kind in --hold-kinds.
+                      type: boolean
                     reason:
                       description: |-
                         Reason says why an object is deleted, held or kept. docs/reasons.md lists
                         every one, and a test keeps that page complete.
+                      type: string
+                    repair:
+                      description: Repair names the Cleanup that has it generated
+                        again.
                       type: string
                     returnedAs:
                       description: ReturnedAs is the UID that it had the last time.
@@ -359,8 +516,13 @@ spec:
                 type: string
               message:
                 type: string
+              omittedSteps:
+                description: OmittedSteps counts the steps that were cut from the
+                  middle of the timeline.
+                format: int32
+                type: integer
               phase:
-                description: Phase is Pending, Held, Done, Withdrawn or Failed.
+                description: Phase is Pending, Held, Done, Withdrawn, Failed or Kept.
                 type: string
               reason:
                 description: |-
@@ -385,6 +547,16 @@ spec:
                 description: Trigger is spec.trigger in one string, for kubectl's
                   table.
                 type: string
+              unknownApprovals:
+                description: UnknownApprovals are the entries of spec.approved that
+                  name none of the downstreams.
+                items:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  type: string
+                type: array
               updateRequests:
                 items:
                   description: UpdateRequest records a request that was sent to Kyverno,
@@ -451,6 +623,15 @@ spec:
         required:
         - spec
         type: object
+    selectableFields:
+    - jsonPath: .status.phase
+    - jsonPath: .status.reason
+    - jsonPath: .spec.reason
+    - jsonPath: .spec.policy.name
+    - jsonPath: .spec.policy.namespace
+    - jsonPath: .spec.trigger.kind
+    - jsonPath: .spec.trigger.namespace
+    - jsonPath: .spec.trigger.name
     served: true
     storage: true
     subresources:

@@ -16,9 +16,10 @@ type Status struct {
 	Policies []Policy `json:"policies"`
 	Sweep    Sweep    `json:"sweep"`
 	Kyverno  Kyverno  `json:"kyverno"`
+	Health   Health   `json:"health"`
 }
 
-// Sweep is the result of comparing what exists with what is wanted.
+// Sweep is the result of comparing what exists with what is wanted. Between two sweeps, it follows the indexes.
 type Sweep struct {
 	// FinishedAt is zero until the first sweep ends.
 	FinishedAt  time.Time `json:"finishedAt,omitzero"`
@@ -42,6 +43,8 @@ type Finding struct {
 	Action  string          `json:"action"`
 	Reason  v1alpha1.Reason `json:"reason"`
 	Message string          `json:"message"`
+	// Remedy is what to do about the reason.
+	Remedy string `json:"remedy"`
 }
 
 // Unseen is a resource whose objects are unknown.
@@ -63,6 +66,8 @@ const (
 	Automatic  Cleaning = "automatic"
 	OnApproval Cleaning = "on-approval"
 	Never      Cleaning = "never"
+	// CleaningUnknown is for a policy whose triggers or downstreams cannot be listed.
+	CleaningUnknown Cleaning = "unknown"
 )
 
 // Policy is the state of one policy.
@@ -79,6 +84,8 @@ type Policy struct {
 	// Triggers counts the objects that match now.
 	Triggers    int `json:"triggers"`
 	Downstreams int `json:"downstreams"`
+	// Unseen are its resources that cannot be listed. If there are any, the two counts are only lower bounds.
+	Unseen []string `json:"unseen,omitempty"`
 	// Errors are compile errors, exceeded limits and misspelt annotations.
 	Errors             []string     `json:"errors"`
 	MissingPermissions []Permission `json:"missingPermissions"`

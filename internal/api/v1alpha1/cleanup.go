@@ -15,11 +15,20 @@ import (
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Policy",type=string,JSONPath=`.spec.policy.name`
 // +kubebuilder:printcolumn:name="Trigger",type=string,JSONPath=`.status.trigger`
-// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.spec.reason`
+// +kubebuilder:printcolumn:name="Change",type=string,JSONPath=`.spec.reason`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.reason`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="By",type=string,JSONPath=`.spec.changedBy`,priority=1
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`,priority=1
+// +kubebuilder:selectablefield:JSONPath=`.status.phase`
+// +kubebuilder:selectablefield:JSONPath=`.status.reason`
+// +kubebuilder:selectablefield:JSONPath=`.spec.reason`
+// +kubebuilder:selectablefield:JSONPath=`.spec.policy.name`
+// +kubebuilder:selectablefield:JSONPath=`.spec.policy.namespace`
+// +kubebuilder:selectablefield:JSONPath=`.spec.trigger.kind`
+// +kubebuilder:selectablefield:JSONPath=`.spec.trigger.namespace`
+// +kubebuilder:selectablefield:JSONPath=`.spec.trigger.name`
 type Cleanup struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -54,6 +63,8 @@ const (
 	DownstreamMissing Cause = "DownstreamMissing"
 	// KyvernoDeletion is a deletion that Kyverno made, or tried, for a change that has no other Cleanup.
 	KyvernoDeletion Cause = "KyvernoDeletion"
+	// KeepRequested is no change: it remembers that someone asked to keep one object.
+	KeepRequested Cause = "KeepRequested"
 )
 
 // Evidence is how the change came to be known.
@@ -75,7 +86,7 @@ const (
 type CleanupSpec struct {
 	Policy  PolicyRef `json:"policy"`
 	Trigger ObjectRef `json:"trigger"`
-	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated, KyvernoDeletion or, for a repair, DownstreamLost or DownstreamMissing.
+	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated, KyvernoDeletion, KeepRequested or, for a repair, DownstreamLost or DownstreamMissing.
 	Reason  Cause  `json:"reason"`
 	Message string `json:"message,omitempty"`
 	// Turned is the part of the policy that the trigger no longer satisfies.
@@ -88,6 +99,8 @@ type CleanupSpec struct {
 	ChangedBy string `json:"changedBy,omitempty"`
 	// ReviewedAt is when that review arrived.
 	ReviewedAt *metav1.MicroTime `json:"reviewedAt,omitempty"`
+	// EarlierAttempts are other users' updates, moments before, that would have made the same change and did not land.
+	EarlierAttempts []Attempt `json:"earlierAttempts,omitempty"`
 	// FromResourceVersion is the trigger's resourceVersion before the change.
 	FromResourceVersion string `json:"fromResourceVersion,omitempty"`
 	// OverBudget is set when the sweep found more orphans than the policy's budget.
@@ -98,6 +111,24 @@ type CleanupSpec struct {
 	Approved []types.UID `json:"approved,omitempty"`
 	// Gate lists what Kyverno tried at the gate. It is here because every replica may write the spec.
 	Gate []GateReview `json:"gate,omitempty"`
+	// Keep is set for KeepRequested.
+	Keep *Keep `json:"keep,omitempty"`
+}
+
+// Attempt is an update that was reviewed.
+type Attempt struct {
+	At metav1.MicroTime `json:"at"`
+	By string           `json:"by"`
+}
+
+// Keep stands in for the annotation gpol-reaper.io/cleanup on an object, from which Kyverno would strip it.
+type Keep struct {
+	// Object goes by name, since Kyverno may replace it.
+	Object ObjectRef `json:"object"`
+	// Confirm makes it act as "confirm" instead of "off".
+	Confirm bool `json:"confirm,omitempty"`
+	// Annotated is set if it was copied from the annotation. Then it ends when a user takes that off.
+	Annotated bool `json:"annotated,omitempty"`
 }
 
 // Clause is one selector, rule or condition of a policy.
@@ -118,11 +149,14 @@ func (c *Cleanup) IsRepair() bool {
 // Finished reports whether nothing more will happen. Held and Failed are not
 // finished: they are looked at again for as long as they are true.
 func (c *Cleanup) Finished() bool {
+	if c.Spec.Reason == KeepRequested {
+		return true
+	}
 	switch c.Status.Phase {
 	case Done:
 		return true
 	case Withdrawn:
-		// An update that lands after its nomination timed out opens the record again.
+		// Earlier releases opened the record again for an update that landed late.
 		return c.Status.Reason != NeverLanded || !c.Landed()
 	default:
 		return false

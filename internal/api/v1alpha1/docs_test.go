@@ -4,9 +4,12 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
 func TestEveryReasonIsDocumented(t *testing.T) {
@@ -23,6 +26,11 @@ func TestEveryReasonIsDocumented(t *testing.T) {
 		return found
 	}
 	declared := names("reasons.go", `Reason = "(\w+)"`)
+	for _, reason := range declared {
+		if remedy := v1alpha1.Reason(reason).Remedy(); remedy == "" || strings.Contains(remedy, "](") || strings.Contains(remedy, "|") {
+			t.Errorf("the remedy of %s is %q", reason, remedy)
+		}
+	}
 	if diff := cmp.Diff(declared, names("../../../docs/reasons.md", "(?m)^\\| `(\\w+)` \\|")); diff != "" || len(declared) == 0 {
 		t.Errorf("docs/reasons.md (-declared +documented):\n%s", diff)
 	}

@@ -45,6 +45,8 @@ const (
 	PolicyGone      Reason = "PolicyGone"
 	NotSynchronized Reason = "NotSynchronized"
 	CleanupOff      Reason = "CleanupOff"
+	// Terminating is one that would be held, had someone else not begun to delete it.
+	Terminating Reason = "Terminating"
 )
 
 // Reasons to keep an object about which nothing can be proven.

@@ -15,6 +15,8 @@ const (
 	Done      Phase = "Done"
 	Withdrawn Phase = "Withdrawn"
 	Failed    Phase = "Failed"
+	// Kept is the phase of KeepRequested.
+	Kept Phase = "Kept"
 )
 
 // Outcome is where one downstream stands.
@@ -33,9 +35,18 @@ const (
 	OutcomeRestored Outcome = "Restored"
 )
 
+// Answer is what became of a request or a delete.
+type Answer string
+
+// The answers.
+const (
+	Accepted Answer = "Accepted"
+	Refused  Answer = "Refused"
+)
+
 // CleanupStatus is what happened.
 type CleanupStatus struct {
-	// Phase is Pending, Held, Done, Withdrawn or Failed.
+	// Phase is Pending, Held, Done, Withdrawn, Failed or Kept.
 	Phase   Phase  `json:"phase,omitempty"`
 	Reason  Reason `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
@@ -44,6 +55,17 @@ type CleanupStatus struct {
 	Downstreams    []DownstreamStatus `json:"downstreams,omitempty"`
 	UpdateRequests []UpdateRequest    `json:"updateRequests,omitempty"`
 	Timeline       []Step             `json:"timeline,omitempty"`
+	// OmittedSteps counts the steps that were cut from the middle of the timeline.
+	OmittedSteps int32 `json:"omittedSteps,omitempty"`
+	// Approvals has who approved what, as the API server's admission reviews named them.
+	Approvals []Approval `json:"approvals,omitempty"`
+	// UnknownApprovals are the entries of spec.approved that name none of the downstreams.
+	UnknownApprovals []types.UID `json:"unknownApprovals,omitempty"`
+	// Conditions are Done, Held, Failed, Withdrawn and Finished, which is Done or Withdrawn.
+	//
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Attempts counts the rounds of requests and deletes, and sets the backoff.
 	Attempts      int32             `json:"attempts,omitempty"`
 	LastAttemptAt *metav1.MicroTime `json:"lastAttemptAt,omitempty"`
@@ -57,6 +79,14 @@ type DownstreamStatus struct {
 	Outcome Outcome `json:"outcome"`
 	Reason  Reason  `json:"reason,omitempty"`
 	Message string  `json:"message,omitempty"`
+	// Protected is set for a kind in --hold-kinds.
+	Protected bool `json:"protected,omitempty"`
+	// ApprovedAt is when an approval of it was first seen.
+	ApprovedAt *metav1.MicroTime `json:"approvedAt,omitempty"`
+	// Answer is Accepted or Refused, for the last request or delete. It is empty until that is known.
+	Answer Answer `json:"answer,omitempty"`
+	// Repair names the Cleanup that has it generated again.
+	Repair string `json:"repair,omitempty"`
 	// Tried is set before the first request or delete that covers the object.
 	Tried bool `json:"tried,omitempty"`
 	// Returns counts how often it was created again after that.

@@ -157,5 +157,5 @@ func (s *search) lookFor(gk schema.GroupKind, wants map[cel.Key]want) {
 }
 
 func (w want) finding(object api.ObjectRef, action string, reason api.Reason, message string) report.Finding {
-	return report.Finding{Policy: policies.Ref(w.Policy), Trigger: w.Trigger(), Downstream: object, Action: action, Reason: reason, Message: message}
+	return report.Finding{Policy: policies.Ref(w.Policy), Trigger: w.Trigger(), Downstream: object, Action: action, Reason: reason, Message: message, Remedy: reason.Remedy()}
 }
