@@ -132,3 +132,51 @@ func TestCheckRefusesWhatItCannotRead(t *testing.T) {
 		t.Run(name, func(t *testing.T) { run(t, c.text, "check", "-").refused(t, c.want) })
 	}
 }
+
+const renderIt = "unrendered Helm template: render it first, with `helm template`"
+
+func TestCheckSaysToRenderATemplateThatIsNotYAML(t *testing.T) {
+	edited := func(from, to string) string { return strings.Replace(quota, from, to, 1) }
+	for name, c := range map[string]struct{ text, line string }{
+		"at the start":     {"{{- if .Values.enabled }}\n" + quota + "{{- end }}\n", "1"},
+		"a comment":        {"{{/* Ours */}}\n" + quota, "1"},
+		"a value":          {edited("name: quota", "name: {{ .Values.x }}"), "4"},
+		"part of a value":  {edited("name: quota", "name: {{ $team }}-quota"), "4"},
+		"in a list":        {edited(`[""]`, "[{{ .group }}]"), "10"},
+		"a line":           {edited("spec:", "  {{- include \"labels\" . | nindent 2 }}\nspec:"), "5"},
+		"quotes in quotes": {edited("name: quota", `name: "{{ include "name" . }}"`), "4"},
+		"the apiVersion":   {edited("kyverno.io/v1", "kyverno.io/{{ .Values.api }}"), "1"},
+		"a later document": {strings.ReplaceAll(other+"---\n{{ range .Values.teams }}\n"+quota+"{{ end }}", "\n", "\r"), "5"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, c.text, "check", "-").refused(t, "standard input: line "+c.line+" has {{ and looks like an "+renderIt)
+		})
+	}
+}
+
+func TestCheckSaysToRenderATemplateThatIsYAML(t *testing.T) {
+	for from, to := range map[string]string{
+		"name: quota":          "name: quota-{{ $team }}",
+		"enabled: true":        `enabled: "{{ .Values.sync }}"`,
+		"object.metadata.name": "{{ .Values.namespace | quote }}",
+	} {
+		if o := run(t, strings.Replace(quota, from, to, 1), "check", "-"); o.code != exitFound || !strings.Contains(o.stdout, renderIt) {
+			t.Errorf("%s: got %+v", to, o)
+		}
+	}
+}
+
+func TestCheckLeavesBracesInStringsAlone(t *testing.T) {
+	alert := strings.Replace(quota, `{"name": "quota"}`, `{"name": "quota", "generateName": "{{ $labels.pod }}"}`, 1)
+	helm := strings.Replace(quota, "spec:", "  annotations:\n    a: '{{ .Values.x }}'\n    b: |\n      {{- end }}\nspec:", 1)
+	for _, text := range []string{alert, helm} {
+		if diff := cmp.Diff([]string{"quota automatic"}, cleanings(t, run(t, text, "check", "-o", "json", "-"))); diff != "" {
+			t.Error(diff)
+		}
+	}
+	for from, to := range map[string]string{"  name": "\tname", "Apply(": "Aply("} {
+		if o := run(t, strings.Replace(alert, from, to, 1), "check", "-"); o.code == exitOK || strings.Contains(o.stdout+o.stderr, "Helm") {
+			t.Errorf("%q is a mistake, and not Helm's: got %+v", to, o)
+		}
+	}
+}

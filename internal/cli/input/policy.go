@@ -63,6 +63,7 @@ func (p Policy) Compile() policies.Policy {
 	if err := p.validate(); err != nil {
 		compiled.Err = err
 	}
+	compiled.Err = p.explain(compiled.Err)
 	return policies.Stored(compiled, p.Object)
 }
 

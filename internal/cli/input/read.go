@@ -96,7 +96,8 @@ func (f *Found) decode(name string, r io.Reader) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	// YAML also ends a line at a lone CR. The decoder does not split documents there, and would drop all but the first.
-	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)), 4096)
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(text), 4096)
 	for n := 1; ; n++ {
 		var document any
 		err := decoder.Decode(&document)
@@ -106,7 +107,7 @@ func (f *Found) decode(name string, r io.Reader) error {
 			err = f.add(name, document)
 		}
 		if err != nil {
-			return fmt.Errorf("%s: document %d: %w", name, n, err)
+			return fmt.Errorf("%s: %w", name, explainText(text, fmt.Errorf("document %d: %w", n, err)))
 		}
 	}
 }
