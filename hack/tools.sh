@@ -53,7 +53,13 @@ system_apt() {
   "${apt[@]}" update && "${apt[@]}" "$@" >/dev/null
 }
 
-get_chromium() { system_apt install --no-install-recommends chromium; }
+get_chromium() {
+  if grep -qsx ID=ubuntu /etc/os-release; then
+    echo "==> Ubuntu's chromium is only a stub for a snap. Install Chrome, and set CHROMIUM=google-chrome."
+    return 1
+  fi
+  system_apt install --no-install-recommends chromium
+}
 
 # Debian 12 has it only inside the package prometheus, and installing that would
 # start a server. So the package is unpacked instead.
@@ -89,7 +95,8 @@ for name; do
     golangci-lint) conda_or_go golangci-lint golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
     actionlint) conda_or_go actionlint actionlint=1.7.12 github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;
     kind) from_go sigs.k8s.io/kind@v0.33.0 ;;
-    promtool | chromium) optional "$name" ;;
+    promtool) optional promtool ;;
+    chromium) [[ -n ${CHROMIUM:-} ]] || optional chromium ;;
     cert-manager-crds) cert_manager_crds ;;
     *) echo "hack/tools.sh: no such tool: $name" >&2 && exit 2 ;;
   esac

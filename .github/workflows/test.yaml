@@ -11,8 +11,12 @@ permissions:
 
 jobs:
   test:
-    runs-on: ubuntu-latest
-    timeout-minutes: 60
+    runs-on: ubuntu-24.04
+    # Twice what a run takes that has to build Kyverno.
+    timeout-minutes: 120
+    env:
+      # AppArmor denies the runner's chromium the user namespaces that its sandbox needs. It has a profile for Chrome.
+      CHROMIUM: google-chrome
     steps:
       - uses: actions/checkout@v5
         with:
@@ -28,4 +32,6 @@ jobs:
         with:
           path: bin/kyverno
           key: kyverno-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('hack/kyverno/*/go.sum') }}
+      - name: Check that the browser starts, before the long part
+        run: timeout 60 "$CHROMIUM" --headless --disable-gpu --dump-dom about:blank
       - run: .ci/run
