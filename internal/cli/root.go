@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +23,9 @@ const (
 	exitFound = 1
 	exitError = 2
 )
+
+// pluginFile is the file that `kubectl gpol-reaper` runs.
+const pluginFile = "kubectl-gpol_reaper"
 
 // errFound ends a command that did its job and found something. It has already said what.
 var errFound = errors.New("found")
@@ -41,6 +47,9 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.AddCommand(serveCommand(), auditCommand(), explainCommand(), checkCommand(), approveCommand(), backfillCommand(), adoptCommand(), pruneCommand(), rbacCommand(), uninstallCommand(),
 		printCommand("crds", "Print the CustomResourceDefinitions as YAML", manifests.CRDs()),
 		printCommand("version", "Print the version", "gpol-reaper "+version.String()+"\n"))
+	if filepath.Base(os.Args[0]) == pluginFile {
+		nameAsPlugin(root)
+	}
 
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil:
@@ -53,6 +62,17 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	default:
 		_, _ = fmt.Fprintln(stderr, "gpol-reaper:", display.Line(err.Error()))
 		return exitError
+	}
+}
+
+// nameAsPlugin makes the help show commands as a user of the plugin types them.
+func nameAsPlugin(root *cobra.Command) {
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl gpol-reaper"}
+	// Its scripts would complete gpol-reaper, and not the plugin.
+	root.CompletionOptions.DisableDefaultCmd = true
+	commands := strings.NewReplacer("  gpol-reaper ", "  kubectl gpol-reaper ", "| gpol-reaper ", "| kubectl gpol-reaper ")
+	for _, cmd := range root.Commands() {
+		cmd.Example = commands.Replace(cmd.Example)
 	}
 }
 
