@@ -78,7 +78,7 @@ manifests: ## Render manifests/install.yaml from the chart
 	hack/manifest.sh >bin/install.yaml && mv bin/install.yaml manifests/install.yaml
 
 .PHONY: dist release
-dist: ## Build release archives, the chart and the manifest into dist/
+dist: ## Build release archives, the chart and the manifest into dist/; IMAGE= and DIGEST= name their image
 	@hack/tools.sh helm
 	@hack/dist.sh $(VERSION) $(PLATFORMS)
 release: dist

@@ -1,7 +1,8 @@
 # docs/install.md describes these; values.schema.json checks them.
 
 image:
-  # No image is published: build one and point this at it.
+  # A released chart names its release's image here, and pins it by digest
+  # unless you choose another. From source, build one and point this at it.
   repository: gpol-reaper
   # Defaults to the chart's appVersion. A digest wins over a tag.
   tag: ""

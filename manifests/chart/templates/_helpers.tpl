@@ -10,12 +10,23 @@ app.kubernetes.io/name: gpol-reaper
 app.kubernetes.io/component: server
 {{- end }}
 
+{{/*
+A released chart has its image's digest in an annotation. As a value, it would
+win over the user's tag, and `helm upgrade --reuse-values` would keep the old one.
+*/}}
 {{- define "gpol-reaper.image" -}}
+{{- $released := "" -}}
+{{- with .Chart.Annotations -}}
+{{- $released = index . "gpol-reaper.io/image" | default "" -}}
+{{- end -}}
 {{- with .Values.image -}}
+{{- $tagged := print .repository ":" (.tag | default $.Chart.AppVersion) -}}
 {{- if .digest -}}
 {{ .repository }}@{{ .digest }}
+{{- else if hasPrefix (print $tagged "@") $released -}}
+{{ $released }}
 {{- else -}}
-{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}
+{{ $tagged }}
 {{- end -}}
 {{- end -}}
 {{- end }}
