@@ -38,7 +38,7 @@ func (s *server) guard() func(http.Handler) http.Handler {
 			// The page that explains a refusal needs its stylesheet.
 			if r.URL.Path != "/static/style.css" {
 				if err := check(r); err != nil {
-					s.fail(w, r, err)
+					s.fail(w, r, page{}, err)
 					return
 				}
 			}

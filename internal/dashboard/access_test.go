@@ -5,8 +5,11 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 )
 
 // Tokens are tested against a real API server, in e2e/browser.
@@ -54,6 +57,21 @@ func TestOnlyReads(t *testing.T) {
 		h.ServeHTTP(response, httptest.NewRequest(method, "http://localhost/api/v1/cleanups/held", nil))
 		if response.Code != want {
 			t.Errorf("%s: status %d, want %d", method, response.Code, want)
+		}
+	}
+}
+
+func TestAStrangerLearnsNothingFromAnyAddress(t *testing.T) {
+	source := sample()
+	source.status.Health.Problems = []report.Problem{{Message: "a private problem"}}
+	h := New(Options{Source: source, Version: "v1.2.3", Log: slog.New(slog.DiscardHandler)})
+	for prefix, paths := range map[string][]string{"": {"/nothing", "/cleanups/held", "/cleanups/none"}, apiPrefix: {"/nothing", "/health"}} {
+		want := get(h, prefix+"/cleanups").Body.String()
+		for _, path := range paths {
+			r := get(h, prefix+path)
+			if body := r.Body.String(); r.Code != http.StatusUnauthorized || body != want || regexp.MustCompile(`private|replica-a|v1\.2\.3|enforce`).MatchString(body) {
+				t.Errorf("%s: status %d:\n%s", prefix+path, r.Code, body)
+			}
 		}
 	}
 }

@@ -16,7 +16,7 @@ func crowded(finished, held, findings, policies int) fixed {
 	random := rand.New(rand.NewPCG(1, 2))
 	age := func() time.Duration { return time.Duration(random.Int64N(int64(7 * 24 * time.Hour))) }
 	policy := func(i int) string { return fmt.Sprint("policy-", i%policies) }
-	var f fixed
+	f := only()
 	for i := range finished {
 		f.cleanups = append(f.cleanups, requested(record(fmt.Sprint("done-", i), policy(i), age(), v1alpha1.Done, ""), fmt.Sprint("ur-", i), "Completed", 1))
 	}

@@ -8,12 +8,17 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
+// shownObjects is how many objects a row names.
+const shownObjects = 3
+
 var cleanupsView = view[list[cleanupRow]]{
 	template: "cleanups",
 	section:  "Cleanups",
 	params: listParams(
-		param{Name: "phase", Label: "Phase", options: names(v1alpha1.Pending, v1alpha1.Held, v1alpha1.Failed, v1alpha1.Done, v1alpha1.Withdrawn)},
-		param{Name: "reason", Label: "Reason", open: true, options: names(v1alpha1.MatchLost, v1alpha1.TriggerDeleted, v1alpha1.NoLongerGenerated, v1alpha1.KyvernoDeletion, v1alpha1.DownstreamLost, v1alpha1.DownstreamMissing)},
+		param{Name: "phase", Label: "Phase", options: names(v1alpha1.Pending, v1alpha1.Held, v1alpha1.Failed, v1alpha1.Done, v1alpha1.Withdrawn, v1alpha1.Kept)},
+		param{Name: "reason", Label: "Reason", open: true, options: names(
+			v1alpha1.MatchLost, v1alpha1.TriggerDeleted, v1alpha1.NoLongerGenerated, v1alpha1.KyvernoDeletion,
+			v1alpha1.DownstreamLost, v1alpha1.DownstreamMissing, v1alpha1.KeepRequested)},
 	),
 	load: loadCleanups,
 }
@@ -30,33 +35,60 @@ type cleanupRow struct {
 	Phase       v1alpha1.Phase     `json:"phase"`
 	PhaseReason v1alpha1.Reason    `json:"phaseReason,omitempty"`
 	Message     string             `json:"message,omitempty"`
+	// Remedy is that of PhaseReason, while it is failing or waits for an answer.
+	Remedy string `json:"remedy,omitempty"`
+	// Approved is set while all that it holds is approved.
+	Approved bool `json:"approved,omitempty"`
 	// Outcomes counts the downstreams.
 	Outcomes map[v1alpha1.Outcome]int `json:"outcomes"`
+	// Objects has those that the search names first.
+	Objects top[v1alpha1.ObjectRef] `json:"objects"`
+	Keep    *keepRow                `json:"keep,omitempty"`
 }
 
 func loadCleanups(r request) (list[cleanupRow], error) {
 	var found []*v1alpha1.Cleanup
 	for _, c := range r.cleanups {
 		if r.allows("policy", c.Spec.Policy.String()) && r.allows("phase", string(phase(c))) &&
-			r.allows("reason", string(c.Spec.Reason), string(c.Status.Reason)) &&
-			r.finds(func() []string { return searchable(c) }) {
+			r.allows("reason", string(c.Spec.Reason), string(c.Status.Reason)) {
 			found = append(found, c)
 		}
 	}
-	slices.SortFunc(found, newestFirst)
-	return paginate(r.query, found, newCleanupRow), nil
+	return paginate(r.query, best(r.search, found, describeCleanup, newestFirst), r.cleanupRow), nil
 }
 
-func newCleanupRow(c *v1alpha1.Cleanup) cleanupRow {
-	outcomes := map[v1alpha1.Outcome]int{}
-	for _, d := range downstreams(c) {
-		outcomes[d.Outcome]++
+func (r request) cleanupRow(c *v1alpha1.Cleanup) cleanupRow {
+	row, objects := summarize(c)
+	slices.SortStableFunc(objects, func(a, b v1alpha1.ObjectRef) int { return r.search.closeness(b) - r.search.closeness(a) })
+	row.Objects = topOf(objects, shownObjects, same)
+	if keep := c.Spec.Keep; keep != nil {
+		row.Keep = &keepRow{*keep, r.keepCommand(keep.Object, "--undo")}
 	}
-	return cleanupRow{
+	return row
+}
+
+// summarize returns the part of a row that is the same for every request, and all its objects.
+func summarize(c *v1alpha1.Cleanup) (row cleanupRow, objects []v1alpha1.ObjectRef) {
+	row = cleanupRow{
 		Name: c.Name, ChangedAt: c.Spec.ChangedAt.UTC(), ChangedBy: c.Spec.ChangedBy,
 		Policy: c.Spec.Policy.String(), Trigger: c.Spec.Trigger, Reason: c.Spec.Reason, Repair: c.IsRepair(),
-		Phase: phase(c), PhaseReason: c.Status.Reason, Message: c.Status.Message, Outcomes: outcomes,
+		Phase: phase(c), PhaseReason: c.Status.Reason, Message: c.Status.Message,
+		Approved: approved(c), Outcomes: map[v1alpha1.Outcome]int{},
 	}
+	if row.Phase == v1alpha1.Failed || row.Phase == v1alpha1.Held && !row.Approved {
+		row.Remedy = row.PhaseReason.Remedy()
+	}
+	for _, d := range downstreams(c) {
+		row.Outcomes[d.Outcome]++
+		objects = append(objects, d.ObjectRef)
+	}
+	return row, objects
+}
+
+func describeCleanup(c *v1alpha1.Cleanup) subject {
+	row, objects := summarize(c)
+	texts := append(row.words(), c.Name, string(c.Spec.Reason), c.Spec.Message, c.Status.Message)
+	return subject{append(objects, c.Spec.Trigger), texts}
 }
 
 // newestFirst is a total order, so that pages are stable and replicas agree.
@@ -67,12 +99,21 @@ func newestFirst(a, b *v1alpha1.Cleanup) int {
 	return cmp.Compare(a.Name, b.Name)
 }
 
-func phase(c *v1alpha1.Cleanup) v1alpha1.Phase { return cmp.Or(c.Status.Phase, v1alpha1.Pending) }
+func phase(c *v1alpha1.Cleanup) v1alpha1.Phase {
+	// A request to keep is in force before any leader has written its status.
+	if c.Spec.Reason == v1alpha1.KeepRequested {
+		return v1alpha1.Kept
+	}
+	return cmp.Or(c.Status.Phase, v1alpha1.Pending)
+}
 
 // downstreams falls back on the nominated objects until the leader has judged them.
 func downstreams(c *v1alpha1.Cleanup) []v1alpha1.DownstreamStatus {
 	if len(c.Status.Downstreams) > 0 {
 		return c.Status.Downstreams
+	}
+	if keep := c.Spec.Keep; keep != nil {
+		return []v1alpha1.DownstreamStatus{{ObjectRef: keep.Object, Outcome: v1alpha1.OutcomeKept}}
 	}
 	outcome := v1alpha1.OutcomePending
 	if c.Status.Phase == v1alpha1.Withdrawn {
@@ -83,17 +124,6 @@ func downstreams(c *v1alpha1.Cleanup) []v1alpha1.DownstreamStatus {
 		nominated = append(nominated, v1alpha1.DownstreamStatus{ObjectRef: ref, Outcome: outcome})
 	}
 	return nominated
-}
-
-func searchable(c *v1alpha1.Cleanup) []string {
-	texts := []string{
-		c.Name, c.Spec.Policy.String(), c.Spec.Trigger.String(), c.Spec.ChangedBy,
-		string(c.Spec.Reason), c.Spec.Message, string(c.Status.Reason), c.Status.Message,
-	}
-	for _, d := range downstreams(c) {
-		texts = append(texts, d.String())
-	}
-	return texts
 }
 
 func names[S ~string](values ...S) []string {

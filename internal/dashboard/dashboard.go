@@ -1,5 +1,5 @@
 // Package dashboard serves the read-only pages, and the same data as JSON under
-// /api/v1. It keeps no state: everything comes from the Cleanups and the last sweep.
+// /api/v1. It keeps no state: everything comes from its Source.
 package dashboard
 
 import (
@@ -56,7 +56,12 @@ func New(options Options) http.Handler {
 	router.Use(securityHeaders, s.guard(), middleware.GetHead)
 	router.NotFound(s.always(refuse(http.StatusNotFound, "There is nothing at this address.")))
 	router.MethodNotAllowed(s.always(refuse(http.StatusMethodNotAllowed, "The dashboard is read-only: use GET.")))
-	router.Get("/static/{file}", http.FileServerFS(static).ServeHTTP)
+	// By name, so that any other gets our own 404. An embedded directory can always be read.
+	files, _ := static.ReadDir("static")
+	for _, file := range files {
+		router.Get("/static/"+file.Name(), http.FileServerFS(static).ServeHTTP)
+	}
+	router.Get(apiPrefix+"/health", s.serveHealth)
 
 	overviewView.mount(s, router, "/", "/overview")
 	requestsView.mount(s, router, "/update-requests", "/update-requests")
@@ -93,20 +98,25 @@ type request struct {
 func (v view[T]) mount(s *server, router chi.Router, pagePath, apiPath string) {
 	html := parsePage(v.template)
 	serve := func(w http.ResponseWriter, r *http.Request) {
+		frame := s.frame()
+		frame.Section = v.section
 		q, err := parseQuery(r.URL, v.params, isAPI(r))
+		if err == nil && frame.Status.Health.Loading {
+			err = errLoading
+		}
 		if err != nil {
-			s.fail(w, r, err)
+			s.fail(w, r, frame, err)
 			return
 		}
-		status := s.Source.Status()
-		data, err := v.load(request{q, chi.URLParam(r, "name"), s.Namespace, status, s.Source.Cleanups()})
+		data, err := v.load(request{q, chi.URLParam(r, "name"), s.Namespace, frame.Status, s.Source.Cleanups()})
 		switch {
 		case err != nil:
-			s.fail(w, r, err)
+			s.fail(w, r, frame, err)
 		case isAPI(r):
 			s.writeJSON(w, http.StatusOK, data)
 		default:
-			s.writePage(w, http.StatusOK, html, page{Section: v.section, Version: s.Version, Status: status, Query: q, Data: data})
+			frame.Query, frame.Data = q, data
+			s.writePage(w, http.StatusOK, html, frame)
 		}
 	}
 	router.Get(pagePath, serve)

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -19,9 +20,11 @@ type detail struct {
 	Change   change   `json:"change"`
 	Remedies []remedy `json:"remedies"`
 	// Downstreams is the only part that is paged.
-	Downstreams    list[v1alpha1.DownstreamStatus] `json:"downstreams"`
-	UpdateRequests []manifest                      `json:"updateRequests"`
-	Timeline       []v1alpha1.Step                 `json:"timeline"`
+	Downstreams    list[downstreamRow] `json:"downstreams"`
+	UpdateRequests []manifest          `json:"updateRequests"`
+	Timeline       []v1alpha1.Step     `json:"timeline"`
+	// UnknownApprovals are the entries of spec.approved that name none of the downstreams.
+	UnknownApprovals []types.UID `json:"unknownApprovals,omitempty"`
 	// Commands show more, and change nothing.
 	Commands []string `json:"commands"`
 }
@@ -30,6 +33,18 @@ type change struct {
 	Message  string            `json:"message,omitempty"`
 	Turned   *v1alpha1.Clause  `json:"turned,omitempty"`
 	Evidence v1alpha1.Evidence `json:"evidence"`
+	// WhyAnonymous is set if no user is known.
+	WhyAnonymous string `json:"whyAnonymous,omitempty"`
+}
+
+type downstreamRow struct {
+	v1alpha1.DownstreamStatus
+	Remedy   string `json:"remedy,omitempty"`
+	Approved bool   `json:"approved,omitempty"`
+	// ApprovedBy is empty if no admission review named the user.
+	ApprovedBy string `json:"approvedBy,omitempty"`
+	// Keep is the command that keeps it for good, while it waits for an answer.
+	Keep string `json:"keep,omitempty"`
 }
 
 type manifest struct {
@@ -44,17 +59,22 @@ func loadDetail(r request) (detail, error) {
 		return detail{}, refuse(http.StatusNotFound, "There is no Cleanup named %q. Finished ones expire by age and by count.", r.name)
 	}
 	c := r.cleanups[i]
+	remedies, err := r.remedies(c)
+	if err != nil {
+		return detail{}, fmt.Errorf("render the approval of %s: %w", c.Name, err)
+	}
 	d := detail{
-		cleanupRow:     newCleanupRow(c),
-		Change:         change{c.Spec.Message, c.Spec.Turned, c.Spec.Evidence},
-		Remedies:       r.remedies(c),
-		Downstreams:    paginate(r.query, downstreams(c), same),
-		UpdateRequests: []manifest{},
-		Timeline:       timeline(c),
-		Commands:       []string{shell("kubectl", "get", "cleanup", c.Name, "-n", r.namespace, "-o", "yaml")},
+		cleanupRow:       r.cleanupRow(c),
+		Change:           change{c.Spec.Message, c.Spec.Turned, c.Spec.Evidence, c.WhyAnonymous()},
+		Remedies:         remedies,
+		Downstreams:      paginate(r.query, downstreams(c), func(d v1alpha1.DownstreamStatus) downstreamRow { return r.downstreamRow(c, d) }),
+		UpdateRequests:   []manifest{},
+		Timeline:         c.Steps(),
+		UnknownApprovals: c.Status.UnknownApprovals,
+		Commands:         []string{shell("kubectl", "get", "cleanup", c.Name, "-n", r.namespace, "-o", "yaml")},
 	}
 	if c.Spec.Reason != v1alpha1.TriggerDeleted {
-		d.Commands = append(d.Commands, explain(c.Spec.Trigger))
+		d.Commands = append(d.Commands, explain(d.Subject()))
 	}
 	for _, ur := range slices.Backward(c.Status.UpdateRequests) {
 		asked := urwriter.Request{Policy: d.Policy, Delete: ur.DeleteDownstream}
@@ -67,14 +87,17 @@ func loadDetail(r request) (detail, error) {
 	return d, nil
 }
 
-// timeline has the leader's steps and the gate's answers, which any replica may have given.
-func timeline(c *v1alpha1.Cleanup) []v1alpha1.Step {
-	steps := append([]v1alpha1.Step{}, c.Status.Timeline...)
-	for _, review := range c.Spec.Gate {
-		steps = append(steps, v1alpha1.Step{At: review.At, Message: review.String()})
+func (r request) downstreamRow(c *v1alpha1.Cleanup, d v1alpha1.DownstreamStatus) downstreamRow {
+	row := downstreamRow{DownstreamStatus: d, ApprovedBy: c.ApprovedBy(d)}
+	row.Approved = d.ApprovedAt != nil || d.Reason != v1alpha1.ObserveMode && slices.Contains(c.Spec.Approved, d.UID)
+	undecided := d.Outcome == v1alpha1.OutcomeHeld && !row.Approved && !c.Finished()
+	if undecided || d.Outcome == v1alpha1.OutcomeFailed || d.Outcome == v1alpha1.OutcomeKept {
+		row.Remedy = d.Reason.Remedy()
 	}
-	slices.SortStableFunc(steps, func(a, b v1alpha1.Step) int { return a.At.Compare(b.At.Time) })
-	return steps
+	if undecided && !c.IsRepair() {
+		row.Keep = r.keepCommand(d.ObjectRef)
+	}
+	return row
 }
 
 // orEmpty makes a nil slice [] in JSON, which scripts can iterate over.

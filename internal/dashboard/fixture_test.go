@@ -2,14 +2,18 @@ package dashboard
 
 import (
 	"encoding/json"
+	"html"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -17,6 +21,7 @@ import (
 
 var (
 	loopback = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 8090}
+	healthy  = report.Health{Connected: true, Synced: true, Leader: "replica-a", AsOf: time.Now()}
 	lists    = []string{"/cleanups", "/update-requests", "/orphans", "/policies"}
 )
 
@@ -48,7 +53,7 @@ func getJSON[T any](t *testing.T, h http.Handler, path string) (value T) {
 }
 
 func configMap(namespace string) v1alpha1.ObjectRef {
-	return v1alpha1.ObjectRef{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: "settings"}
+	return v1alpha1.ObjectRef{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: "settings", UID: types.UID("uid-" + namespace)}
 }
 
 // record returns the Cleanup NAME of the Namespace ns-NAME, with one ConfigMap.
@@ -106,7 +111,7 @@ func sample() fixed {
 			unjudged,
 		},
 		status: report.Status{
-			Mode: "enforce",
+			Mode: "enforce", Health: healthy,
 			Policies: []report.Policy{
 				{Name: "pull", Cleaning: report.Automatic},
 				{Namespace: "team", Name: "pull", Cleaning: report.Never},
@@ -120,4 +125,38 @@ func sample() fixed {
 			},
 		},
 	}
+}
+
+// only is a healthy server with these Cleanups.
+func only(cleanups ...*v1alpha1.Cleanup) fixed {
+	return fixed{cleanups, report.Status{Health: healthy}}
+}
+
+// digestOf is that of the ConfigMaps of these records.
+func digestOf(names ...string) string {
+	var objects []v1alpha1.DownstreamStatus
+	for _, name := range names {
+		objects = append(objects, v1alpha1.DownstreamStatus{ObjectRef: configMap("ns-" + name)})
+	}
+	return v1alpha1.Digest(objects)
+}
+
+var blockTag, anyTag = regexp.MustCompile(`</(p|dt|dd|td|th|small|pre|h\d)>|<small|<span class="object"`), regexp.MustCompile(`<[^>]*>`)
+
+// visible is the text of some markup, on one line.
+func visible(markup string) string {
+	text := anyTag.ReplaceAllString(blockTag.ReplaceAllString(markup, " $0"), "")
+	return strings.Join(strings.Fields(html.UnescapeString(text)), " ")
+}
+
+// says checks that a page shows these texts, and returns all that it shows.
+func says(t *testing.T, source fixed, path string, wants ...string) string {
+	t.Helper()
+	text := visible(get(source.handler(), path).Body.String())
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			t.Errorf("%s lacks %q: %s", path, want, text)
+		}
+	}
+	return text
 }

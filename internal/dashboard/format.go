@@ -9,17 +9,18 @@ import (
 )
 
 var templateFuncs = template.FuncMap{
-	"ago":     func(t time.Time) string { return roughly(time.Since(t)) + " ago" },
-	"stamp":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") },
-	"iso":     func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-	"offset":  func(from, to time.Time) string { return took(to.Sub(from).Seconds()) },
-	"took":    took,
-	"number":  number,
-	"plural":  plural,
-	"outcome": outcome,
-	"join":    strings.Join,
-	"lower":   func(v any) string { return strings.ToLower(fmt.Sprint(v)) },
-	"pager":   func(q query, l interface{ pages() paging }) pager { return pager{q, l.pages()} },
+	"ago":    func(t time.Time) string { return roughly(time.Since(t)) + " ago" },
+	"stamp":  func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 MST") },
+	"iso":    func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+	"offset": func(from, to time.Time) string { return took(to.Sub(from).Seconds()) },
+	"took":   took,
+	"number": number,
+	"plural": plural,
+	"spans":  spans,
+	"few":    func(all []string) top[string] { return topOf(all, shownObjects, same) },
+	"join":   strings.Join,
+	"lower":  func(v any) string { return strings.ToLower(fmt.Sprint(v)) },
+	"pager":  func(q query, l interface{ pages() paging }) pager { return pager{q, l.pages()} },
 }
 
 // roughly gives a duration in its largest useful unit.
@@ -61,4 +62,18 @@ func plural(n int, one, many string) string {
 		return "1 " + one
 	}
 	return number(n) + " " + many
+}
+
+// span is a stretch of prose or of code.
+type span struct {
+	Text string
+	Code bool
+}
+
+// spans splits a text at its backticks. The template escapes each part.
+func spans(text string) (all []span) {
+	for i, part := range strings.Split(text, "`") {
+		all = append(all, span{part, i%2 == 1})
+	}
+	return all
 }

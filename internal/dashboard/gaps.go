@@ -1,8 +1,6 @@
 package dashboard
 
 import (
-	"time"
-
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 )
 
@@ -22,9 +20,7 @@ var gapLists = []gapList{
 func (l gapList) Count(status report.Status) int { return len(l.of(status.Sweep.Gaps)) }
 
 type gaps struct {
-	SweptAt time.Time `json:"sweptAt,omitzero"`
-	list[findingRow]
-	Unseen []report.Unseen `json:"unseen"`
+	findings
 	// Unevaluated are triggers that may lack anything.
 	Unevaluated *top[findingRow] `json:"unevaluated,omitempty"`
 	Shown       gapList          `json:"-"`
@@ -35,10 +31,11 @@ func (gaps) Lists() []gapList { return gapLists }
 
 func (l gapList) view() view[gaps] {
 	return view[gaps]{template: "gaps", section: "Missing", params: listParams(), load: func(r request) (gaps, error) {
-		var found []report.Finding
-		for _, f := range l.of(r.status.Sweep.Gaps) {
-			if r.findsFinding(&f) {
-				found = append(found, f)
+		var candidates []listed
+		all := l.of(r.status.Sweep.Gaps)
+		for i := range all {
+			if r.allows("policy", all[i].Policy.String()) {
+				candidates = append(candidates, listed{&all[i], all[i].Action})
 			}
 		}
 		var unseen []report.Unseen
@@ -47,9 +44,9 @@ func (l gapList) view() view[gaps] {
 				unseen = append(unseen, u)
 			}
 		}
-		page := gaps{SweptAt: r.status.Sweep.FinishedAt.UTC(), list: paginate(r.query, found, newFindingRow), Unseen: orEmpty(unseen), Shown: l}
+		page := gaps{findings: r.findings(candidates, nil, unseen), Shown: l}
 		if failing := r.status.Sweep.Unevaluated; len(failing) > 0 {
-			page.Unevaluated = new(topOf(failing, shownProblems, newFindingRow))
+			page.Unevaluated = new(topOf(failing, shownProblems, func(f report.Finding) findingRow { return listed{&f, f.Action}.row() }))
 		}
 		return page, nil
 	}}

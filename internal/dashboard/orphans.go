@@ -3,7 +3,6 @@ package dashboard
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -21,58 +20,15 @@ var orphansView = view[orphans]{
 	load:     loadOrphans,
 }
 
-// orphans is what the last sweep found. Much of it has no Cleanup, and shows nowhere else.
-type orphans struct {
-	SweptAt time.Time `json:"sweptAt,omitzero"`
-	list[findingRow]
-	Unseen []report.Unseen `json:"unseen"`
-}
-
-type findingRow struct {
-	Downstream v1alpha1.ObjectRef `json:"downstream"`
-	Policy     string             `json:"policy"`
-	Trigger    v1alpha1.ObjectRef `json:"trigger"`
-	Action     string             `json:"action"`
-	Reason     v1alpha1.Reason    `json:"reason"`
-	Message    string             `json:"message"`
-	// Command is what a person can run about it.
-	Command string `json:"command,omitempty"`
-}
-
-func newFindingRow(f report.Finding) findingRow {
-	row := findingRow{Downstream: f.Downstream, Policy: f.Policy.String(), Trigger: f.Trigger, Action: f.Action, Reason: f.Reason, Message: f.Message}
-	switch {
-	case f.Reason == v1alpha1.Unlabelled:
-		row.Command = shell(append([]string{"gpol-reaper", "adopt", "--policy", row.Policy}, target(f.Downstream)...)...)
-	case f.Action == report.Backfill:
-		// It does not ask first, as the others do.
-		row.Command = shell("gpol-reaper", "backfill", "--dry-run", "--policy", row.Policy)
-	case f.Action == report.Adopt, f.Action == report.Prune:
-		row.Command = shell("gpol-reaper", f.Action, "--policy", row.Policy)
-	case f.Reason == v1alpha1.PolicyGone && f.Action == "keep":
-		row.Command = shell("gpol-reaper", "prune", "--policy", row.Policy)
-	}
-	return row
-}
-
-func (q query) findsFinding(f *report.Finding) bool {
-	return q.allows("policy", f.Policy.String()) && q.finds(func() []string {
-		return []string{f.Downstream.String(), f.Policy.String(), f.Trigger.String(), string(f.Reason), f.Message}
-	})
-}
-
-type ranked struct {
-	*report.Finding
-	// rank is an index into actions.
-	rank int
-}
+// orphans has much that has no Cleanup, and shows nowhere else.
+type orphans struct{ findings }
 
 func loadOrphans(r request) (orphans, error) {
 	sweep := r.status.Sweep
-	var found []ranked
+	var candidates []listed
 	add := func(f *report.Finding, action string) {
-		if r.allows("action", action) && r.findsFinding(f) {
-			found = append(found, ranked{f, slices.Index(actions, action)})
+		if r.allows("action", action) && r.allows("policy", f.Policy.String()) {
+			candidates = append(candidates, listed{f, action})
 		}
 	}
 	for i := range sweep.Orphans {
@@ -81,20 +37,14 @@ func loadOrphans(r request) (orphans, error) {
 	for i := range sweep.Undecided {
 		add(&sweep.Undecided[i], undecided)
 	}
-	slices.SortFunc(found, func(a, b ranked) int {
-		if a.rank != b.rank {
-			return a.rank - b.rank
-		}
-		return compareRefs(&a.Downstream, &b.Downstream)
-	})
-	rows := paginate(r.query, found, func(f ranked) findingRow {
-		row := newFindingRow(*f.Finding)
-		if f.rank == slices.Index(actions, undecided) {
-			row.Action = undecided
-		}
-		return row
-	})
-	return orphans{sweep.FinishedAt.UTC(), rows, orEmpty(sweep.Unseen)}, nil
+	return orphans{r.findings(candidates, byAction, sweep.Unseen)}, nil
+}
+
+func byAction(a, b listed) int {
+	if a.action != b.action {
+		return slices.Index(actions, a.action) - slices.Index(actions, b.action)
+	}
+	return compareRefs(&a.Downstream, &b.Downstream)
 }
 
 func compareRefs(a, b *v1alpha1.ObjectRef) int {

@@ -1,8 +1,6 @@
 package dashboard
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -24,16 +22,20 @@ var overviewView = view[overview]{
 }
 
 type overview struct {
-	Mode    string    `json:"mode"`
-	SweptAt time.Time `json:"sweptAt,omitzero"`
-	Counts  counts    `json:"counts"`
+	Mode    string        `json:"mode"`
+	SweptAt time.Time     `json:"sweptAt,omitzero"`
+	Health  report.Health `json:"health"`
+	Counts  counts        `json:"counts"`
 	// Attention has the failing Cleanups, then the held ones, then the stalled ones.
 	Attention        top[stuckGroup]    `json:"attention"`
 	TroubledPolicies top[policyRow]     `json:"troubledPolicies"`
 	Unseen           top[report.Unseen] `json:"unseen"`
-	History          history            `json:"history"`
-	Recent           []cleanupRow       `json:"recent"`
-	Kyverno          report.Kyverno     `json:"kyverno"`
+	// BrokenPolicies and Blocked are the two lists above by cause, so that each cause is there once.
+	BrokenPolicies top[policyRow]       `json:"brokenPolicies"`
+	Blocked        top[blockedResource] `json:"blockedResources"`
+	History        history              `json:"history"`
+	Recent         []cleanupRow         `json:"recent"`
+	Kyverno        report.Kyverno       `json:"kyverno"`
 }
 
 type counts struct {
@@ -51,42 +53,23 @@ type counts struct {
 	Policies    int `json:"policies"`
 }
 
-// top is the start of a list.
-type top[Row any] struct {
-	Items []Row `json:"items"`
-	More  int   `json:"more"`
-}
-
-func topOf[T, Row any](all []T, n int, row func(T) Row) top[Row] {
-	t := top[Row]{Items: []Row{}, More: max(0, len(all)-n)}
-	for _, item := range all[:len(all)-t.More] {
-		t.Items = append(t.Items, row(item))
-	}
-	return t
-}
-
-// stuckGroup is the Cleanups of one policy that are held, or failing, for one reason.
-type stuckGroup struct {
-	Count  int        `json:"count"`
-	Newest cleanupRow `json:"newest"`
-	Remedy remedy     `json:"remedy"`
-}
-
 func loadOverview(r request) (overview, error) {
 	cleanups := slices.SortedFunc(slices.Values(r.cleanups), newestFirst)
 	policies := slices.DeleteFunc(slices.Clone(r.status.Policies), func(p report.Policy) bool { return !troubled(p) })
 	slices.SortFunc(policies, troubledFirst)
+	broken := slices.DeleteFunc(slices.Clone(policies), func(p report.Policy) bool { return len(p.Errors) == 0 })
 	return overview{
-		Mode:    r.status.Mode,
-		SweptAt: r.status.Sweep.FinishedAt.UTC(),
-		Counts:  count(r.status, cleanups),
-		Attention: topOf(stuck(cleanups), shownProblems, func(group []*v1alpha1.Cleanup) stuckGroup {
-			return stuckGroup{len(group), newCleanupRow(group[0]), r.remedy(group)}
-		}),
+		Mode:             r.status.Mode,
+		SweptAt:          r.status.Sweep.FinishedAt.UTC(),
+		Health:           healthOf(r.status),
+		Counts:           count(r.status, cleanups),
+		Attention:        topOf(stuck(cleanups), shownProblems, r.stuckGroup),
 		TroubledPolicies: topOf(policies, shownProblems, newPolicyRow),
 		Unseen:           topOf(needed(r.status.Sweep.Unseen), shownProblems, same),
+		BrokenPolicies:   topOf(broken, shownProblems, newPolicyRow),
+		Blocked:          topOf(blockedResources(r.status), shownProblems, same),
 		History:          newHistory(cleanups, r.Get("range"), time.Now()),
-		Recent:           topOf(cleanups, shownRecent, newCleanupRow).Items,
+		Recent:           topOf(cleanups, shownRecent, r.cleanupRow).Items,
 		Kyverno:          report.Kyverno{Settings: orEmpty(r.status.Kyverno.Settings), Warnings: orEmpty(r.status.Kyverno.Warnings)},
 	}, nil
 }
@@ -116,22 +99,18 @@ func count(status report.Status, cleanups []*v1alpha1.Cleanup) counts {
 	return n
 }
 
-// stuck groups the held, failed and stalled Cleanups, keeping their order within a group.
-func stuck(cleanups []*v1alpha1.Cleanup) [][]*v1alpha1.Cleanup {
-	type key struct {
-		phase  v1alpha1.Phase
-		policy string
-		reason v1alpha1.Reason
+// tile is one count at the top of the overview.
+type tile struct {
+	Title, Link, Tone, Note string
+	Count                   int
+}
+
+// Tiles are the overview's counts.
+func (c counts) Tiles() []tile {
+	return []tile{
+		{"Failing", "/cleanups?phase=Failed", "failed", "cleanups that need a fix", c.Failed},
+		{"Held", "/cleanups?phase=Held", "held", "cleanups that wait", c.Held},
+		{"Orphans", "/orphans", "", "of " + plural(c.Downstreams, "downstream", "downstreams"), c.Orphans},
+		{"Deleted", "/cleanups?phase=Done", "", "downstreams in this history", c.Deleted},
 	}
-	groups := map[key][]*v1alpha1.Cleanup{}
-	for _, c := range cleanups {
-		if c.Status.Phase == v1alpha1.Failed || c.Status.Phase == v1alpha1.Held || c.Stalled(time.Now()) {
-			k := key{phase(c), c.Spec.Policy.String(), c.Status.Reason}
-			groups[k] = append(groups[k], c)
-		}
-	}
-	return slices.SortedFunc(maps.Values(groups), func(a, b []*v1alpha1.Cleanup) int {
-		// Failed sorts before Held, and that before Pending.
-		return cmp.Or(cmp.Compare(phase(a[0]), phase(b[0])), newestFirst(a[0], b[0]))
-	})
 }

@@ -43,11 +43,11 @@ func TestAttentionPutsFailuresFirstWithTheirCommands(t *testing.T) {
 		got = append(got, fmt.Sprintf("%d %s: %s %s", group.Count, group.Newest.PhaseReason, group.Remedy.Command, group.Remedy.Rules))
 	}
 	want := []string{
-		`1 PermissionDenied: gpol-reaper rbac [{apiGroups: [""], resources: ["configmaps"], verbs: [delete]}]`,
+		`1 PermissionDenied: gpol-reaper rbac -o values [{apiGroups: [""], resources: ["configmaps"], verbs: [delete]}]`,
 		"1 DeleteRefused: kubectl delete --dry-run=server configmap/settings -n ns-refused []",
 		"1 ForeignFinalizer: kubectl get -o 'jsonpath={.metadata.finalizers}' configmap/settings -n ns-stuck []",
-		"2 ProtectedKind: gpol-reaper approve held held-too -n reaper []",
-		"4 OverBudget: gpol-reaper approve --policy pull -n reaper []",
+		"2 ProtectedKind: gpol-reaper approve held held-too -n reaper --shown " + digestOf("held", "held-too") + " []",
+		"4 OverBudget: gpol-reaper approve --policy pull -n reaper --shown " + digestOf("mass0", "mass1", "mass2", "mass3", "cut-off") + " []",
 		"1 ObserveMode:  []",
 	}
 	// The rest are one hold and the sample's two stalled Cleanups.
@@ -68,9 +68,9 @@ func TestAttentionShowsWhatHasStalled(t *testing.T) {
 
 func TestFailedAndHeldAtOnceGetsBothRemedies(t *testing.T) {
 	c := record("both", "pull", 0, v1alpha1.Failed, v1alpha1.DeleteRefused)
-	c.Status.Downstreams = append(c.Status.Downstreams, v1alpha1.DownstreamStatus{Outcome: v1alpha1.OutcomeHeld})
-	got := getJSON[detail](t, fixed{cleanups: []*v1alpha1.Cleanup{c}}.handler(), "/cleanups/both").Remedies
-	if len(got) != 2 || got[1].Command != "gpol-reaper approve both -n reaper" {
+	c.Status.Downstreams = append(c.Status.Downstreams, v1alpha1.DownstreamStatus{ObjectRef: configMap("ns-other"), Outcome: v1alpha1.OutcomeHeld})
+	got := getJSON[detail](t, only(c).handler(), "/cleanups/both").Remedies
+	if len(got) != 2 || got[1].Command != "gpol-reaper approve both -n reaper --shown "+digestOf("other") {
 		t.Errorf("remedies: %v", got)
 	}
 }

@@ -46,16 +46,17 @@ func TestEveryLinkLeadsToAPageOfOurs(t *testing.T) {
 }
 
 func TestPagesSay(t *testing.T) {
-	swept := fixed{status: report.Status{Mode: "observe", Policies: sample().status.Policies, Sweep: report.Sweep{FinishedAt: sample().status.Sweep.FinishedAt}}}
+	swept := fixed{status: report.Status{Mode: "observe", Health: healthy, Policies: sample().status.Policies, Sweep: report.Sweep{FinishedAt: sample().status.Sweep.FinishedAt}}}
+	empty := fixed{status: report.Status{Health: healthy}}
 	for _, c := range []struct {
 		source     fixed
 		path, want string
 		code       int
 	}{
-		{fixed{}, "/", "gpol-reaper check policy.yaml", 200},
-		{fixed{}, "/policies", "No policies yet", 200},
+		{empty, "/", "gpol-reaper check policy.yaml", 200},
+		{empty, "/policies", "No policies yet", 200},
 		{fixed{}, "/orphans", "The first sweep has not finished", 200},
-		{fixed{}, "/update-requests", "No UpdateRequests yet", 200},
+		{empty, "/update-requests", "No UpdateRequests yet", 200},
 		{swept, "/", "removing its opt-in label", 200},
 		{swept, "/orphans", "No orphans", 200},
 		{swept, "/cleanups", "Observe mode.", 200},
@@ -66,7 +67,11 @@ func TestPagesSay(t *testing.T) {
 		{sample(), "/update-requests", "batch of 2", 200},
 		{sample(), "/update-requests", "80 ms", 200},
 		{sample(), "/cleanups/repair", "This is a repair", 200},
-		{sample(), "/cleanups?q=nothing&utm_source=chat", "Nothing matches", 200},
+		{sample(), "/cleanups?q=nothing&utm_source=chat", "matches these filters", 200},
+		{sample(), "/cleanups/held?page=9", "past the end", 200},
+		{sample(), "/cleanups?page=9&phase=Done", `href="/cleanups?page=1&phase=Done">Go to the last page`, 200},
+		{sample(), "/nothing", `<nav aria-label="Sections">`, 404},
+		{sample(), "/static/nothing.js", "/static/theme.js", 404},
 		{sample(), "/cleanups?page=9", "past the end", 200},
 		{sample(), "/cleanups?phase=x", "phase must be one of", 400},
 		{sample(), "/cleanups/expired", "Finished ones expire", 404},
@@ -89,8 +94,9 @@ func TestMarkupStaysText(t *testing.T) {
 	texts := []string{markup}
 	h := fixed{[]*v1alpha1.Cleanup{c}, report.Status{
 		Policies: []report.Policy{{Name: markup, Why: texts, Errors: texts, TriggerResources: texts, MissingPermissions: []report.Permission{{Verbs: texts}}}},
+		Health:   report.Health{Problems: []report.Problem{{Message: markup, Remedy: "`" + markup}}},
 		Sweep: report.Sweep{
-			Orphans: []report.Finding{{Trigger: ref, Downstream: ref, Action: "hold", Message: markup}},
+			Orphans: []report.Finding{{Trigger: ref, Downstream: ref, Action: "hold", Message: markup, Remedy: "`" + markup + "`" + markup}},
 			Unseen:  []report.Unseen{{Resource: markup, Needed: true, Error: markup}, {Resource: markup}},
 		},
 	}}.handler()

@@ -34,6 +34,9 @@ func (p paging) First() int { return (p.Page-1)*p.PerPage + 1 }
 // Last is the number of the page's last row.
 func (p paging) Last() int { return min(p.Page*p.PerPage, p.Total) }
 
+// PastEnd reports whether there are rows, but none on this page.
+func (p paging) PastEnd() bool { return p.Total > 0 && p.Page > p.Pages }
+
 // Previous is the nearest earlier page that has rows, or 0.
 func (p paging) Previous() int { return min(p.Page-1, p.Pages) }
 
@@ -52,3 +55,17 @@ type pager struct {
 }
 
 func (p paging) pages() paging { return p }
+
+// top is the start of a list.
+type top[Row any] struct {
+	Items []Row `json:"items"`
+	More  int   `json:"more"`
+}
+
+func topOf[T, Row any](all []T, n int, row func(T) Row) top[Row] {
+	t := top[Row]{Items: []Row{}, More: max(0, len(all)-n)}
+	for _, item := range all[:len(all)-t.More] {
+		t.Items = append(t.Items, row(item))
+	}
+	return t
+}

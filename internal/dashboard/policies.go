@@ -5,12 +5,13 @@ import (
 	"slices"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
 var policiesView = view[list[policyRow]]{
 	template: "policies",
 	section:  "Policies",
-	params:   listParams(param{Name: "cleaning", Label: "Cleaning", options: names(report.Automatic, report.OnApproval, report.Never)}),
+	params:   listParams(param{Name: "cleaning", Label: "Cleaning", options: names(report.Automatic, report.OnApproval, report.Never, report.CleaningUnknown)}),
 	load:     loadPolicies,
 }
 
@@ -23,14 +24,26 @@ type policyRow struct {
 func loadPolicies(r request) (list[policyRow], error) {
 	var found []report.Policy
 	for _, p := range r.status.Policies {
-		if r.allows("policy", p.Key()) && r.allows("cleaning", string(p.Cleaning)) &&
-			r.finds(func() []string { return slices.Concat([]string{p.Key()}, p.Why, p.TriggerResources, p.Errors) }) {
+		if r.allows("policy", p.Key()) && r.allows("cleaning", string(p.Cleaning)) {
 			found = append(found, p)
 		}
 	}
-	slices.SortFunc(found, troubledFirst)
-	return paginate(r.query, found, newPolicyRow), nil
+	return paginate(r.query, best(r.search, found, describePolicy, troubledFirst), newPolicyRow), nil
 }
+
+func describePolicy(p report.Policy) subject {
+	row := newPolicyRow(p)
+	return subject{
+		[]v1alpha1.ObjectRef{{Kind: row.Kind(), Namespace: p.Namespace, Name: p.Name}},
+		slices.Concat([]string{row.Badge(), p.Delay}, p.Why, p.TriggerResources, p.Unseen, p.Errors, row.MissingRules),
+	}
+}
+
+// Counted reports whether all of the policy's triggers and downstreams could be counted.
+func (p policyRow) Counted() bool { return len(p.Unseen) == 0 && p.Cleaning != report.CleaningUnknown }
+
+// Grant is the remedy for MissingRules.
+func (p policyRow) Grant() remedy { return grant(p.MissingRules) }
 
 func newPolicyRow(p report.Policy) policyRow {
 	p.Why, p.TriggerResources = orEmpty(p.Why), orEmpty(p.TriggerResources)

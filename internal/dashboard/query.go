@@ -56,7 +56,7 @@ type query struct {
 	Path   string
 	params []param
 	values url.Values
-	terms  []string
+	search search
 }
 
 // parseQuery refuses unknown parameters if strict: a script with a misspelt
@@ -88,7 +88,7 @@ func parseQuery(u *url.URL, params []param, strict bool) (query, error) {
 		unknown := slices.Min(slices.Collect(maps.Keys(given)))
 		return query{}, refuse(http.StatusBadRequest, "There is no parameter %q; this route takes %s.", unknown, strings.Join(names, ", "))
 	}
-	q.terms = strings.Fields(strings.ToLower(q.Get("q")))
+	q.search = parseSearch(q.Get("q"))
 	return q, nil
 }
 
@@ -104,16 +104,6 @@ func (q query) number(name string, fallback int) int {
 func (q query) allows(name string, values ...string) bool {
 	want := q.Get(name)
 	return want == "" || slices.Contains(values, want)
-}
-
-// finds reports whether every word of the search is in some text. It asks for
-// the texts only if there is a search, since building them is most of a list's cost.
-func (q query) finds(texts func() []string) bool {
-	if len(q.terms) == 0 {
-		return true
-	}
-	all := strings.ToLower(strings.Join(texts(), " "))
-	return !slices.ContainsFunc(q.terms, func(term string) bool { return !strings.Contains(all, term) })
 }
 
 // Filtered reports whether any filter or search is set.

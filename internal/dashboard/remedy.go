@@ -2,80 +2,96 @@ package dashboard
 
 import (
 	"slices"
+	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
-// maxNamed is how many Cleanups an approve command names before it takes the whole policy.
-const maxNamed = 3
-
-// remedy is what releases a held Cleanup, or gets a failing one going again.
+// remedy is what releases a held Cleanup, or gets a failing one going again. Its texts have code in backticks.
 type remedy struct {
 	Advice  string `json:"advice"`
 	Command string `json:"command,omitempty"`
 	// Rules are RBAC rules to add.
 	Rules []string `json:"rules,omitempty"`
+	// Reasons is what docs/reasons.md says to do about each reason involved.
+	Reasons []reasonRemedy `json:"reasons,omitempty"`
+	// Releases counts everything that Command releases, if it is an approval.
+	Releases v1alpha1.KindCounts `json:"releases,omitempty"`
+	// Kubectl is that approval without our binary. Only the page of one Cleanup has it.
+	Kubectl string `json:"kubectl,omitempty"`
+	// Keep is the other answer, for one of those objects.
+	Keep string `json:"keep,omitempty"`
 }
 
-// remedies covers a Cleanup that is failing for one object and held for another.
-func (r request) remedies(c *v1alpha1.Cleanup) []remedy {
-	all, group := []remedy{}, []*v1alpha1.Cleanup{c}
-	if c.Status.Phase == v1alpha1.Failed {
-		all = append(all, r.fix(c))
-	}
-	if c.Status.Phase == v1alpha1.Held || !c.Finished() && slices.ContainsFunc(c.Status.Downstreams, func(d v1alpha1.DownstreamStatus) bool {
-		return d.Outcome == v1alpha1.OutcomeHeld
-	}) {
-		all = append(all, r.release(group))
+type reasonRemedy struct {
+	Reason v1alpha1.Reason `json:"reason"`
+	Remedy string          `json:"remedy"`
+}
+
+// advise has each reason once, in the order given.
+func advise(reasons ...v1alpha1.Reason) (all []reasonRemedy) {
+	for _, reason := range reasons {
+		if one := (reasonRemedy{reason, reason.Remedy()}); one.Remedy != "" && !slices.Contains(all, one) {
+			all = append(all, one)
+		}
 	}
 	return all
 }
 
-// remedy takes Cleanups of one phase, policy and reason.
-func (r request) remedy(group []*v1alpha1.Cleanup) remedy {
-	if group[0].Status.Phase == v1alpha1.Failed {
-		return r.fix(group[0])
+// remedies covers a Cleanup that is failing for one object and held for another.
+func (r request) remedies(c *v1alpha1.Cleanup) (all []remedy, err error) {
+	group := []*v1alpha1.Cleanup{c}
+	if phase(c) == v1alpha1.Failed || phase(c) == v1alpha1.Pending && c.Stalled(time.Now()) {
+		all = append(all, r.remedy(group))
 	}
-	if phase(group[0]) == v1alpha1.Pending {
-		return remedy{
-			Advice:  "This has not moved for minutes. If it names no cause, no replica may be leading:",
-			Command: shell("kubectl", "get", "lease", "gpol-reaper", "-n", r.namespace),
+	if phase(c) == v1alpha1.Held || len(c.Releasable()) > 0 {
+		release := r.release(group)
+		if len(release.Releases) > 0 {
+			release.Kubectl, err = r.kubectlApproval(c)
 		}
+		all = append(all, release)
 	}
-	return r.release(group)
+	return orEmpty(all), err
 }
 
-func (r request) release(group []*v1alpha1.Cleanup) remedy {
-	if group[0].Status.Reason == v1alpha1.ObserveMode {
-		return remedy{Advice: "No approval releases this. Run gpol-reaper with --mode=enforce to let it act."}
+// remedy takes Cleanups of one stuckKey.
+func (r request) remedy(group []*v1alpha1.Cleanup) (answer remedy) {
+	switch phase(group[0]) {
+	case v1alpha1.Failed:
+		answer = r.fix(group[0])
+	case v1alpha1.Pending:
+		answer = r.askWhoLeads("This has not moved for minutes. If it names no cause, no replica may be leading:")
+	default:
+		return r.release(group)
 	}
-	advice, words := "If the held objects should go, approve:", []string{"gpol-reaper", "approve"}
-	if group[0].Status.Reason == v1alpha1.Delayed {
-		advice = "This ends by itself. To delete before the delay has run out, approve:"
-	}
-	if len(group) > maxNamed {
-		advice = "Approve them one by one, or everything that is held under this policy, for any reason:"
-		words = append(words, "--policy", group[0].Spec.Policy.String())
-	} else {
-		for _, c := range group {
-			words = append(words, c.Name)
+	answer.Reasons = advise(group[0].Status.Reason)
+	return answer
+}
+
+func (r request) askWhoLeads(advice string) remedy {
+	return remedy{Advice: advice, Command: shell("kubectl", "get", "lease", "gpol-reaper", "-n", r.namespace)}
+}
+
+func firstFailed(c *v1alpha1.Cleanup) (v1alpha1.ObjectRef, bool) {
+	for _, d := range c.Status.Downstreams {
+		if d.Outcome == v1alpha1.OutcomeFailed {
+			return d.ObjectRef, true
 		}
 	}
-	return remedy{Advice: advice, Command: shell(append(words, "-n", r.namespace)...)}
+	return v1alpha1.ObjectRef{}, false
 }
 
 // fix prints no command that changes or reveals an object: the cause lies with someone else.
 func (r request) fix(c *v1alpha1.Cleanup) remedy {
 	if c.Status.Reason == v1alpha1.PermissionDenied {
-		fix := remedy{Advice: "Grant the permission, and it is tried again. This prints the ClusterRole that the policies need:", Command: "gpol-reaper rbac"}
 		if i := slices.IndexFunc(r.status.Policies, func(p report.Policy) bool { return p.Key() == c.Spec.Policy.String() }); i >= 0 {
-			fix.Rules = missingRules(r.status.Policies[i])
+			return grant(missingRules(r.status.Policies[i]))
 		}
-		return fix
+		return grant(nil)
 	}
-	if i := slices.IndexFunc(c.Status.Downstreams, func(d v1alpha1.DownstreamStatus) bool { return d.Outcome == v1alpha1.OutcomeFailed }); i >= 0 {
-		object := target(c.Status.Downstreams[i].ObjectRef)
+	if failed, ok := firstFailed(c); ok {
+		object := target(failed)
 		kubectl := func(verb string, flags ...string) string {
 			// Flags come first, so that a dry run that is copied only in part is still one.
 			return shell(slices.Concat([]string{"kubectl", verb}, flags, object)...)

@@ -18,16 +18,18 @@ var templates embed.FS
 
 // page is what a template sees.
 type page struct {
-	Section string
-	Version string
-	Status  report.Status
-	Query   query
-	Data    any
+	// Admitted is false for a reader who may be a stranger, and must learn nothing.
+	Admitted bool
+	Section  string
+	Version  string
+	Status   report.Status
+	Query    query
+	Data     any
 }
 
 func parsePage(name string) *template.Template {
 	return template.Must(template.New("layout.html").Funcs(templateFuncs).
-		ParseFS(templates, "templates/layout.html", "templates/parts.html", "templates/"+name+".html"))
+		ParseFS(templates, "templates/layout.html", "templates/parts/*.html", "templates/"+name+".html"))
 }
 
 // refusal is an error that the user may read.
@@ -43,15 +45,25 @@ func refuse(code int, format string, args ...any) *refusal {
 func (r *refusal) Error() string { return r.Message }
 
 // Title is the name of the status code.
-func (r *refusal) Title() string { return http.StatusText(r.Code) }
+func (r *refusal) Title() string {
+	if r == errLoading {
+		return "Loading"
+	}
+	return http.StatusText(r.Code)
+}
 
 func isAPI(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/api/") }
 
 func (s *server) always(err error) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) { s.fail(w, r, err) }
+	return func(w http.ResponseWriter, r *http.Request) { s.fail(w, r, s.frame(), err) }
 }
 
-func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
+// frame is what surrounds any page, for a reader whom the guard has let in.
+func (s *server) frame() page {
+	return page{Admitted: true, Version: s.Version, Status: s.Source.Status()}
+}
+
+func (s *server) fail(w http.ResponseWriter, r *http.Request, frame page, err error) {
 	var refused *refusal
 	if !errors.As(err, &refused) {
 		s.Log.Error("cannot answer a dashboard request", "path", r.URL.Path, "error", err)
@@ -60,6 +72,8 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	switch refused.Code {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", `Bearer realm="gpol-reaper"`)
+	case http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "2")
 	case http.StatusMethodNotAllowed:
 		w.Header().Set("Allow", "GET, HEAD")
 	}
@@ -67,8 +81,8 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 		s.writeJSON(w, refused.Code, refused)
 		return
 	}
-	// The reader may be a stranger, so this page says nothing about the cluster.
-	s.writePage(w, refused.Code, s.errorPage, page{Data: refused})
+	frame.Data = refused
+	s.writePage(w, refused.Code, s.errorPage, frame)
 }
 
 func (s *server) writeJSON(w http.ResponseWriter, code int, data any) {

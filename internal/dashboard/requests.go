@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -48,6 +47,12 @@ func (s sent) kind() string {
 	return "generate"
 }
 
+func (s sent) describe() subject {
+	about := describeCleanup(s.cleanup)
+	about.texts = append(about.texts, newRequestRow(s).words()...)
+	return about
+}
+
 func loadRequests(r request) (list[requestRow], error) {
 	var found []sent
 	for _, c := range r.cleanups {
@@ -56,13 +61,12 @@ func loadRequests(r request) (list[requestRow], error) {
 		}
 		for i := range c.Status.UpdateRequests {
 			s := sent{c, &c.Status.UpdateRequests[i]}
-			if r.allows("type", s.kind()) && r.allows("state", s.State) &&
-				r.finds(func() []string { return append(searchable(c), s.Name, s.Message) }) {
+			if r.allows("type", s.kind()) && r.allows("state", s.State) {
 				found = append(found, s)
 			}
 		}
 	}
-	slices.SortFunc(found, func(a, b sent) int {
+	found = best(r.search, found, sent.describe, func(a, b sent) int {
 		if order := b.CreatedAt.Compare(a.CreatedAt.Time); order != 0 {
 			return order
 		}

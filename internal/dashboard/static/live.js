@@ -1,117 +1,89 @@
-// Keeps the page current by fetching it again and patching what differs. The
-// server renders and escapes everything; this file never builds markup.
+// Keeps the page current by fetching it again, and says so whenever it is not.
+
+import { patch } from "./patch.js";
 
 const interval = 2000;
-const main = document.getElementById("main");
+const patience = 8000;
 const indicator = document.getElementById("live");
+const banner = document.getElementById("connection");
 let paused = false;
+// failure is why the last update did not arrive: a word for the indicator, and a sentence.
+let failure;
+let updatedAt = new Date();
 let timer;
 let inFlight;
 
-function show(state, label) {
-  indicator.dataset.state = state;
-  if (indicator.textContent !== label) indicator.textContent = label;
+function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+function show() {
+  const label = failure?.label ?? (paused ? "Paused" : document.getElementById("problems").dataset.indicator);
+  setText(indicator, label);
+  indicator.dataset.state = failure ? "stale" : label.toLowerCase();
+  indicator.title = failure ? "Try again now" : paused ? "Resume updates" : "Pause updates";
+
+  const age = `This page is from ${updatedAt.toLocaleTimeString()}`;
+  banner.hidden = !failure && !paused;
+  banner.className = failure ? "alert failed" : "alert held";
+  setText(banner, failure ? `${failure.text} ${age}, and may no longer be true. Trying again.` : paused ? `Updates are paused. ${age}.` : "");
+  document.body.classList.toggle("stale", !!failure);
+}
+
+async function load(signal) {
+  const response = await fetch(location.href, { signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]) });
+  return { response, page: new DOMParser().parseFromString(await response.text(), "text/html") };
+}
+
+// apply returns a failure, or nothing.
+function apply({ response, page }) {
+  if (!response) return { label: "Offline", text: "Offline: gpol-reaper does not answer." };
+  // Neither a proxy's page nor the one that turns a stranger away has the problems.
+  const ours = page.getElementById("problems");
+  // What was shown is worth more than an error, unless that is "Loading", which has the server's health.
+  const replaces = response.ok || response.status === 503 || document.getElementById("refusal");
+  if (ours) patch(document.getElementById("problems"), ours);
+  if (ours && replaces) {
+    patch(document.getElementById("main"), page.getElementById("main"));
+    document.title = page.title;
+    updatedAt = new Date();
+  } else if (ours && response.status === 404) {
+    return { label: "Expired", text: "This record has expired, or was deleted." };
+  } else {
+    return { label: "Offline", text: `The request for this page got another answer, with status ${response.status}.` };
+  }
 }
 
 async function refresh() {
-  clearTimeout(timer);
-  inFlight?.abort();
   const { signal } = (inFlight = new AbortController());
+  const answer = await load(signal).catch(() => ({}));
+  if (signal.aborted) return;
+  failure = { label: "Stale", text: "The page could not be updated." };
   try {
-    const response = await fetch(location.href, { signal: AbortSignal.any([signal, AbortSignal.timeout(15000)]) });
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (response.ok) {
-      patchChildren(main, page.getElementById("main"));
-      show(paused ? "paused" : "live", paused ? "Paused" : "Live");
-    } else {
-      show("stale", response.status === 404 ? "Expired" : `Stale: ${response.status}`);
-    }
-  } catch {
-    if (signal.aborted) return;
-    show("stale", "Offline");
+    failure = apply(answer);
+  } finally {
+    // A failure ends a pause, or the page would stay offline.
+    if (failure) paused = false;
+    show();
+    if (!paused && !document.hidden) refreshIn(interval);
   }
-  if (!paused && !document.hidden) timer = setTimeout(refresh, interval);
 }
 
-// Nodes that stay are left in place, which keeps focus, selection and scrolling.
-function patchChildren(parent, wanted) {
-  let cursor = parent.firstChild;
-  const removeUpTo = (end) => {
-    while (cursor !== end) {
-      const gone = cursor;
-      cursor = cursor.nextSibling;
-      gone.remove();
-    }
-  };
-  for (const child of [...wanted.childNodes]) {
-    let match = cursor;
-    while (child.id && match && match.id !== child.id) match = match.nextSibling;
-    if (!match || match.nodeName !== child.nodeName || match.id !== child.id) {
-      parent.insertBefore(child, cursor);
-      continue;
-    }
-    removeUpTo(match);
-    patch(match, child);
-    cursor = match.nextSibling;
-  }
-  removeUpTo(null);
-}
-
-function patch(node, wanted) {
-  if (node.isEqualNode(wanted)) return;
-  if (node.nodeType !== Node.ELEMENT_NODE) {
-    node.nodeValue = wanted.nodeValue;
-    return;
-  }
-  // What the reader is typing, choosing or has unfolded is theirs.
-  if (node.matches("input:focus, select:focus, .copy")) return;
-  for (const name of new Set([...node.getAttributeNames(), ...wanted.getAttributeNames()])) {
-    if (name === "open") continue;
-    if (wanted.hasAttribute(name)) node.setAttribute(name, wanted.getAttribute(name));
-    else node.removeAttribute(name);
-  }
-  patchChildren(node, wanted);
-  if (node.matches("select")) node.value = node.querySelector("[selected]")?.value ?? "";
-}
-
-// The address always holds the filters, so that it can be shared and reloaded.
-function filter(event) {
-  event.preventDefault();
-  const form = event.target.closest("form");
-  const url = new URL(form.action);
-  url.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
-  history.replaceState(null, "", url);
+function stop() {
   inFlight?.abort();
   clearTimeout(timer);
-  timer = setTimeout(refresh, 150);
 }
 
-async function copy(button) {
-  const code = button.parentElement.querySelector("code");
-  try {
-    await navigator.clipboard.writeText(code.textContent);
-    button.textContent = "Copied";
-  } catch {
-    // Browsers offer no clipboard to plain HTTP, except on localhost.
-    getSelection().selectAllChildren(code);
-    button.textContent = "Selected";
-  }
-  setTimeout(() => (button.textContent = "Copy"), 1500);
+export function refreshIn(milliseconds) {
+  stop();
+  timer = setTimeout(refresh, milliseconds);
 }
 
-main.addEventListener("input", filter);
-main.addEventListener("submit", filter);
-main.addEventListener("click", ({ target }) => target.matches(".copy") && copy(target));
 indicator.addEventListener("click", () => {
-  paused = !paused;
-  refresh();
+  paused = !paused && !failure;
+  if (paused) stop();
+  else refreshIn(0);
+  show();
 });
-document.addEventListener("visibilitychange", () => !document.hidden && !paused && refresh());
-document.addEventListener("keydown", (event) => {
-  const search = main.querySelector("input[type=search]");
-  if (event.key !== "/" || !search || event.target.matches("input, select")) return;
-  event.preventDefault();
-  search.select();
-  search.focus();
-});
-timer = setTimeout(refresh, interval);
+document.addEventListener("visibilitychange", () => !document.hidden && !paused && refreshIn(0));
+refreshIn(interval);

@@ -1,0 +1,97 @@
+package dashboard
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+)
+
+// maxNamed is how many Cleanups an approve command names before it takes the whole policy.
+const maxNamed = 3
+
+// approved reports whether a Cleanup holds objects, and all of them are approved.
+func approved(c *v1alpha1.Cleanup) bool {
+	return len(c.Spec.Approved) > 0 && len(c.Releasable()) > 0 && !c.AwaitsApproval()
+}
+
+// release answers held Cleanups of one policy, which are either all approved or none.
+func (r request) release(group []*v1alpha1.Cleanup) remedy {
+	first, health := group[0], r.status.Health
+	group = slices.DeleteFunc(slices.Clone(group), func(c *v1alpha1.Cleanup) bool { return len(c.Releasable()) == 0 })
+	switch {
+	case len(group) == 0:
+		return remedy{Advice: "No approval releases this.", Reasons: advise(first.Status.Reason)}
+	case !health.Connected:
+		return remedy{Advice: "gpol-reaper is cut off from the API server, so this may have changed. Decide once it is back."}
+	case health.Leader == "" && approved(first):
+		return r.askWhoLeads("This is approved, but no replica leads, so nothing is deleted until one does:")
+	case health.Leader == "":
+		return r.askWhoLeads("No replica leads, so an approval would not be carried out. Mend that first:")
+	case approved(first):
+		return remedy{Advice: "This is approved. Each object goes once a live read has confirmed that it is still an orphan."}
+	}
+
+	advice, words := "If they should go, approve:", []string{"gpol-reaper", "approve"}
+	if first.Status.Reason == v1alpha1.Delayed {
+		advice = "To delete before the delay has run out, approve:"
+	}
+	if policy := first.Spec.Policy.String(); len(group) > maxNamed {
+		advice = "Approve them one by one, or everything that is held under this policy, for any reason:"
+		words = append(words, "--policy", policy)
+		group = slices.DeleteFunc(slices.Clone(r.cleanups), func(c *v1alpha1.Cleanup) bool { return c.Spec.Policy.String() != policy })
+		slices.SortFunc(group, newestFirst)
+	} else {
+		for _, c := range group {
+			words = append(words, c.Name)
+		}
+	}
+	var objects []v1alpha1.DownstreamStatus
+	for _, c := range group {
+		objects = append(objects, c.Releasable()...)
+	}
+	return remedy{
+		Advice:   advice,
+		Command:  shell(append(words, "-n", r.namespace, "--shown", v1alpha1.Digest(objects))...),
+		Releases: v1alpha1.CountKinds(objects),
+		Reasons:  cautions(objects),
+		Keep:     r.keepCommand(objects[max(0, slices.IndexFunc(objects, protected))].ObjectRef),
+	}
+}
+
+func protected(d v1alpha1.DownstreamStatus) bool {
+	return d.Protected || d.Reason == v1alpha1.ProtectedKind
+}
+
+// cautions has that of a protected kind first, even if the object is held for another reason.
+func cautions(objects []v1alpha1.DownstreamStatus) []reasonRemedy {
+	var reasons []v1alpha1.Reason
+	if slices.ContainsFunc(objects, protected) {
+		reasons = append(reasons, v1alpha1.ProtectedKind)
+	}
+	for _, d := range objects {
+		reasons = append(reasons, d.Reason)
+	}
+	return advise(reasons...)
+}
+
+// kubectlApproval approves what a Cleanup holds now, and can never drop an earlier approval.
+func (r request) kubectlApproval(c *v1alpha1.Cleanup) (string, error) {
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	var patch []operation
+	if c.Spec.Approved == nil {
+		// One cannot append to a list that is absent. The test fails if someone has made it since.
+		patch = []operation{{"test", "/spec/approved", nil}, {"add", "/spec/approved", []string{}}}
+	}
+	for _, d := range c.Releasable() {
+		if !slices.Contains(c.Spec.Approved, d.UID) {
+			patch = append(patch, operation{"add", "/spec/approved/-", d.UID})
+		}
+	}
+	text, err := json.Marshal(patch)
+	return shell("kubectl", "patch", "cleanup", c.Name, "-n", r.namespace, "--type=json", "-p", string(text)), err
+}
