@@ -1,4 +1,4 @@
-// Package browser_test drives the dashboard in headless Chromium, on a real cluster.
+// Package browser_test drives the dashboard in headless Chromium, over fixed data and on a real cluster.
 package browser_test
 
 import (
@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
@@ -38,8 +41,9 @@ func eventually(t *testing.T, check func() error) {
 // tab is one tab of a browser.
 type tab struct{ ctx context.Context }
 
-// startBrowser fails the test if a page throws, or breaks its Content-Security-Policy.
-func startBrowser(t *testing.T) tab {
+// startBrowser fails the test on any error in the console: an exception, a breach of the
+// Content-Security-Policy, a failed request. Only a fetch of a page may fail, and only as expected.
+func startBrowser(t *testing.T, expected ...string) tab {
 	t.Helper()
 	path, err := exec.LookPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium"))
 	if err != nil && os.Getenv("CI") == "true" {
@@ -60,8 +64,10 @@ func startBrowser(t *testing.T) tab {
 	go func() {
 		defer close(done)
 		for m, err := range messages {
-			if err == nil && (m.IsException() || m.Source == "security") {
-				t.Errorf("the browser's console: %s", m)
+			excused := m.Source == "network" && !strings.Contains(m.URL, "/static/") &&
+				slices.ContainsFunc(expected, func(text string) bool { return strings.Contains(m.Text, text) })
+			if err == nil && !excused && (m.IsException() || m.Type == "error" || m.Source == "security") {
+				t.Errorf("the browser's console: %s, at %s", m, m.URL)
 			}
 		}
 	}()
@@ -103,4 +109,37 @@ func (b tab) until(t *testing.T, expression string) {
 func (b tab) sees(t *testing.T, selector, text string) {
 	t.Helper()
 	b.until(t, fmt.Sprintf("document.querySelector(%q)?.innerText.includes(%q)", selector, text))
+}
+
+func value[T any](t *testing.T, b tab, script string) T {
+	t.Helper()
+	result, err := evaluate[T](b, script)
+	must(t, err)
+	return result
+}
+
+// open loads a page, and marks it so that a reload shows.
+func (b tab) open(t *testing.T, url string) {
+	t.Helper()
+	b.do(t, chromedp.Navigate(url))
+	b.until(t, "window.notReloaded = true")
+}
+
+// click uses the mouse, on a page that has loaded.
+func (b tab) click(t *testing.T, selector string) {
+	t.Helper()
+	b.until(t, fmt.Sprintf(`document.readyState === "complete" && document.querySelector(%q)`, selector))
+	at := value[[2]float64](t, b, fmt.Sprintf(`(e => {
+		e.scrollIntoView({block: "center"});
+		const box = e.getClientRects()[0];
+		return [box.x + box.width / 2, box.y + box.height / 2];
+	})(document.querySelector(%q))`, selector))
+	b.do(t, chromedp.MouseClickXY(at[0], at[1]))
+}
+
+// focusSearch presses "/". Unlike a keyboard, KeyEvent would type it even if the page took the key.
+func (b tab) focusSearch(t *testing.T) {
+	t.Helper()
+	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "/", Text: "/"})
+	must(t, err)
 }

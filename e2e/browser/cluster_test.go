@@ -1,6 +1,7 @@
 package browser_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -80,4 +81,13 @@ func fetch(t *testing.T, url string, edit ...func(*http.Request)) (status int, b
 	text, err := io.ReadAll(response.Body)
 	must(t, err)
 	return response.StatusCode, string(text)
+}
+
+func getJSON[T any](t *testing.T, url string) (value T) {
+	t.Helper()
+	status, body := fetch(t, url)
+	if err := json.Unmarshal([]byte(body), &value); err != nil || status != http.StatusOK {
+		t.Fatalf("GET %s: status %d, %v: %s", url, status, err, body)
+	}
+	return value
 }

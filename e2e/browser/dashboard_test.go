@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/google/go-cmp/cmp"
@@ -24,7 +23,7 @@ const (
 
 // TestDashboard is one visit: each step starts where the last one ended.
 func TestDashboard(t *testing.T) {
-	b := startBrowser(t)
+	b := startBrowser(t, "net::ERR_", "status of 503")
 	c := startCluster(t, cluster.Versions[0])
 	reaper, err := c.StartReaper(t.Context(), cluster.ReaperOptions{})
 	must(t, err)
@@ -58,9 +57,7 @@ func TestDashboard(t *testing.T) {
 	})
 
 	step("the keyboard filters, and the address keeps the filter", func(t *testing.T) {
-		// Unlike a keyboard, KeyEvent types a character even if the page took the key.
-		_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "/", Text: "/"})
-		must(t, err)
+		b.focusSearch(t)
 		b.do(t, chromedp.KeyEvent("team-a"))
 		b.until(t, rowCount+` === 1 && location.search === "?q=team-a" && window.notReloaded`)
 		b.do(t, chromedp.KeyEvent(kb.Tab+kb.Tab+kb.ArrowDown))
