@@ -672,6 +672,20 @@ rules:
   - apiGroups: [kyverno.io]
     resources: [clusterpolicies, policies]
     verbs: [get]
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [policyreports]
+    resourceNames: [gpol-reaper]
+    verbs: [list, watch, update, delete]
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    resourceNames: [gpol-reaper]
+    verbs: [list, watch, update, delete]
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [policyreports]
+    verbs: [create]
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    verbs: [create]
 ---
 # Source: gpol-reaper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -711,6 +725,20 @@ aggregationRule:
         app.kubernetes.io/component: background-controller
         app.kubernetes.io/instance: kyverno
         app.kubernetes.io/part-of: kyverno
+---
+# Source: gpol-reaper/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpol-reaper:view-reports
+  labels:
+    app.kubernetes.io/name: gpol-reaper
+    app.kubernetes.io/version: "dev"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    verbs: [get, list, watch]
 ---
 # Source: gpol-reaper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -36,6 +36,7 @@ func serveCommand() *cobra.Command {
 	rules := addRuleFlags(cmd)
 	f.DurationVar(&o.SweepInterval, "sweep-interval", 5*time.Minute, "time between two searches for orphans that no event announced")
 	f.DurationVar(&o.UpdateRequestTimeout, "update-request-timeout", 10*time.Second, "time that Kyverno has to complete an UpdateRequest")
+	f.BoolVar(&o.PolicyReports, "policy-reports", true, "keep a PolicyReport in each namespace that has findings; false removes them")
 	f.DurationVar(&o.MaxAge, "history-max-age", 7*24*time.Hour, "age at which a finished Cleanup is deleted")
 	f.IntVar(&o.MaxCount, "history-max-count", 1000, "number of finished Cleanups to keep")
 

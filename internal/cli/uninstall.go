@@ -12,9 +12,9 @@ import (
 func uninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
-		Short: "Remove the finalizers, UpdateRequests and webhook that a stopped gpol-reaper left",
-		Long: "Remove the finalizers, UpdateRequests and webhook configuration that a stopped gpol-reaper\n" +
-			"left. It deletes no downstream, and works when Kyverno is gone.",
+		Short: "Remove the finalizers, UpdateRequests, reports and webhook that a stopped gpol-reaper left",
+		Long: "Remove the finalizers, UpdateRequests, PolicyReports and webhook configuration that a\n" +
+			"stopped gpol-reaper left. It deletes no downstream, and works when Kyverno is gone.",
 		Args: cobra.NoArgs,
 	}
 	var o uninstall.Options

@@ -54,6 +54,7 @@ func (s *server) lead(ctx context.Context) {
 
 	running.Go(func() { s.cleaner.Run(ctx) })
 	running.Go(func() { s.repairer.Run(ctx) })
+	running.Go(func() { s.keepReports(ctx) })
 	wait.UntilWithContext(ctx, s.purge, min(purgeInterval, s.SweepInterval))
 }
 

@@ -21,6 +21,8 @@ type Options struct {
 	KyvernoOverrides      kyverno.Overrides
 	// Gate is "all", "recreation" or "off".
 	Gate string
+	// PolicyReports being off removes those that were written before.
+	PolicyReports bool
 
 	WebhookAddr, HTTPAddr, DashboardAddr string
 	WebhookURL, WebhookService           string

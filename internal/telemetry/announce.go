@@ -3,6 +3,7 @@ package telemetry
 import (
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -16,8 +17,6 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
-
-const maxNamed = 5
 
 // Announcer is safe for concurrent use.
 type Announcer struct {
@@ -74,37 +73,52 @@ func (a *Announcer) Change(before, after *api.Cleanup) {
 }
 
 func (a *Announcer) event(c *api.Cleanup, entries []api.DownstreamStatus, eventType, reason, verb string) {
-	if len(entries) == 0 || a.Events == nil {
+	if len(entries) == 0 {
 		return
 	}
-	var names []string
-	for _, e := range entries[:min(len(entries), maxNamed)] {
-		names = append(names, e.String())
+	objects := make([]api.ObjectRef, len(entries))
+	for i, e := range entries {
+		objects[i] = e.ObjectRef
 	}
-	if more := len(entries) - len(names); more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
-	}
-	message := fmt.Sprintf("%s %s: %s (trigger %s, policy %s, Cleanup %s/%s)",
-		verb, strings.Join(names, ", "), entries[0].Message, c.Spec.Trigger, c.Spec.Policy, c.Namespace, c.Name)
-	a.onBoth(c, eventType, reason, message)
+	full := fmt.Sprintf("%s %s: %s %s", verb, listed(objects, api.ObjectRef.String), entries[0].Message, origin(c))
+	a.emit(c, objects, eventType, reason, func(namespace string) string {
+		if namespace == "" {
+			return full
+		}
+		// The reason that is given should be that of an object which is named.
+		first := entries[max(0, slices.IndexFunc(objects, func(o api.ObjectRef) bool { return o.ShownIn(namespace, c.Spec.Trigger) }))]
+		why := first.Reason.Gloss()
+		if eventType == corev1.EventTypeWarning {
+			why += " What an operator can do: " + first.Reason.Remedy()
+		}
+		return fmt.Sprintf("%s %s. %s %s", verb, listed(objects, nameIn(namespace, c)), why, originIn(namespace, c))
+	})
 }
 
 // Refusal announces what the gate refused Kyverno.
 func (a *Announcer) Refusal(c *api.Cleanup, review api.GateReview) {
-	reason := "DeletionRefused"
+	reason, verb := "DeletionRefused", "delete"
 	if review.Operation == admissionv1.Create {
-		reason = "RecreationRefused"
+		reason, verb = "RecreationRefused", "recreate"
 	}
 	a.Log.Info("the gate refused Kyverno", "operation", review.Operation, "object", review.Object.String(), "reason", review.Reason, "cleanup", c.Name)
-	if a.Events != nil {
-		a.onBoth(c, corev1.EventTypeNormal, reason, fmt.Sprintf("%s (trigger %s, policy %s, Cleanup %s/%s)", review, c.Spec.Trigger, c.Spec.Policy, c.Namespace, c.Name))
-	}
+	a.emit(c, []api.ObjectRef{review.Object}, corev1.EventTypeNormal, reason, func(namespace string) string {
+		if namespace == "" {
+			return fmt.Sprintf("%s %s", review, origin(c))
+		}
+		return fmt.Sprintf("The gate refused to let Kyverno %s %s. %s %s", verb, nameIn(namespace, c)(review.Object), review.Reason.Gloss(), originIn(namespace, c))
+	})
 }
 
+// onBoth puts one message on the trigger and on the policy. The trigger's namespace
+// reads it, so it must name no downstream and quote no decision's Message.
 func (a *Announcer) onBoth(c *api.Cleanup, eventType, reason, message string) {
-	t := c.Spec.Trigger
-	a.Events.Event(&corev1.ObjectReference{APIVersion: t.APIVersion, Kind: t.Kind, Namespace: t.Namespace, Name: t.Name, UID: t.UID}, eventType, reason, message)
-	a.onPolicy(c.Spec.Policy, eventType, reason, message)
+	a.emit(c, nil, eventType, reason, func(namespace string) string {
+		if namespace == "" {
+			return message
+		}
+		return strings.ReplaceAll(message, c.Namespace+"/"+c.Name, c.Name)
+	})
 }
 
 // PolicyProblem announces something that the owner of a policy should fix.

@@ -32,6 +32,10 @@ logFormat: json
 extraArgs: []
 extraEnv: []
 
+# A PolicyReport in each namespace that has findings. false removes them.
+policyReports:
+  enabled: true
+
 webhook:
   # validating or mutating. It never patches either way.
   type: validating
@@ -75,7 +79,7 @@ crds:
   # Keep the CRD, and so the history, on uninstall.
   keep: true
 
-# After an uninstall, a Job removes our finalizers and UpdateRequests.
+# After an uninstall, a Job removes our finalizers, UpdateRequests and reports.
 uninstallJob:
   enabled: true
 

@@ -15,7 +15,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/leader"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/reports"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 	"github.com/gpol-reaper/gpol-reaper/webhook"
@@ -51,6 +53,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) (err error) 
 	return errors.Join(
 		u.removeWebhooks(ctx),
 		urwriter.New(u.reader.Dynamic, urwriter.Options{Namespace: u.KyvernoNamespace}).Purge(ctx),
+		u.removeReports(ctx),
 		u.removeFinalizers(ctx),
 	)
 }
@@ -90,6 +93,23 @@ func (u uninstaller) removeWebhooks(ctx context.Context) error {
 		if err := remove(ctx, webhook.ConfigurationName, metav1.DeleteOptions{}); err == nil {
 			u.Say("Deleted %s %s.", kind, webhook.ConfigurationName)
 		} else if !apierrors.IsNotFound(err) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (u uninstaller) removeReports(ctx context.Context) error {
+	var errs []error
+	for _, api := range reports.APIs {
+		removed, err := reports.Remove(ctx, u.reader.Dynamic, api)
+		if removed > 0 {
+			u.Say("Deleted %s in %s.", display.Count(removed, "report", "reports"), api.Resource.Group)
+		}
+		// The Job of an earlier chart may not list them, and its server could write none.
+		if errors.Is(err, reports.ErrUnlistable) {
+			u.Say("Skipped %s, which this account may not list or which does not answer.", api)
+		} else {
 			errs = append(errs, err)
 		}
 	}

@@ -85,3 +85,20 @@ update only serves to take off the finalizer that an earlier release may have le
   resources: [resourceclaims, resourceclaimtemplates]
   verbs: [get, list, watch, update, delete]
 {{- end }}
+
+{{/* Empty for no. --reuse-values from an older chart brings no policyReports. */}}
+{{- define "gpol-reaper.writesReports" -}}
+{{- if dig "enabled" true (.Values.policyReports | default dict) }}yes{{ end }}
+{{- end }}
+
+{{/* Rules for the reports of our name, in either API. Takes the verbs. */}}
+{{- define "gpol-reaper.ownReports" -}}
+- apiGroups: [wgpolicyk8s.io]
+  resources: [policyreports]
+  resourceNames: [gpol-reaper]
+  verbs: [{{ . }}]
+- apiGroups: [openreports.io]
+  resources: [reports]
+  resourceNames: [gpol-reaper]
+  verbs: [{{ . }}]
+{{- end }}

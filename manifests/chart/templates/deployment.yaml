@@ -50,6 +50,9 @@ spec:
             {{- with .Values.kyvernoServiceAccount }}
             - --kyverno-service-account={{ . }}
             {{- end }}
+            {{- if not (include "gpol-reaper.writesReports" .) }}
+            - --policy-reports=false
+            {{- end }}
             - --sweep-interval={{ .Values.sweepInterval }}
             - --shutdown-delay={{ .Values.shutdownDelay }}
             - --log-level={{ .Values.logLevel }}

@@ -25,6 +25,17 @@
 - apiGroups: [kyverno.io]
   resources: [clusterpolicies, policies]
   verbs: [get]
+{{- if include "gpol-reaper.writesReports" . }}
+{{ include "gpol-reaper.ownReports" "list, watch, update, delete" }}
+- apiGroups: [wgpolicyk8s.io]
+  resources: [policyreports]
+  verbs: [create]
+- apiGroups: [openreports.io]
+  resources: [reports]
+  verbs: [create]
+{{- else }}
+{{ include "gpol-reaper.ownReports" "list, delete" }}
+{{- end }}
 {{- if and .Values.dashboard.expose (not .Values.dashboard.trustProxy) }}
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
@@ -90,3 +101,18 @@ metadata:
 {{- include "gpol-reaper.grant" (merge (dict "name" "gpol-reaper:update-requests" "namespace" .Values.kyvernoNamespace "rules" (include "gpol-reaper.requestRules" .)) $to) }}
 {{- include "gpol-reaper.grant" (merge (dict "name" "gpol-reaper:kyverno-settings" "namespace" .Values.kyvernoNamespace "rules" (include "gpol-reaper.settingsRules" .)) $to) }}
 {{- include "gpol-reaper.reach" $to }}
+{{- if include "gpol-reaper.writesReports" . }}
+{{- /* Kyverno's chart lets view, edit and admin read wgpolicyk8s.io, but not openreports.io. */}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpol-reaper:view-reports
+  labels:
+    {{- include "gpol-reaper.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    verbs: [get, list, watch]
+{{- end }}

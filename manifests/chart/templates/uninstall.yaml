@@ -3,6 +3,7 @@
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [gpol-reaper]
   verbs: [delete]
+{{ include "gpol-reaper.ownReports" "list, delete" }}
 {{- end }}
 
 {{- define "gpol-reaper.uninstallOwnRules" -}}

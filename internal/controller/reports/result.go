@@ -1,0 +1,117 @@
+package reports
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+)
+
+// The rules.
+const (
+	orphan    = "orphan"
+	held      = "held"
+	missing   = "missing"
+	unadopted = "unadopted"
+	truncated = "truncated"
+)
+
+const (
+	category = "Generated resources"
+	// maxResults keeps a report to a few hundred kilobytes, even with the longest names.
+	maxResults = 200
+	// failed is the action of an orphan that a Cleanup could not delete.
+	failed = "failed"
+)
+
+var severities = []string{"high", "medium", "low", "info"}
+
+// grade says how a finding stands, and how bad that is.
+func grade(rule string, f report.Finding) (state, outcome, severity string) {
+	switch {
+	case rule == missing:
+		return "is wanted, and does not exist", "fail", "medium"
+	case rule == unadopted:
+		return "is wanted, but the policy neither updates nor removes it", "warn", "low"
+	case f.Action == failed:
+		return "is an orphan, and could not be deleted", "fail", "high"
+	case f.Reason == api.Delayed:
+		return "is an orphan, and is held for a while", "warn", "low"
+	case rule == held:
+		return "is an orphan, and is held", "fail", "medium"
+	case f.Action == string(decide.Delete):
+		return "is an orphan, and is yet to be deleted", "fail", "medium"
+	case f.Reason == api.CleanupOff:
+		return "is an orphan, and is kept on request", "skip", "info"
+	default:
+		return "is an orphan, and gpol-reaper does not delete it", "warn", "medium"
+	}
+}
+
+// resultOf is a finding as a namespace may read it. It never quotes the finding's Message.
+func resultOf(namespace, rule string, f report.Finding) result {
+	if f.Action == string(decide.Hold) {
+		rule = held
+	}
+	about, name := f.Downstream, f.Downstream.String()
+	if !f.Downstream.ShownIn(namespace, f.Trigger) {
+		about, name = f.Trigger, f.Downstream.Unnamed()
+	}
+	r := result{
+		Source: Name, Category: category, Policy: f.Policy.NameIn(namespace), Rule: rule, Scored: true,
+		// No UID: an object that keeps being created again is still one finding.
+		Resources:  []corev1.ObjectReference{{APIVersion: about.APIVersion, Kind: about.Kind, Namespace: about.Namespace, Name: about.Name}},
+		Properties: map[string]string{"reason": string(f.Reason), "action": f.Action, "kind": kindOf(f.Downstream)},
+	}
+	if f.Trigger.Kind != "" {
+		r.Properties["triggerKind"] = kindOf(f.Trigger)
+	}
+	if f.Trigger.Home() == namespace && f.Trigger.Name != "" {
+		r.Properties["trigger"] = f.Trigger.String()
+	}
+	var state string
+	state, r.Result, r.Severity = grade(rule, f)
+	r.Message = fmt.Sprintf("%s %s. %s What an operator can do: %s", name, state, f.Reason.Gloss(), f.Reason.Remedy())
+	return r
+}
+
+func kindOf(ref api.ObjectRef) string { return ref.GroupVersionKind().GroupKind().String() }
+
+// id stays the same while a finding changes its reason, or while an orphan is held and released.
+func (r result) id() string {
+	parts := []string{r.Policy, r.Rule, r.Properties["kind"]}
+	if r.Rule == held {
+		parts[1] = orphan
+	}
+	for _, about := range r.Resources {
+		parts = append(parts, about.Kind, about.Name)
+	}
+	return strings.Join(parts, "\x00")
+}
+
+// contentOf puts the gravest first, so that a cut takes the mildest.
+func contentOf(results []result) Content {
+	slices.SortFunc(results, func(a, b result) int {
+		if order := cmp.Compare(slices.Index(severities, a.Severity), slices.Index(severities, b.Severity)); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.id(), b.id())
+	})
+	if more := len(results) - maxResults; more > 0 {
+		results = append(results[:maxResults:maxResults], result{
+			Source: Name, Category: category, Policy: Name, Rule: truncated, Result: "warn", Severity: "info", Timestamp: results[0].Timestamp,
+			Message: fmt.Sprintf("This report is cut: it lists %d findings, and leaves out %d. `gpol-reaper audit` shows them all.", maxResults, more),
+		})
+	}
+	c := Content{Results: results, Summary: map[string]int64{"pass": 0, "fail": 0, "warn": 0, "error": 0, "skip": 0}}
+	for _, r := range results {
+		c.Summary[r.Result]++
+	}
+	return c
+}
