@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	inRed  = "held rep, missing late"
+	inRed  = "missing late, held rep"
 	inBlue = "held abroad, unadopted late"
 	// theirs has our report's name, in a namespace with no findings.
 	theirs = "{apiVersion: wgpolicyk8s.io/v1alpha2, kind: PolicyReport, metadata: {name: gpol-reaper, namespace: default}}"
@@ -43,7 +43,7 @@ func (p *play) setUp() {
 
 func tenantsReadThem(p *play) {
 	red := p.shows("polr", p.red, inRed)
-	if hold := red.Results[0]; red.Summary["fail"] != 2 || hold.Source != "gpol-reaper" || hold.Policy != "rep" || hold.Result != "fail" ||
+	if hold := red.Results[1]; red.Summary["fail"] != 2 || hold.Source != "gpol-reaper" || hold.Policy != "rep" || hold.Result != "fail" ||
 		hold.Severity != "medium" || !strings.HasSuffix(hold.Message, api.ConfirmRequired.Remedy()) {
 		p.Errorf("summary %v, results %+v", red.Summary, red.Results)
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic/fake"
 	clienttesting "k8s.io/client-go/testing"
 
@@ -53,6 +54,12 @@ func run(t *testing.T, test func(*rig)) {
 			defer r.mu.Unlock()
 			err := r.refuse(a)
 			return err != nil, nil, err
+		})
+		// Unlike the API server, the fake would never end a watch.
+		r.client.PrependWatchReactor("*", func(a clienttesting.Action) (bool, watch.Interface, error) {
+			w, err := r.client.Tracker().Watch(a.GetResource(), "")
+			time.AfterFunc(5*time.Minute, w.Stop)
+			return true, w, err
 		})
 		r.start((*Writer).Run)
 		defer func() { r.stop() }()
