@@ -23,6 +23,9 @@ func (r *reads) add(path []string) {
 // read. An empty path is the whole object. Callers must not modify the paths.
 func (p *Policy) MatchReads() [][]string { return slices.Clone(p.matchReads) }
 
+// NamespaceReads is MatchReads for the namespace that holds a trigger, and includes what generate reads.
+func (p *Policy) NamespaceReads() [][]string { return slices.Clone(p.namespaceReads) }
+
 // noteMatchReads must run before the variables and spec.generate are compiled.
 func (p *Policy) noteMatchReads() {
 	p.matchReads = slices.Clone(p.objectReads)

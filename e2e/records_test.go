@@ -51,7 +51,7 @@ var recordScenarios = []scenario{
 			p.Errorf("the request alone should have removed it: %+v", status.Timeline)
 		}
 		table := p.kubectl("-n", cluster.Namespace, "get", "cleanups", done.Name)
-		if !regexp.MustCompile(fmt.Sprintf(`NAME +POLICY +TRIGGER +REASON +PHASE +AGE\n\S+ +%s +Namespace %s +MatchLost +Done +\d`, p.ID, w.a.Name)).MatchString(table) {
+		if !regexp.MustCompile(fmt.Sprintf(`NAME +POLICY +TRIGGER +CHANGE +PHASE +REASON +AGE\n\S+ +%s +Namespace %s +MatchLost +Done +TriggerUnmatched +\d`, p.ID, w.a.Name)).MatchString(table) {
 			p.Errorf("kubectl shows:\n%s", table)
 		}
 		p.event("DownstreamDeleted", w.a.Name, p.ID)
@@ -91,6 +91,9 @@ var recordScenarios = []scenario{
 		})
 		if done := p.Record(w.a, api.Done, ""); done.Spec.ChangedBy != "bob" {
 			p.Errorf("changed by %q, want bob", done.Spec.ChangedBy)
+		}
+		if first := p.Record(w.a, api.Withdrawn, api.NeverLanded); first.Spec.ChangedBy == "bob" {
+			p.Error("the refused attempt was rewritten")
 		}
 		p.Expect(scene.End{Gone: refs(w.ofA), Untouched: refs(w.ofB)})
 	}},

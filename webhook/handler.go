@@ -58,6 +58,8 @@ type Options struct {
 	Stays func(Nomination) (why string)
 	// Gate, if set, is served on /gate, and may block. It returns why a request is refused, or "".
 	Gate func(context.Context, *admissionv1.AdmissionRequest) (refusal string)
+	// Author, if set, is served on /authors. It gets the updates of which only the user is of interest, and returns warnings.
+	Author func(*admissionv1.AdmissionRequest) (warnings []string)
 	// Observe, if set, gets the time that each review of an update took.
 	Observe func(time.Duration)
 	Log     *slog.Logger
@@ -84,6 +86,9 @@ func NewHandler(options Options) http.Handler {
 	if h.Gate != nil {
 		router.Post(gateEntryPath, func(w http.ResponseWriter, r *http.Request) { h.serve(w, r, h.gate) })
 	}
+	if h.Author != nil {
+		router.Post(authorsPath, func(w http.ResponseWriter, r *http.Request) { h.serve(w, r, h.author) })
+	}
 	return router
 }
 
@@ -93,6 +98,11 @@ type reviewer func(context.Context, *admissionv1.AdmissionRequest, *admissionv1.
 func (h *handler) update(ctx context.Context, request *admissionv1.AdmissionRequest, response *admissionv1.AdmissionResponse) (err error) {
 	response.Warnings, err = h.review(ctx, request)
 	return err
+}
+
+func (h *handler) author(_ context.Context, request *admissionv1.AdmissionRequest, response *admissionv1.AdmissionResponse) error {
+	response.Warnings = h.Author(request)
+	return nil
 }
 
 func (h *handler) gate(ctx context.Context, request *admissionv1.AdmissionRequest, response *admissionv1.AdmissionResponse) error {

@@ -41,6 +41,8 @@ type Registration struct {
 	Narrowing Narrowing
 	// Gate, if set, also registers the second webhook. No installer declares that one.
 	Gate *GateScope
+	// Cleanups, if set, is the namespace of the Cleanups. With Gate, it also registers the entries for /authors.
+	Cleanups string
 }
 
 // Apply makes the configuration cover UPDATE on the trigger kinds of the policies, and registers the gate.
@@ -54,7 +56,7 @@ func (r Registration) Apply(ctx context.Context, api client.Admissionregistratio
 		if err != nil || r.Gate == nil {
 			return err
 		}
-		return r.applyGate(ctx, api, live)
+		return r.applyOwn(ctx, api, live, policies)
 	})
 	if err != nil {
 		return fmt.Errorf("applying %s %s: %w", r.kind(), ConfigurationName, err)
@@ -68,7 +70,7 @@ func (r Registration) Apply(ctx context.Context, api client.Admissionregistratio
 // Fingerprint changes when Apply has something else to write.
 func (r Registration) Fingerprint(policies []*cel.Policy, caBundle []byte) string {
 	// Strings and lists of them always marshal.
-	text, _ := json.Marshal([]any{r.firstEntry(policies, caBundle), r.Gate})
+	text, _ := json.Marshal([]any{r.firstEntry(policies, caBundle), r.Gate, r.authorEntries(policies, nil)})
 	return string(text)
 }
 

@@ -12,6 +12,8 @@ import (
 	apply "k8s.io/client-go/applyconfigurations/admissionregistration/v1"
 	applymeta "k8s.io/client-go/applyconfigurations/meta/v1"
 	client "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
 )
 
 const (
@@ -38,28 +40,37 @@ type GateScope struct {
 	Partial bool
 }
 
-// applyGate writes the second entry whole, with the address and the CA bundle of the first.
-func (r Registration) applyGate(ctx context.Context, api client.AdmissionregistrationV1Interface, live configuration) error {
-	registered, exists := live.entries[gateEntryName]
-	rules := r.Gate.rules(registered.rules)
+// applyOwn writes the entries that no installer declares, whole, with the address and the CA bundle of the first.
+func (r Registration) applyOwn(ctx context.Context, api client.AdmissionregistrationV1Interface, live configuration, policies []*cel.Policy) error {
+	first := live.entries[webhookName].address
+	hooks := []*apply.ValidatingWebhookApplyConfiguration{
+		failingOpen(apply.ValidatingWebhook().WithName(gateEntryName), gateEntryTimeout).WithClientConfig(beside(first, gateEntryPath)).
+			WithRules(r.Gate.rules(live.entries[gateEntryName].rules, r.Gate.Operations...)...).
+			WithNamespaceSelector(applymeta.LabelSelector()).WithObjectSelector(downstreamsOnly()).
+			WithMatchConditions(apply.MatchCondition().WithName("only-kyverno").WithExpression("request.userInfo.username == " + strconv.Quote(r.Gate.User))),
+	}
+	for _, hook := range r.authorEntries(policies, live.entries) {
+		hooks = append(hooks, hook.WithClientConfig(beside(first, authorsPath)))
+	}
 	// An entry is emptied and never removed, since others may own fields of it.
-	if !exists && len(rules) == 0 {
+	hooks = slices.DeleteFunc(hooks, func(hook *apply.ValidatingWebhookApplyConfiguration) bool {
+		_, exists := live.entries[*hook.Name]
+		return !exists && len(hook.Rules) == 0
+	})
+	if len(hooks) == 0 {
 		return nil
 	}
-	hook := failingOpen(apply.ValidatingWebhook().WithName(gateEntryName), gateEntryTimeout).
-		WithClientConfig(gateAddress(live.entries[webhookName].address)).WithRules(rules...).
-		WithNamespaceSelector(applymeta.LabelSelector()).
-		WithObjectSelector(applymeta.LabelSelector().WithMatchExpressions(
-			applymeta.LabelSelectorRequirement().WithKey(gatedLabel).WithOperator(metav1.LabelSelectorOpExists))).
-		WithMatchConditions(apply.MatchCondition().WithName("only-kyverno").
-			WithExpression("request.userInfo.username == " + strconv.Quote(r.Gate.User)))
 	// The version keeps a stale CA bundle, or a stale list of resources, from being written back.
-	_, err := r.patch(ctx, api, gateManager, apply.ValidatingWebhookConfiguration(ConfigurationName).WithResourceVersion(live.version).WithWebhooks(hook))
+	_, err := r.patch(ctx, api, gateManager, apply.ValidatingWebhookConfiguration(ConfigurationName).WithResourceVersion(live.version).WithWebhooks(hooks...))
 	return err
 }
 
-func (g GateScope) rules(registered []admissionregistrationv1.RuleWithOperations) []*apply.RuleWithOperationsApplyConfiguration {
-	if len(g.Operations) == 0 {
+func downstreamsOnly() *applymeta.LabelSelectorApplyConfiguration {
+	return applymeta.LabelSelector().WithMatchExpressions(applymeta.LabelSelectorRequirement().WithKey(gatedLabel).WithOperator(metav1.LabelSelectorOpExists))
+}
+
+func (g GateScope) rules(registered []admissionregistrationv1.RuleWithOperations, operations ...admissionregistrationv1.OperationType) []*apply.RuleWithOperationsApplyConfiguration {
+	if len(operations) == 0 {
 		return nil
 	}
 	resources := slices.Clone(g.Resources)
@@ -70,22 +81,22 @@ func (g GateScope) rules(registered []admissionregistrationv1.RuleWithOperations
 	}
 	return rulesOn(slices.DeleteFunc(resources, func(r schema.GroupVersionResource) bool {
 		return r.GroupResource() == updateRequests || strings.ContainsAny(r.Group+r.Version+r.Resource, "*/")
-	}), g.Operations...)
+	}), operations...)
 }
 
-func gateAddress(first admissionregistrationv1.WebhookClientConfig) *apply.WebhookClientConfigApplyConfiguration {
-	beside := func(address *string) string {
+func beside(first admissionregistrationv1.WebhookClientConfig, path string) *apply.WebhookClientConfigApplyConfiguration {
+	moved := func(address *string) string {
 		if address == nil {
-			return gateEntryPath
+			return path
 		}
 		base := strings.TrimSuffix(*address, "/")
-		return strings.TrimSuffix(strings.TrimSuffix(base, validatePath), mutatePath) + gateEntryPath
+		return strings.TrimSuffix(strings.TrimSuffix(base, validatePath), mutatePath) + path
 	}
 	address := apply.WebhookClientConfig().WithCABundle(first.CABundle...)
 	if first.Service == nil {
-		return address.WithURL(beside(first.URL))
+		return address.WithURL(moved(first.URL))
 	}
-	service := apply.ServiceReference().WithNamespace(first.Service.Namespace).WithName(first.Service.Name).WithPath(beside(first.Service.Path))
+	service := apply.ServiceReference().WithNamespace(first.Service.Namespace).WithName(first.Service.Name).WithPath(moved(first.Service.Path))
 	service.Port = first.Service.Port
 	return address.WithService(service)
 }

@@ -39,8 +39,9 @@ type ServedResource struct {
 
 // CoveredAlike reports whether one policy can take the other's place without a change to the configuration.
 func CoveredAlike(a, b *cel.Policy) bool {
-	return a == b || (a.Namespace == b.Namespace && a.Admission == b.Admission &&
-		reflect.DeepEqual(a.Rules(), b.Rules()) && reflect.DeepEqual(a.MatchReads(), b.MatchReads()))
+	return a == b || (a.Namespace == b.Namespace && a.Admission == b.Admission && a.Synchronized == b.Synchronized &&
+		reflect.DeepEqual(a.Rules(), b.Rules()) && reflect.DeepEqual(a.MatchReads(), b.MatchReads()) &&
+		reflect.DeepEqual(a.NamespaceReads(), b.NamespaceReads()))
 }
 
 // cover says which requests reach the first webhook. CoveredAlike compares all that it reads of a policy.

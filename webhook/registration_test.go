@@ -172,7 +172,7 @@ func TestGateRules(t *testing.T) {
 	scope := GateScope{Resources: []schema.GroupVersionResource{gvr("/v1/configmaps"), gvr("kyverno.io/v2/updaterequests")}, Partial: true}
 	check := func(want ...string) {
 		t.Helper()
-		if got := spelled(scope.rules(registered)); !slices.Equal(got, want) {
+		if got := spelled(scope.rules(registered, scope.Operations...)); !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -184,9 +184,9 @@ func TestGateRules(t *testing.T) {
 }
 
 func TestGateAddressFollowsTheService(t *testing.T) {
-	got := gateAddress(admissionregistrationv1.WebhookClientConfig{CABundle: []byte("ca"), Service: &admissionregistrationv1.ServiceReference{
+	got := beside(admissionregistrationv1.WebhookClientConfig{CABundle: []byte("ca"), Service: &admissionregistrationv1.ServiceReference{
 		Namespace: "n", Name: "s", Path: ptr.To("/mutate"), Port: ptr.To[int32](8443),
-	}})
+	}}, gateEntryPath)
 	want := apply.WebhookClientConfig().WithCABundle([]byte("ca")...).
 		WithService(apply.ServiceReference().WithNamespace("n").WithName("s").WithPath("/gate").WithPort(8443))
 	if diff := cmp.Diff(want, got); diff != "" {

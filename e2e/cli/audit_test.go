@@ -1,10 +1,13 @@
 package cli_test
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -12,6 +15,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/audit"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
 func (o operator) audit(code int, args ...string) audit.Report {
@@ -138,4 +142,24 @@ func auditOfARepository(o operator) {
 		o.fails([]string{command, "--policy", "plian"}, `"plian"`)
 	}
 	o.fails([]string{"prune", "--policy", "plain", "--yes"}, "still exists")
+}
+
+// auditWhileOthersRevoke runs beside the server, which removes each orphan at once.
+func auditWhileOthersRevoke(o operator) {
+	busy := scene.Policy{Name: "busy", Resource: "serviceaccounts", Conditions: []string{"object.metadata.?labels[?'busy'].orValue('') == 'on'"}, Delay: "1s"}
+	o.Policy(busy)
+	trigger := o.Account(o.Namespace("busy"), "app", "busy=on")
+	flapping, stop := context.WithCancel(o.Context())
+	var done sync.WaitGroup
+	defer done.Wait()
+	defer stop()
+	done.Go(func() {
+		for i := 0; kube.Sleep(flapping, 400*time.Millisecond); i++ {
+			_ = o.Edit(trigger, "labels", []string{[]string{"busy-", "busy=on"}[i%2]}) // The next one may do.
+		}
+	})
+	for range 3 {
+		o.pipe(scene.Policy{Name: "idle", Conditions: []string{"object.metadata.name == 'none'"}}.YAML(), 0, "audit", "-f", "-")
+		o.pipe(busy.YAML(), 0, "audit", "-f", "-")
+	}
 }

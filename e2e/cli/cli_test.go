@@ -40,6 +40,7 @@ func TestCommands(t *testing.T) {
 		{"approve refuses", approveRefuses},
 		{"approve covers only what was listed", approveListed},
 		{"approve a policy", approvePolicy},
+		{"audit of drafts while others revoke", auditWhileOthersRevoke},
 		{"without Kyverno", withoutKyverno},
 	} {
 		t.Run(step.name, func(t *testing.T) { step.run(operator{scene.New(t, c, "cli")}) })

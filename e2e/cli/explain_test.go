@@ -1,6 +1,8 @@
 package cli_test
 
 import (
+	"strings"
+
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/explain"
@@ -11,6 +13,13 @@ func explainObjects(o operator) {
 		"Policy plain on Namespace cli-left: no match",
 		"no match spec.matchConditions[0] (condition-0) is false object.metadata.labels['plain'] == 'on'",
 		"Policy keyed on Namespace cli-left: unknown (MissingKey)")
+	o.says(o.run(0, "explain", "ns/default").stdout, "other policies, and has nothing from them")
+	if one := o.run(0, "explain", "ns/default", "--policy", "plain").stdout; strings.Count(one, "Policy ") != 1 {
+		o.Errorf("--policy shows others too:\n%s", one)
+	}
+	o.fails([]string{"explain", "ns/default", "--policy", "plian"}, `no policy "plian"`)
+	o.Manifest(scene.Policy{Name: "selective", Constraints: "objectSelector: {matchLabels: {tier: gold}}"}.YAML())
+	o.says(o.run(0, "explain", "ns/default", "--policy", "selective").stdout, "tier=gold", "the labels are: kubernetes.io/metadata.name=default")
 	o.same(leftOrphans, decode[explain.Explanation](o, o.run(0, "explain", "Namespace", "cli-left", "-o", "json")).Downstreams)
 
 	o.says(o.run(0, "explain", "cm/plain", "-n", "cli-stays").stdout,

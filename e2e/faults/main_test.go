@@ -27,6 +27,8 @@ func TestReaperFaults(t *testing.T) {
 func TestClusterFaults(t *testing.T) {
 	takeTurns(t, cluster.Options{Kyverno: cluster.Versions[0]}, []fault{
 		{"api-errors", apiErrors},
+		{"cut-off", cutOff},
+		{"no-leader", noLeader},
 		{"expired-watches", expiredWatches},
 		{"sharer-lookup-fails", sharerLookupFails},
 		{"permission-revoked", permissionRevoked},

@@ -87,8 +87,8 @@ func (s site) webhookConfiguration() *admissionregistrationv1.ValidatingWebhookC
 func (s site) keepsWebhook(install func()) {
 	s.Helper()
 	before := s.webhookConfiguration()
-	if len(before.Webhooks) != 2 || before.Webhooks[1].Name != "gate.gpol-reaper.io" {
-		s.Fatalf("the gate is not the second of two entries: %+v", before.Webhooks)
+	if len(before.Webhooks) < 3 || before.Webhooks[1].Name != "gate.gpol-reaper.io" {
+		s.Fatalf("the gate is not the second of several entries: %+v", before.Webhooks)
 	}
 	for _, webhook := range before.Webhooks {
 		if len(webhook.Rules) == 0 || len(webhook.ClientConfig.CABundle) == 0 {

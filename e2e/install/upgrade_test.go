@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 )
@@ -29,7 +32,8 @@ func (s site) gates(operations string) {
 	s.Helper()
 	s.eventually("the gate gets "+operations, func() error {
 		hooks := s.webhookConfiguration().Webhooks
-		if rules := hooks[len(hooks)-1].Rules; len(rules) == 0 || fmt.Sprint(rules[0].Operations) != operations {
+		gate := slices.IndexFunc(hooks, func(hook admissionregistrationv1.ValidatingWebhook) bool { return hook.Name == "gate.gpol-reaper.io" })
+		if rules := hooks[max(0, gate)].Rules; len(rules) == 0 || fmt.Sprint(rules[0].Operations) != operations {
 			return fmt.Errorf("its rules are %v", rules)
 		}
 		return nil

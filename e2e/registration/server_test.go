@@ -35,10 +35,13 @@ func (s site) startReaper(args ...string) *cluster.Reaper {
 	return reaper
 }
 
-// registered compares the rules of the entries, which want separates with a bar.
+// registered compares the rules of the first entry and the gate, which want separates with a bar.
 func (s site) registered(want string) error {
 	var entries []string
 	for _, hook := range s.configuration().Webhooks {
+		if !strings.HasPrefix(hook.Name, "transitions.") && !strings.HasPrefix(hook.Name, "gate.") {
+			continue
+		}
 		var rules string
 		for _, rule := range hook.Rules {
 			rules += fmt.Sprint(rule.Operations, rule.Resources)

@@ -33,9 +33,7 @@ func addAct(cmd *cobra.Command, policy string, asks bool) *act {
 	if asks {
 		cmd.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask")
 	}
-	for _, unused := range []string{"delay", "reaper-namespace"} {
-		cobra.CheckErr(cmd.Flags().MarkHidden(unused))
-	}
+	cobra.CheckErr(cmd.Flags().MarkHidden("delay"))
 	a.completeNamespaces(cmd)
 	return a
 }

@@ -3,6 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,8 +19,8 @@ import (
 
 type approval struct {
 	connection
-	namespace, policy string
-	dryRun            bool
+	namespace, policy, shown string
+	dryRun                   bool
 }
 
 func approveCommand() *cobra.Command {
@@ -31,6 +34,7 @@ func approveCommand() *cobra.Command {
 	a := &approval{connection: addConnection(cmd)}
 	cmd.Flags().StringVarP(&a.namespace, "namespace", "n", ownNamespace, "gpol-reaper's own namespace")
 	cmd.Flags().StringVar(&a.policy, "policy", "", "approve all that is held under this policy, as name or namespace/name")
+	cmd.Flags().StringVar(&a.shown, "shown", "", "approve only if the objects are still those that the dashboard or --dry-run showed with this digest")
 	cmd.Flags().BoolVar(&a.dryRun, "dry-run", false, "only print what would be approved")
 	cmd.ValidArgsFunction = a.complete(func(c *api.Cleanup) string { return c.Name })
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("policy", a.complete(func(c *api.Cleanup) string { return c.Spec.Policy.String() })))
@@ -59,9 +63,16 @@ func (a *approval) run(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
+	var held, all []api.DownstreamStatus
+	for _, c := range cleanups {
+		held = append(held, c.Releasable()...)
+	}
+	if a.shown != "" && a.shown != api.Digest(held) {
+		return fmt.Errorf("nothing was approved: what is held is no longer what you were shown, and is now %s; look again with --dry-run", api.CountKinds(held))
+	}
 	var errs []error
 	for _, c := range cleanups {
-		verb, released := "Would approve", approve.Held(c)
+		verb, released := "Would approve", c.Releasable()
 		if !a.dryRun {
 			verb = "Approved"
 			if released, err = approve.Release(cmd.Context(), client, c); err != nil {
@@ -69,6 +80,7 @@ func (a *approval) run(cmd *cobra.Command, names []string) error {
 				continue
 			}
 		}
+		all = append(all, released...)
 		var page display.Page
 		page.Linef("%s %s:", verb, c.Name)
 		for _, d := range released {
@@ -76,7 +88,29 @@ func (a *approval) run(cmd *cobra.Command, names []string) error {
 		}
 		errs = append(errs, page.Flush(cmd.OutOrStdout()))
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, a.sumUp(cmd, all))...)
+}
+
+func (a *approval) sumUp(cmd *cobra.Command, released []api.DownstreamStatus) error {
+	var page display.Page
+	if len(released) > 0 {
+		page.Gap()
+		page.Linef("In all: %s.", api.CountKinds(released))
+	}
+	if a.dryRun {
+		cautions := map[api.Reason]bool{}
+		for _, d := range released {
+			cautions[d.Reason] = true
+			cautions[api.ProtectedKind] = cautions[api.ProtectedKind] || d.Protected
+		}
+		for _, reason := range slices.Sorted(maps.Keys(cautions)) {
+			if cautions[reason] {
+				page.Linef("%s: %s", reason, reason.Remedy())
+			}
+		}
+		page.Linef("To approve exactly these, add --shown %s.", api.Digest(released))
+	}
+	return page.Flush(cmd.OutOrStdout())
 }
 
 func (a *approval) complete(word func(*api.Cleanup) string) cobra.CompletionFunc {
@@ -90,7 +124,7 @@ func (a *approval) complete(word func(*api.Cleanup) string) cobra.CompletionFunc
 			return nil, err
 		}
 		for i := range all.Items {
-			if c := &all.Items[i]; len(approve.Held(c)) > 0 {
+			if c := &all.Items[i]; len(c.Releasable()) > 0 {
 				words = append(words, word(c))
 			}
 		}

@@ -51,6 +51,7 @@ func TestAMistakeGetsOneLineThatNamesTheFix(t *testing.T) {
 		"adopt --policy=a/b/c":                              "NAMESPACE/NAME",
 		"prune --policy=p --kinds=pvc":                      "such as PersistentVolumeClaim",
 		"prune --policy=p --backup=.":                       "does not exist yet",
+		"keep data":                                         "KIND/NAME",
 		"explain team-a":                                    "KIND/NAME",
 		"explain cm/team-a/settings":                        "namespace in -n",
 		"approve":                                           "either the names of Cleanups or --policy",

@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -14,19 +14,19 @@ import (
 func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "explain KIND/NAME",
-		Short:             "Show each policy's verdict on a trigger or a downstream, condition by condition",
+		Short:             "Show each policy's verdict on a trigger or a downstream, and what has happened to it",
 		Example:           "  gpol-reaper explain namespace/team-a\n  gpol-reaper explain rolebinding/deployer -n team-a",
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	p := addPrediction(cmd)
 	namespace := cmd.Flags().StringP("namespace", "n", "", "the object's namespace (default: the context's)")
+	policy := cmd.Flags().String("policy", "", "show only this policy, as name or namespace/name, and show it in full")
 	p.completeNamespaces(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		// kubectl also takes KIND NAME.
-		words := strings.Split(strings.Join(args, "/"), "/")
-		if len(words) != 2 || slices.Contains(words, "") {
-			return errors.New("explain takes one KIND/NAME, such as namespace/team-a, and the object's namespace in -n")
+		kind, name, err := kindAndName(cmd, args)
+		if err != nil {
+			return err
 		}
 		config, options, err := p.prepare(cmd)
 		if err != nil {
@@ -42,11 +42,11 @@ func explainCommand() *cobra.Command {
 			return err
 		}
 		defer s.Close()
-		key, err := explain.Resolve(s, words[0], home, words[1])
+		key, err := explain.Resolve(s, kind, home, name)
 		if err != nil {
 			return err
 		}
-		explanation, err := explain.Object(cmd.Context(), s, key)
+		explanation, err := explain.Object(cmd.Context(), s, key, *policy)
 		if err != nil {
 			return err
 		}
@@ -54,4 +54,13 @@ func explainCommand() *cobra.Command {
 		return p.print(cmd, explanation)
 	}
 	return cmd
+}
+
+func kindAndName(cmd *cobra.Command, args []string) (kind, name string, _ error) {
+	// kubectl also takes KIND NAME.
+	words := strings.Split(strings.Join(args, "/"), "/")
+	if len(words) != 2 || slices.Contains(words, "") {
+		return "", "", fmt.Errorf("%s takes one KIND/NAME, such as configmap/settings, and the object's namespace in -n", cmd.Name())
+	}
+	return words[0], words[1], nil
 }

@@ -21,8 +21,8 @@ func rbacCommand() *cobra.Command {
 		Use:   "rbac",
 		Short: "Print the ClusterRole that the cluster's policies call for",
 		Long: "Print the ClusterRole for the triggers, lookups and downstreams of the cluster's policies.\n" +
-			"The chart grants the rest of what gpol-reaper needs.",
-		Example: "  gpol-reaper rbac -o values > rbac.yaml\n  helm upgrade gpol-reaper manifests/chart -n gpol-reaper --reuse-values -f rbac.yaml",
+			"It is bound to nobody: hand the rules to the chart with -o values, or bind it yourself.",
+		Example: "  gpol-reaper rbac -o values > rbac.yaml\n  helm upgrade gpol-reaper CHART --version VERSION -n gpol-reaper --reuse-values -f rbac.yaml",
 		Args:    cobra.NoArgs,
 	}
 	cluster := addConnection(cmd)

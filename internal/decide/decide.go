@@ -61,6 +61,14 @@ func remove(reason api.Reason, message string) Decision {
 // Decide applies the five rules: Kyverno generated it, its policy is
 // synchronized, its trigger does not want it, nobody else does, and nothing holds it.
 func Decide(f Facts) Decision {
+	d := byRules(f)
+	if (d.Action == Hold || d.Reason == api.CleanupOff) && f.Object.DeletedAt != nil {
+		return keep(Orphan, api.Terminating, "something else has already begun to delete it, which no hold can stop")
+	}
+	return d
+}
+
+func byRules(f Facts) Decision {
 	switch o := f.Object; {
 	case f.ReadError != "":
 		return keep(Undecided, api.ReadFailed, "%s", f.ReadError)
@@ -145,6 +153,9 @@ func turnedOff(f Facts) (Decision, bool) {
 		case c.Trigger.Cleanup == annotation.Off:
 			return keep(Orphan, api.CleanupOff, off, "its trigger"), true
 		}
+	}
+	if f.Kept == annotation.Off {
+		return keep(Orphan, api.CleanupOff, "someone asked to keep it for good"), true
 	}
 	return keep(Orphan, api.CleanupOff, off, "it"), f.Object.Cleanup == annotation.Off
 }

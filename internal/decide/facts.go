@@ -18,6 +18,8 @@ type Facts struct {
 	// ReadError is a read of the object, its namespace or its policy that failed.
 	ReadError            string
 	NamespaceTerminating bool
+	// Kept is the annotation that a record holds for the object, which Kyverno may have stripped of it.
+	Kept annotation.Cleanup
 	// Protected is set for a kind that always waits for approval.
 	Protected bool
 	// Candidates are the policies that its label can mean.

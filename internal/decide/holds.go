@@ -67,6 +67,9 @@ func asked(f Facts) (Decision, bool) {
 	if d, found := annotated("it", f.Object.Cleanup); found {
 		return d, true
 	}
+	if f.Kept != annotation.Unset {
+		return hold(api.ConfirmRequired, "it was annotated with %s=confirm", annotation.Key), true
+	}
 	auto := len(f.Candidates) > 0
 	for _, c := range f.Candidates {
 		if d, found := annotated("its trigger", c.Trigger.Cleanup); found {

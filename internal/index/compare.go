@@ -9,6 +9,9 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
+// Changes grows whenever a downstream changes, or what a trigger wants.
+func (x *Index) Changes() uint64 { return x.changes.Load() }
+
 // Unwanted returns the subjects with a downstream that their trigger is not known to want.
 func (x *Index) Unwanted() []downstream.Subject {
 	x.nameTriggers()

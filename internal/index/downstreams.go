@@ -77,6 +77,7 @@ func (s *downstreams) Delete(_ context.Context, m *metav1.PartialObjectMetadata)
 func (s *downstreams) set(key cel.Key, after *downstream.Object) {
 	x := s.index
 	x.mu.Lock()
+	x.changes.Add(1)
 	delete(s.legacy, nameOf(key))
 	before := x.inventory.get(key)
 	if before != nil {

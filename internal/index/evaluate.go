@@ -138,6 +138,7 @@ func (q *queue) commit(ctx context.Context, t *trigger, due []evaluation, done [
 			continue
 		}
 		x.wanted.set(t, e.policy, entry)
+		x.changes.Add(1)
 		if entry != nil {
 			x.noteKinds(entry)
 			announcements = append(announcements, func() { x.announceWants(entry, e.news) })

@@ -119,6 +119,7 @@ func (ts *triggers) has(t *trigger) bool { return ts.byName[t.namespace][t.name]
 func (ts *triggers) forget(t *trigger) {
 	for len(t.entries) > 0 {
 		ts.index.wanted.set(t, t.entries[0].Policy, nil)
+		ts.index.changes.Add(1)
 	}
 	for q := range ts.busy {
 		q.unmark(t)

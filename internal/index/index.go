@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -40,6 +41,7 @@ type Index struct {
 	options   Options
 	listeners []Listener
 	replan    kube.Signal
+	changes   atomic.Uint64
 
 	namespaces       *namespaces
 	triggerStreams   *kube.Group[schema.GroupVersionResource]

@@ -16,7 +16,7 @@ type inventory struct {
 	byKind    map[schema.GroupKind]map[types.NamespacedName]*downstream.Object
 	bySubject map[uint64][]*downstream.Object
 	// byPolicy counts objects by their policy label.
-	byPolicy map[string]map[schema.GroupKind]*holding
+	byPolicy map[string]map[kinds]*holding
 	// byOwner counts objects by the two labels that Kyverno deletes by.
 	byOwner map[uint64]int32
 	// finalized carry our finalizer.
@@ -30,7 +30,9 @@ type owner struct {
 
 func ownerOf(o *downstream.Object) owner { return owner{o.Subject.Policy, o.TriggerUID} }
 
-// holding counts the objects of one kind and policy label: all, and those that each namespace's policy could own.
+type kinds struct{ downstream, trigger schema.GroupKind }
+
+// holding counts the objects of the same kinds and policy label: all, and those that each namespace's policy could own.
 type holding struct {
 	all      int
 	byTenant map[string]int
@@ -38,20 +40,20 @@ type holding struct {
 
 // count adds an object, or with -1 takes it away.
 func (v inventory) count(o *downstream.Object, n int) {
-	policy, tenant := o.Subject.Policy, o.Tenant()
+	policy, tenant, key := o.Subject.Policy, o.Tenant(), kinds{o.GroupKind, o.Subject.Trigger.GroupKind}
 	if v.byPolicy[policy] == nil {
-		v.byPolicy[policy] = map[schema.GroupKind]*holding{}
+		v.byPolicy[policy] = map[kinds]*holding{}
 	}
 	byKind := v.byPolicy[policy]
-	if byKind[o.GroupKind] == nil {
-		byKind[o.GroupKind] = &holding{byTenant: map[string]int{}}
+	if byKind[key] == nil {
+		byKind[key] = &holding{byTenant: map[string]int{}}
 	}
-	h := byKind[o.GroupKind]
+	h := byKind[key]
 	if h.byTenant[tenant] += n; h.byTenant[tenant] == 0 {
 		delete(h.byTenant, tenant)
 	}
 	if h.all += n; h.all == 0 {
-		delete(byKind, o.GroupKind)
+		delete(byKind, key)
 	}
 	if len(byKind) == 0 {
 		delete(v.byPolicy, policy)
@@ -61,7 +63,7 @@ func (v inventory) count(o *downstream.Object, n int) {
 func newInventory() inventory {
 	return inventory{
 		map[schema.GroupKind]map[types.NamespacedName]*downstream.Object{}, map[uint64][]*downstream.Object{},
-		map[string]map[schema.GroupKind]*holding{}, map[uint64]int32{}, map[*downstream.Object]struct{}{},
+		map[string]map[kinds]*holding{}, map[uint64]int32{}, map[*downstream.Object]struct{}{},
 	}
 }
 
@@ -122,14 +124,23 @@ func (x *Index) Finalized() []*downstream.Object {
 
 // Holdings counts a policy's downstreams by kind.
 func (x *Index) Holdings(p *cel.Policy) map[schema.GroupKind]int {
+	return x.holdings(p.Name, p.Namespace, func(k kinds) schema.GroupKind { return k.downstream })
+}
+
+// ByTrigger counts the objects with a policy's label, in one tenant's namespace or in all, by their trigger's kind.
+func (x *Index) ByTrigger(policy, tenant string) map[schema.GroupKind]int {
+	return x.holdings(policy, tenant, func(k kinds) schema.GroupKind { return k.trigger })
+}
+
+func (x *Index) holdings(policy, tenant string, by func(kinds) schema.GroupKind) map[schema.GroupKind]int {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	counts := map[schema.GroupKind]int{}
-	for kind, h := range x.inventory.byPolicy[p.Name] {
-		if p.Namespace == "" {
-			counts[kind] = h.all
-		} else if n := h.byTenant[p.Namespace]; n > 0 {
-			counts[kind] = n
+	for k, h := range x.inventory.byPolicy[policy] {
+		if tenant == "" {
+			counts[by(k)] += h.all
+		} else if n := h.byTenant[tenant]; n > 0 {
+			counts[by(k)] += n
 		}
 	}
 	return counts

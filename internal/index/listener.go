@@ -9,6 +9,9 @@ import (
 // Existing is the From of a trigger's deletion.
 const Existing = "existing"
 
+// FromNamespace is the From of a change to the trigger's namespace.
+func FromNamespace(resourceVersion string) string { return "namespace " + resourceVersion }
+
 // Transition is a change that a watch saw take downstreams away from a trigger. What only
 // a list shows is none: nobody saw how it came about, so the sweep and its budget deal with it.
 type Transition struct {

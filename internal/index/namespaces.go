@@ -93,7 +93,7 @@ func (n *namespaces) changed(before, after *corev1.Namespace) {
 	}
 	var from string
 	if before != nil && n.listed == nil {
-		from = "namespace " + before.ResourceVersion
+		from = FromNamespace(before.ResourceVersion)
 	}
 	for _, ts := range n.index.triggers {
 		if len(ts.byName[after.Name]) == 0 {

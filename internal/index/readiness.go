@@ -11,6 +11,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
@@ -154,4 +155,19 @@ func (x *Index) Watching() bool {
 	defer x.mu.RUnlock()
 	failing := slices.AppendSeq(slices.Collect(maps.Values(x.triggerStreams.Failing())), maps.Values(x.inventoryStreams.Failing()))
 	return x.planned == x.options.Policies.Set() && x.served == x.asked && !slices.ContainsFunc(failing, syncing)
+}
+
+// Behind returns a watch that is not up to date, and that may catch up. One that is forbidden will not.
+func (x *Index) Behind() error {
+	if err := x.namespaces.health.Err(); err != nil {
+		return fmt.Errorf("namespaces: %w", err)
+	}
+	for _, group := range []*kube.Group[schema.GroupVersionResource]{x.triggerStreams, x.inventoryStreams} {
+		for resource, err := range group.Failing() {
+			if !apierrors.IsForbidden(err) {
+				return fmt.Errorf("%s: %w", resource.GroupResource(), err)
+			}
+		}
+	}
+	return nil
 }

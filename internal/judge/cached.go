@@ -1,7 +1,9 @@
 package judge
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -74,4 +76,24 @@ func absent(presence decide.Presence, problem string) decide.Candidate {
 // StillOrphan reports whether the indexes agree with a live read that has condemned an object.
 func (j *Judge) StillOrphan(c Case, o *downstream.Object) bool {
 	return slices.ContainsFunc(j.Cached(c), func(r Ruling) bool { return r.Object.UID == o.UID && r.Action == decide.Delete })
+}
+
+// State is the same for as long as a live read would only repeat itself.
+type State [sha256.Size]byte
+
+// State condenses all that the watches know about one subject's rulings, and the generation of their record.
+func (j *Judge) State(generation int64, cached []Ruling) State {
+	state := fmt.Append(nil, generation)
+	for _, c := range cached {
+		trigger := c.Object.Subject.Trigger
+		_, version := j.Index.Revision(trigger)
+		if namespace := j.Index.Namespace(trigger.Namespace); namespace != nil {
+			version += " " + namespace.ResourceVersion
+		}
+		state = fmt.Appendln(state, version, c.Object.UID, c.Object.ResourceVersion, c.Action, c.Reason, c.Message)
+		for _, p := range c.Policies {
+			state = fmt.Appendln(state, p.UID, p.Generation, p.Cleanup, p.Delay)
+		}
+	}
+	return sha256.Sum256(state)
 }

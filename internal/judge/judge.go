@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
@@ -32,7 +33,9 @@ type Judge struct {
 	Index    *index.Index
 	// Kyverno returns the current settings.
 	Kyverno func() kyverno.Settings
-	Clock   clock.PassiveClock
+	// Kept, if set, returns the annotation that is on record for an object.
+	Kept  func(cel.Key) (annotation.Cleanup, error)
+	Clock clock.PassiveClock
 }
 
 // Case is a subject, and what its record adds to the facts.
@@ -113,9 +116,16 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 			Object: o, Protected: j.Protects(o.GroupKind), Observe: j.Observe, Now: j.Clock.Now(), Witnessed: c.Witnessed, Pruned: c.Pruned,
 			OverBudget: c.OverBudget, Approved: known.Approved, KyvernoDeletes: known.KyvernoDeletes, OrphanedAt: known.OrphanedAt,
 		}
+		if j.Kept != nil {
+			var err error
+			if r.Kept, err = j.Kept(o.Key); err != nil {
+				r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: "the requests to keep objects are not known: " + err.Error()})
+			}
+		}
 		var policyErr, namespaceErr error
 		if !c.Pruned || o.Origin != downstream.Foreign {
 			r.Policies, policyErr = from.policies(o)
+			r.Policies = j.owners(o, r.Policies)
 		}
 		r.NamespaceTerminating, namespaceErr = from.terminating(o.Namespace)
 		if err := cmp.Or(policyErr, namespaceErr); err != nil {

@@ -26,6 +26,8 @@ import (
 var (
 	// ErrChanged means that the object is no longer the one that was judged.
 	ErrChanged = errors.New("it changed after it was judged")
+	// ErrGone means that someone else deleted the object first.
+	ErrGone = errors.New("it was gone already")
 	// ErrLabelsProtected is the refusal by Kyverno's label protection.
 	ErrLabelsProtected = errors.New("Kyverno's label protection refuses the new labels") //nolint:staticcheck // It begins with a name.
 	// ErrNotPermitted is a refusal by RBAC, as opposed to one by a webhook.
@@ -46,7 +48,7 @@ func New(client dynamic.Interface, catalog *kube.Catalog) *Reaper {
 	return &Reaper{client, catalog}
 }
 
-// call runs one request against the object's resource. An object that is gone is no error.
+// call runs one request against the object's resource.
 func (r *Reaper) call(ctx context.Context, o *downstream.Object, request func(context.Context, dynamic.ResourceInterface) error) error {
 	kind, served := r.catalog.ByKind(o.GroupKind)
 	if !served {
@@ -56,7 +58,7 @@ func (r *Reaper) call(ctx context.Context, o *downstream.Object, request func(co
 	defer cancel()
 	switch err := request(ctx, r.client.Resource(kind.At(o.Version)).Namespace(o.Namespace)); {
 	case kube.Gone(err, o.Name):
-		return nil
+		return ErrGone
 	case apierrors.IsConflict(err):
 		return ErrChanged
 	case apierrors.IsForbidden(err) && byRBAC.MatchString(err.Error()):
@@ -94,7 +96,7 @@ func (r *Reaper) Delete(ctx context.Context, o *downstream.Object) error {
 // label protection and RBAC's escalation check let only that through. It updates and does not
 // patch, since users do not always grant patch.
 func (r *Reaper) Release(ctx context.Context, o *downstream.Object) error {
-	return r.call(ctx, o, func(ctx context.Context, client dynamic.ResourceInterface) error {
+	err := r.call(ctx, o, func(ctx context.Context, client dynamic.ResourceInterface) error {
 		return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 			object, err := client.Get(ctx, o.Name, metav1.GetOptions{})
 			if err != nil || !slices.Contains(object.GetFinalizers(), downstream.Finalizer) {
@@ -105,6 +107,10 @@ func (r *Reaper) Release(ctx context.Context, o *downstream.Object) error {
 			return err
 		})
 	})
+	if errors.Is(err, ErrGone) {
+		return nil
+	}
+	return err
 }
 
 // Adopt gives an object the labels of a policy's downstream, in place, if it is still the one that was judged.

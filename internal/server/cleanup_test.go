@@ -75,7 +75,7 @@ func TestAnObjectThatChangesAfterItWasJudgedIsJudgedAgain(t *testing.T) {
 		})
 		r.revoke("x")
 		pass(10 * time.Second)
-		r.wantRecords("Witnessed Withdrawn CleanupOff")
+		r.wantRecords("Witnessed Withdrawn CleanupOff", "Witnessed Kept CleanupOff")
 		r.wantCount(configMaps, 1)
 	})
 }

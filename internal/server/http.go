@@ -66,7 +66,7 @@ func (s *server) serve(ctx context.Context, l *listeners) error {
 	}
 	admission := newServer(webhook.NewHandler(webhook.Options{
 		Policies:  func(resource schema.GroupResource) []*cel.Policy { return s.Policies.Set().For(resource) },
-		Namespace: s.Index.Namespace, Nominate: s.nominator.Nominate, Stays: s.stays, Gate: s.gate.Review, Log: s.log,
+		Namespace: s.Index.Namespace, Nominate: s.nominator.Nominate, Stays: s.stays, Gate: s.gate.Review, Author: s.author, Log: s.log,
 		Observe: func(took time.Duration) { s.metrics.Admission.Observe(took.Seconds()) },
 	}))
 	admission.TLSConfig = &tls.Config{GetCertificate: s.certs.GetCertificate, MinVersion: tls.VersionTLS12}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/rbac"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -33,9 +35,9 @@ func (s *server) keepInspecting(ctx context.Context) {
 		checker   *rbac.Checker
 		checkedAt time.Time
 	)
-	for s.reinspect.Wait(ctx, s.SweepInterval) {
+	for every := s.SweepInterval; s.reinspect.Wait(ctx, every); every = s.inspectEvery() {
 		allDue := s.allDue.Swap(false)
-		if time.Since(checkedAt) >= s.SweepInterval/2 {
+		if time.Since(checkedAt) >= every/2 {
 			checker, checkedAt, allDue = rbac.NewChecker(s.Kube.AuthorizationV1().SelfSubjectAccessReviews()), time.Now(), true
 		}
 		known = s.noteChanges(known, s.Policies.Set())
@@ -55,6 +57,16 @@ func (s *server) keepInspecting(ctx context.Context) {
 			}
 		}
 	}
+}
+
+// inspectEvery is short while a permission is missing: someone may be granting it, and waits to see that.
+func (s *server) inspectEvery() time.Duration {
+	for _, missing := range ptr.Deref(s.missing.Load(), nil) {
+		if len(missing) > 0 {
+			return min(s.SweepInterval, 10*time.Second)
+		}
+	}
+	return s.SweepInterval
 }
 
 type problem struct{ reason, message string }

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"os"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/leader"
@@ -20,15 +20,13 @@ const (
 	purgeInterval = 30 * time.Second
 )
 
-func (s *server) campaign(ctx context.Context, address net.Addr) {
+func (s *server) campaign(ctx context.Context) {
 	if !s.LeaderElect {
 		s.lead(ctx)
 		return
 	}
-	// No two live processes share a host and a port, and one that restarts gets its own Lease back at once.
-	host, _ := os.Hostname()
 	leader.Election{
-		Leases: s.Kube.CoordinationV1(), Namespace: s.Namespace, Identity: host + "_" + address.String(), LeaseDuration: s.LeaseDuration,
+		Leases: s.Kube.CoordinationV1(), Namespace: s.Namespace, Identity: s.identity, LeaseDuration: s.LeaseDuration,
 	}.Campaign(ctx, s.lead)
 }
 
@@ -67,11 +65,12 @@ func (s *server) purge(ctx context.Context) {
 	s.warn(ctx, "stale UpdateRequests could not be deleted", s.requests.Purge(call))
 }
 
-// keepTidy expires old Cleanups and takes off the finalizers of earlier releases. It makes no
+// keepTidy expires old Cleanups, and brings what earlier releases left up to date. It makes no
 // call unless there is something to do.
 func (s *server) keepTidy(ctx context.Context) {
+	completed := sets.New[types.UID]()
 	for pause := tidyInterval; kube.Sleep(ctx, pause); {
-		errs := []error{s.records.Expire(ctx, s.Retention)}
+		errs := []error{s.records.Expire(ctx, s.Retention), s.records.Complete(ctx, completed)}
 		for _, o := range s.Index.Finalized() {
 			if s.Observe {
 				break

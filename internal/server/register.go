@@ -28,7 +28,7 @@ const (
 // changes. Only the leader also undoes other edits, so that replicas never fight.
 func (s *server) keepRegistered(ctx context.Context) {
 	registration := webhook.Registration{
-		Mutating: s.WebhookMutating, URL: s.WebhookURL, Preinstalled: s.WebhookPreinstalled,
+		Mutating: s.WebhookMutating, URL: s.WebhookURL, Preinstalled: s.WebhookPreinstalled, Cleanups: s.Namespace,
 		Service: types.NamespacedName{Namespace: s.Namespace, Name: s.WebhookService},
 	}
 	resource := "validatingwebhookconfigurations"

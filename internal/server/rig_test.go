@@ -74,7 +74,7 @@ func (r *rig) follow(policies ...kubetest.Policy) {
 		r.cluster.Apply(p.Object())
 	}
 	o, log := r.options, slog.New(slog.NewTextHandler(r.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	s := &server{Options: o, log: log, metrics: telemetry.NewMetrics(prometheus.NewRegistry()), reregister: kube.NewSignal(), reinspect: kube.NewSignal()}
+	s := &server{Options: o, identity: "rig", log: log, metrics: telemetry.NewMetrics(prometheus.NewRegistry()), reregister: kube.NewSignal(), reinspect: kube.NewSignal()}
 	client, err := records.NewClient(r.cluster.Config(), o.Namespace)
 	if err == nil {
 		s.Engine, err = engine.New(r.cluster.Config(), engine.Options{Settings: o.Settings, Managers: o.Managers, Kyverno: o.kyverno(), Log: log})
@@ -86,7 +86,7 @@ func (r *rig) follow(policies ...kubetest.Policy) {
 	s.wire(client)
 	ctx, cancel := context.WithCancel(r.Context())
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){s.Run, s.records.Run, s.nominator.Run, s.followRequests, s.history.Run, s.keepSweeping} {
+	for _, run := range s.loops {
 		running.Go(func() { run(ctx) })
 	}
 	r.server, r.stop = s, func() { cancel(); running.Wait() }

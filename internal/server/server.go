@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 
@@ -19,8 +20,11 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/certs"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/approvals"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/cleanup"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/gate"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/keep"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/leader"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/nominate"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/repair"
@@ -55,11 +59,17 @@ type server struct {
 	history   *gate.History
 	theirs    *kyverno.Requests
 	unmarked  work.Queue[string]
+	keeper    *keep.Keeper
+	approvals *approvals.Recorder
+	lease     *leader.Observer
+	// loops run on every replica.
+	loops    []func(context.Context)
+	identity string
 
 	reregister, reinspect    kube.Signal
 	leading, ready, draining atomic.Bool
 	registered, recordsGate  atomic.Bool
-	allDue                   atomic.Bool
+	allDue, loaded           atomic.Bool
 	missing                  atomic.Pointer[map[string][]report.Permission]
 }
 
@@ -104,6 +114,9 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 		events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: s.Kube.CoreV1().Events("")})
 		s.announcer.Events = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "gpol-reaper"})
 	}
+	// No two live processes share a host and a port, and one that restarts gets its own Lease back at once.
+	host, _ := os.Hostname()
+	s.identity = host + "_" + listeners.webhook.Addr().String()
 	s.wire(client)
 	s.checkDefinition(ctx)
 
@@ -112,7 +125,7 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	defer running.Wait()
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	for _, run := range []func(context.Context){s.Run, s.records.Run, s.nominator.Run, s.followRequests, s.history.Run, s.keepRegistered, s.keepInspecting, s.keepSweeping} {
+	for _, run := range append(s.loops, s.keepRegistered, s.keepInspecting) {
 		running.Go(func() { run(background) })
 	}
 	running.Go(func() {
@@ -123,7 +136,7 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	// Leadership ends first, so that another replica takes over during the drain.
 	campaign, resign := context.WithCancel(ctx)
 	defer resign()
-	running.Go(func() { s.campaign(campaign, listeners.webhook.Addr()) })
+	running.Go(func() { s.campaign(campaign) })
 
 	log.Info("serving", "version", version.String(), "mode", s.mode(), "namespace", o.Namespace,
 		"webhook", listeners.webhook.Addr().String(), "http", listeners.http.Addr().String(), "dashboard", "http://"+listeners.dashboard.Addr().String())

@@ -1,11 +1,16 @@
 package server
 
 import (
+	"context"
+
 	"k8s.io/utils/clock"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/approvals"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/cleanup"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/gate"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/keep"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/leader"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/nominate"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/repair"
@@ -21,17 +26,25 @@ import (
 func (s *server) wire(client *records.Client) {
 	now := clock.RealClock{}
 	s.records = records.NewStore(client, now, s.log)
-	s.records.Written = s.announcer.Change
+	s.records.Written = func(before, after *api.Cleanup) {
+		s.announcer.Change(before, after)
+		s.announcer.UnknownApprovals(before, after)
+	}
 	s.Exists = func(ref api.ObjectRef) bool {
-		// While the inventory is filling, it may yet turn up.
-		return !s.Index.Watching() || s.Index.Downstream(downstream.KeyOf(ref)) != nil
+		// Where the inventory cannot tell, it may.
+		key := downstream.KeyOf(ref)
+		return !s.Index.Watching() || !s.Index.Inventories(key.GroupKind) || s.Index.Labelled(key) != nil
 	}
 	s.requests = urwriter.New(s.Reader.Dynamic, urwriter.Options{Namespace: s.KyvernoNamespace, Timeout: s.UpdateRequestTimeout, Finished: s.announcer.Request})
 	s.theirs = kyverno.NewRequests(now)
 	s.theirs.Unmarked = func(name string) { s.unmarked.Add(name, 0) }
 	s.reaper = reap.New(s.Reader.Dynamic, s.Catalog)
 
-	s.nominator = &nominate.Nominator{Judge: s.Judge, Index: s.Index, Records: s.records, Metrics: s.metrics, Clock: now, Log: s.log}
+	s.keeper = &keep.Keeper{Index: s.Index, Records: s.records, Clock: now, Log: s.log}
+	s.keeper.Listen()
+	s.Judge.Kept = s.keeper.Kept
+	s.approvals = &approvals.Recorder{Records: s.records, Recorded: s.announcer.Approval, Clock: now, Log: s.log}
+	s.nominator = &nominate.Nominator{Requests: s.theirs.For, Judge: s.Judge, Index: s.Index, Records: s.records, Metrics: s.metrics, Clock: now, Log: s.log}
 	s.nominator.Listen()
 	s.sweeper = &sweep.Sweeper{Judge: s.Judge, Index: s.Index, Records: s.records, Clock: now, Leading: s.leading.Load, Witnessed: s.nominator.Recording}
 	s.history = &gate.History{Index: s.Index, Records: s.records, Requests: s.theirs, Refused: s.announcer.Refusal, Clock: now, Log: s.log}
@@ -41,7 +54,7 @@ func (s *server) wire(client *records.Client) {
 	}
 	s.cleaner = &cleanup.Controller{
 		Judge: s.Judge, Index: s.Index, Catalog: s.Catalog, Policies: s.Policies, Records: s.records, Requests: s.requests,
-		Reaper: s.reaper, Kyverno: s.Kyverno, GateOff: s.Gate == "off", Recheck: s.SweepInterval,
+		Reaper: s.reaper, Kyverno: s.Kyverno, Pending: s.theirs.Pending, GateOff: s.Gate == "off", Recheck: s.SweepInterval,
 	}
 	s.cleaner.Listen()
 	s.repairer = &repair.Controller{
@@ -49,6 +62,12 @@ func (s *server) wire(client *records.Client) {
 		Busy: s.theirs.Busy, Pending: s.theirs.Pending, Failure: s.theirs.Failure, Observe: s.Observe, Recheck: s.SweepInterval, Clock: now, Log: s.log,
 	}
 	s.repairer.Listen()
-	s.sweeper.Wants = &sweep.Wants{Finder: s.Gaps(s.theirs.Failure), Busy: s.theirs.Busy, Backfill: s.repairer.Backfill}
+	s.sweeper.Wants = &sweep.Wants{Finder: s.Gaps(s.theirs.Failure), Busy: s.theirs.Busy, Backfill: s.repairer.Backfill, Clock: now}
 	s.Index.Listen(index.Listener{Planned: s.reregister.Raise})
+
+	s.lease = &leader.Observer{Leases: s.Kube.CoordinationV1().Leases(s.Namespace)}
+	s.loops = []func(context.Context){
+		s.Run, s.records.Run, s.lease.Run, s.keeper.Run, s.approvals.Run, s.nominator.Run, s.followRequests, s.history.Run, s.keepSweeping,
+		s.sweeper.Follow(s.connected, func() bool { return s.behind() == nil }),
+	}
 }

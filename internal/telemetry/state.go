@@ -15,11 +15,11 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	orphans     = gauge("gpol_reaper_orphans", "Downstreams that no trigger wanted at the last sweep.", "policy", "action")
-	undecided   = gauge("gpol_reaper_undecided_downstreams", "Downstreams kept at the last sweep for lack of proof.", "policy", "reason")
-	missing     = gauge("gpol_reaper_missing", "Wanted objects that did not exist at the last sweep.", "policy", "reason")
-	unadopted   = gauge("gpol_reaper_unadopted", "Wanted objects that existed at the last sweep, and were not their policy's.", "policy", "reason")
-	leftovers   = gauge("gpol_reaper_leftovers", "Objects of deleted ClusterPolicies and Policies that nobody wanted at the last sweep.", "policy", "reason")
+	orphans     = gauge("gpol_reaper_orphans", "Downstreams that no trigger wants.", "policy", "action")
+	undecided   = gauge("gpol_reaper_undecided_downstreams", "Downstreams kept for lack of proof.", "policy", "reason")
+	missing     = gauge("gpol_reaper_missing", "Wanted objects that do not exist.", "policy", "reason")
+	unadopted   = gauge("gpol_reaper_unadopted", "Wanted objects that exist, and are not their policy's.", "policy", "reason")
+	leftovers   = gauge("gpol_reaper_leftovers", "Objects of deleted ClusterPolicies and Policies that nobody wants.", "policy", "reason")
 	held        = gauge("gpol_reaper_cleanups_held", "Cleanups that are held now.", "policy", "reason")
 	failed      = gauge("gpol_reaper_cleanups_failed", "Cleanups and repairs that are failing now.", "policy", "reason")
 	stalled     = gauge("gpol_reaper_cleanups_stalled", "Cleanups and repairs that are neither held nor failing, and have not moved for two minutes.", "policy", "reason")
@@ -27,7 +27,12 @@ var (
 	permissions = gauge("gpol_reaper_missing_permissions", "1 for each permission that a policy needs and gpol-reaper lacks.", "policy", "group", "resource", "verb")
 	sweptAt     = gauge("gpol_reaper_last_sweep_timestamp_seconds", "When the last sweep ended; 0 before the first.")
 	sweepTook   = gauge("gpol_reaper_last_sweep_duration_seconds", "How long the last sweep took.")
-	inventory   = gauge("gpol_reaper_downstreams", "Downstreams that existed at the last sweep.")
+	inventory   = gauge("gpol_reaper_downstreams", "Downstreams that exist.")
+	connected   = gauge("gpol_reaper_connected", "1 while the API server answers this replica. At 0 nothing is cleaned, and the other gauges are out of date.")
+	synced      = gauge("gpol_reaper_synced", "1 while every permitted watch of this replica is up to date.")
+	hasLeader   = gauge("gpol_reaper_has_leader", "1 while this replica knows of a leader.")
+	asOf        = gauge("gpol_reaper_findings_timestamp_seconds", "When the findings were last known to be current; 0 before the first sweep.")
+	unseen      = gauge("gpol_reaper_unseen_resources", "Resources that a policy needs, and that cannot be listed.")
 	leader      = gauge("gpol_reaper_leader", "1 on the replica that carries out Cleanups.")
 )
 
@@ -41,7 +46,8 @@ type State struct {
 
 // Describe implements prometheus.Collector.
 func (State) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{orphans, undecided, missing, unadopted, leftovers, held, failed, stalled, policyErrs, permissions, sweptAt, sweepTook, inventory, leader} {
+	for _, d := range []*prometheus.Desc{orphans, undecided, missing, unadopted, leftovers, held, failed, stalled, policyErrs, permissions, sweptAt, sweepTook, inventory, leader,
+		connected, synced, hasLeader, asOf, unseen} {
 		out <- d
 	}
 }
@@ -66,11 +72,15 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	set(sweptAt, float64(max(0, status.Sweep.FinishedAt.UnixMilli()))/1000)
 	set(sweepTook, status.Sweep.Seconds)
 	set(inventory, float64(status.Sweep.Downstreams))
-	leading := 0.0
-	if s.Leading() {
-		leading = 1
+	set(asOf, float64(max(0, status.Health.AsOf.UnixMilli()))/1000)
+	set(unseen, float64(len(slices.DeleteFunc(slices.Clone(status.Sweep.Unseen), func(u report.Unseen) bool { return !u.Needed }))))
+	for d, holds := range map[*prometheus.Desc]bool{leader: s.Leading(), connected: status.Health.Connected, synced: status.Health.Synced, hasLeader: status.Health.Leader != ""} {
+		if holds {
+			set(d, 1)
+		} else {
+			set(d, 0)
+		}
 	}
-	set(leader, leading)
 }
 
 type series struct {

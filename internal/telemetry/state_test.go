@@ -62,7 +62,10 @@ func TestGaugesCountByPolicyAndNameNoObject(t *testing.T) {
 				finding(p, "delete", v1alpha1.Surplus), finding(p, "delete", v1alpha1.TriggerGone), finding(namespaced, "keep", v1alpha1.CleanupOff),
 			},
 			Undecided: []report.Finding{finding(p, "keep", v1alpha1.VerdictUnknown)},
+			Gaps:      report.Gaps{Missing: []report.Finding{finding(p, report.None, v1alpha1.SourceMissing)}},
+			Unseen:    []report.Unseen{{Needed: true}, {}},
 		},
+		Health: report.Health{Connected: true, Leader: "other", AsOf: time.Unix(1_700_000_002, 0)},
 	}
 	got := scrape(t, stateOf(&status, true,
 		cleanup(v1alpha1.Held, v1alpha1.OverBudget), cleanup(v1alpha1.Held, v1alpha1.OverBudget),
@@ -82,6 +85,12 @@ func TestGaugesCountByPolicyAndNameNoObject(t *testing.T) {
 		"cleanups_stalled p ":                           1,
 		"downstreams":                                   7,
 		"leader":                                        1,
+		"missing p SourceMissing":                       1,
+		"connected":                                     1,
+		"synced":                                        0,
+		"has_leader":                                    1,
+		"findings_timestamp_seconds":                    1_700_000_002,
+		"unseen_resources":                              1,
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -93,7 +102,10 @@ func TestGaugesForgetWhatIsOver(t *testing.T) {
 	state := stateOf(&status, false)
 	scrape(t, state)
 	status = report.Status{}
-	want := map[string]float64{"last_sweep_timestamp_seconds": 0, "last_sweep_duration_seconds": 0, "downstreams": 0, "leader": 0}
+	want := map[string]float64{
+		"last_sweep_timestamp_seconds": 0, "last_sweep_duration_seconds": 0, "downstreams": 0, "leader": 0,
+		"connected": 0, "synced": 0, "has_leader": 0, "findings_timestamp_seconds": 0, "unseen_resources": 0,
+	}
 	if diff := cmp.Diff(want, scrape(t, state)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

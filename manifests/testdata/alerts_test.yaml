@@ -243,3 +243,44 @@ tests:
             exp_annotations:
               summary: Orphans of the policy p will not be deleted.
               description: Its cleanup is off, or it is gone or not synchronized. The dashboard's Orphans page says which.
+  - name: GpolReaperDisconnected waits 1m
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_connected{instance="a"}', values: 0x90}
+      - {series: 'gpol_reaper_connected{instance="b"}', values: 1x90}
+    alert_rule_test:
+      - {alertname: GpolReaperDisconnected, eval_time: 0m}
+      - alertname: GpolReaperDisconnected
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The replica a cannot reach the API server.
+              description: It cleans nothing, and its pages and gauges are out of date. Check the network and its log.
+  - name: GpolReaperFindingsOutdated waits 3m
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_findings_timestamp_seconds{instance="a"}', values: 1x90}
+      - {series: 'gpol_reaper_findings_timestamp_seconds{instance="b"}', values: 1+60x90}
+    alert_rule_test:
+      - {alertname: GpolReaperFindingsOutdated, eval_time: 4m}
+      - alertname: GpolReaperFindingsOutdated
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The findings of the replica a are not current.
+              description: A watch is not up to date, or the replica cannot keep up. The top of its dashboard says which.
+  - name: GpolReaperResourcesUnseen waits 15m
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_unseen_resources{pod="a"}', values: 2x90}
+    alert_rule_test:
+      - {alertname: GpolReaperResourcesUnseen, eval_time: 14m}
+      - alertname: GpolReaperResourcesUnseen
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A resource that a policy needs cannot be listed.
+              description: Its orphans are neither known nor cleaned. The dashboard names it.

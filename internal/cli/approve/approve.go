@@ -21,16 +21,6 @@ import (
 
 var errObserve = errors.New("gpol-reaper runs in observe mode, and no approval releases that: run it with --mode=enforce")
 
-// Held returns the objects of a Cleanup that an approval releases.
-func Held(c *api.Cleanup) []api.DownstreamStatus {
-	if c.IsRepair() || c.Finished() {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(c.Status.Downstreams), func(d api.DownstreamStatus) bool {
-		return d.Outcome != api.OutcomeHeld || d.Reason == api.ObserveMode || d.UID == ""
-	})
-}
-
 // Named reads Cleanups by name, and fails unless each holds something.
 func Named(ctx context.Context, client *records.Client, names []string) ([]*api.Cleanup, error) {
 	var found []*api.Cleanup
@@ -48,9 +38,9 @@ func Named(ctx context.Context, client *records.Client, names []string) ([]*api.
 			return nil, unreadable(err)
 		case c.IsRepair():
 			return nil, fmt.Errorf("%s is a repair, which needs no approval", name)
-		case len(Held(c)) == 0 && c.Status.Reason == api.ObserveMode:
+		case len(c.Releasable()) == 0 && c.Status.Reason == api.ObserveMode:
 			return nil, fmt.Errorf("%s: %w", name, errObserve)
-		case len(Held(c)) == 0:
+		case len(c.Releasable()) == 0:
 			return nil, fmt.Errorf("%s holds nothing: it is %s", name, c.Status.Phase)
 		}
 		found = append(found, c)
@@ -70,11 +60,11 @@ func OfPolicy(ctx context.Context, client *records.Client, policy string) ([]*ap
 	why := none
 	for i := range all.Items {
 		switch c := &all.Items[i]; {
-		case c.Spec.Policy.String() == policy && len(Held(c)) > 0:
+		case c.Spec.Policy.String() == policy && len(c.Releasable()) > 0:
 			found = append(found, c)
 		case c.Spec.Policy.String() == policy && c.Status.Reason == api.ObserveMode:
 			why = errObserve
-		case c.Spec.Policy.Name == policy && len(Held(c)) > 0:
+		case c.Spec.Policy.Name == policy && len(c.Releasable()) > 0:
 			why = fmt.Errorf("%w: name a namespaced policy in full, as in --policy %s", none, c.Spec.Policy)
 		}
 	}
@@ -94,14 +84,14 @@ func unreadable(err error) error {
 // Release approves what that revision of a Cleanup holds, and returns it. If the
 // Cleanup has changed since, the approval can only shrink.
 func Release(ctx context.Context, client *records.Client, read *api.Cleanup) (released []api.DownstreamStatus, err error) {
-	listed, current := Held(read), read
+	listed, current := read.Releasable(), read
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if current == nil {
 			if current, err = client.Get(ctx, read.Name, metav1.GetOptions{}); err != nil {
 				return err
 			}
 		}
-		released = slices.DeleteFunc(Held(current), func(now api.DownstreamStatus) bool {
+		released = slices.DeleteFunc(current.Releasable(), func(now api.DownstreamStatus) bool {
 			return !slices.ContainsFunc(listed, func(then api.DownstreamStatus) bool { return then.UID == now.UID })
 		})
 		if len(released) == 0 || current.UID != read.UID {

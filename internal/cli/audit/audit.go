@@ -50,6 +50,10 @@ func Run(ctx context.Context, config *rest.Config, options snapshot.Options, nam
 		return nil, err
 	}
 	defer s.Close()
+	return of(ctx, s, namespace)
+}
+
+func of(ctx context.Context, s *snapshot.Snapshot, namespace string) (*Report, error) {
 	found, note, err := s.Sweep(ctx)
 	if err != nil {
 		return nil, err
@@ -67,7 +71,7 @@ func Run(ctx context.Context, config *rest.Config, options snapshot.Options, nam
 		r.Notes = append(r.Notes, note)
 	}
 	for _, p := range s.Policies.Set().All {
-		if r.outlooks[p.Key()] = outlook.Of(p, options.Settings); p.Err != nil {
+		if r.outlooks[p.Key()] = outlook.Of(p, s.Judge.Settings); p.Err != nil {
 			r.Notes = append(r.Notes, fmt.Sprintf("Policy %s does not compile, so its downstreams are kept: %v", p.Key(), p.Err))
 		}
 	}

@@ -52,7 +52,12 @@ func Drafts(read []input.Policy, namespace string) ([]*unstructured.Unstructured
 // Preview is Run with options.Drafts, less what is so without them.
 func Preview(ctx context.Context, config *rest.Config, options snapshot.Options, namespace string) (*Report, error) {
 	// The drafts go first, so that an orphan which arises between the two is not blamed on them.
-	after, err := Run(ctx, config, options, namespace)
+	drafted, err := snapshot.Take(ctx, config, options)
+	if err != nil {
+		return nil, err
+	}
+	defer drafted.Close()
+	after, err := of(ctx, drafted, namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -60,12 +65,18 @@ func Preview(ctx context.Context, config *rest.Config, options snapshot.Options,
 		after.Drafts = append(after.Drafts, api.PolicyRef{Namespace: draft.GetNamespace(), Name: draft.GetName()}.String())
 	}
 	options.Drafts, options.OnlyDrafts = nil, false
-	before, err := Run(ctx, config, options, namespace)
+	stored, err := snapshot.Take(ctx, config, options)
+	if err != nil {
+		return nil, err
+	}
+	defer stored.Close()
+	before, err := of(ctx, stored, namespace)
 	if err != nil {
 		return nil, err
 	}
 	after.subtract(before)
 	after.comparePolicies(before)
+	after.blameOnlyDrafts(ctx, drafted, stored)
 	if len(after.Orphans) > 0 {
 		after.Notes = append(after.Notes, "Kyverno itself may delete these when the policy is applied. From Kyverno 1.19 the gate stops that for those that "+
 			"cleanup=confirm or off, --hold-kinds or a delay covers. The budget and gpol-reaper's other holds do not stop it.")
@@ -73,7 +84,7 @@ func Preview(ctx context.Context, config *rest.Config, options snapshot.Options,
 	if slices.ContainsFunc(after.Orphans, func(f report.Finding) bool { return f.Reason == api.PossiblyRenamed }) {
 		after.Notes = append(after.Notes, "A PossiblyRenamed hold ends as soon as Kyverno has generated the missing object.")
 	}
-	return after, nil
+	return after, ctx.Err()
 }
 
 func (r *Report) subtract(before *Report) {

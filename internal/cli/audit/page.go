@@ -73,6 +73,7 @@ func findings(page *display.Page, title string, all []report.Finding) {
 		rows = append(rows, []string{f.Downstream.String(), f.Policy.String(), f.Trigger.String(), f.Action, string(f.Reason), f.Message})
 	}
 	page.Table("", rows)
+	page.Remedies(all)
 	page.Gap()
 }
 

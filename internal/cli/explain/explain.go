@@ -33,7 +33,12 @@ type Explanation struct {
 	// Policies judge the object as a trigger, and Downstreams are those that it has.
 	Policies    []Reading        `json:"policies"`
 	Downstreams []report.Finding `json:"downstreams"`
-	Notes       []string         `json:"notes"`
+	// History has the Cleanups that name it.
+	History []Record `json:"history"`
+	Notes   []string `json:"notes"`
+
+	// only is the policy that was asked for.
+	only string
 }
 
 // Origin is the decision about a downstream, and how its policies judge its trigger.
@@ -49,8 +54,9 @@ type Claim struct {
 	Verdict string        `json:"verdict"`
 }
 
-// Object explains the object that key names. It may be gone, if it left downstreams or is wanted.
-func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key) (*Explanation, error) {
+// Object explains the object that key names. It may be gone, if it left downstreams, is wanted
+// or is on record. A policy, if one is given, leaves out the others.
+func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key, policy string) (*Explanation, error) {
 	kind, _ := s.Catalog.ByKind(key.GroupKind)
 	o, err := s.Judge.Read(ctx, key)
 	if err != nil {
@@ -59,6 +65,7 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key) (*Explanatio
 	e := &Explanation{
 		Object: downstream.RefOf(key, kind.Versions[0], ""), Exists: o != nil,
 		WantedBy: []Claim{}, Policies: []Reading{}, Downstreams: []report.Finding{}, Notes: []string{},
+		History: history(s.History, key), only: policy,
 	}
 	for _, claim := range s.Index.Claims(key) {
 		e.WantedBy = append(e.WantedBy, Claim{policies.Ref(claim.Policy), claim.Trigger(), claim.Verdict.Result.String()})
@@ -80,8 +87,14 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key) (*Explanatio
 		if o.Origin != downstream.Foreign {
 			e.asDownstream(ctx, s, o)
 		}
-	case len(e.Downstreams)+len(e.WantedBy) == 0:
-		return nil, fmt.Errorf("%s does not exist, and no downstream or trigger names it", key)
+	case len(e.Downstreams)+len(e.WantedBy)+len(e.History) > 0:
+	case s.HistoryErr != nil:
+		return nil, fmt.Errorf("%s does not exist, and the Cleanups that may say why could not be read: %w", key, s.HistoryErr)
+	default:
+		return nil, fmt.Errorf("%s does not exist, and no downstream, trigger or Cleanup names it", key)
+	}
+	if err := e.narrow(s); err != nil {
+		return nil, err
 	}
 	for _, u := range s.Unseen() {
 		if u.Needed {
@@ -89,6 +102,22 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key) (*Explanatio
 		}
 	}
 	return e, e.reckon(ctx, s)
+}
+
+// narrow leaves out the policies that were not asked for. One that is gone may still have downstreams, or a history.
+func (e *Explanation) narrow(s *snapshot.Snapshot) error {
+	other := func(p api.PolicyRef) bool { return e.only != "" && p.String() != e.only }
+	e.Policies = slices.DeleteFunc(e.Policies, func(r Reading) bool { return other(r.Policy) })
+	e.Downstreams = slices.DeleteFunc(e.Downstreams, func(f report.Finding) bool { return other(f.Policy) })
+	e.History = slices.DeleteFunc(e.History, func(r Record) bool { return other(r.Policy) })
+	switch named := len(e.Policies)+len(e.Downstreams)+len(e.History) > 0 || (e.Downstream != nil && !other(e.Downstream.Policy)); {
+	case e.only == "" || named:
+	case slices.ContainsFunc(s.Policies.Set().All, func(p policies.Policy) bool { return p.Key() == e.only }):
+		e.Notes = append(e.Notes, fmt.Sprintf("Policy %s does not trigger on it.", e.only))
+	default:
+		return fmt.Errorf("there is no policy %q: see `kubectl get generatingpolicies`", e.only)
+	}
+	return nil
 }
 
 // policyLabels returns the names under which a trigger can have downstreams, those of deleted policies too.

@@ -3,8 +3,10 @@ package explain
 import (
 	"context"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -30,6 +32,8 @@ type Step struct {
 	api.Clause
 	Verdict string `json:"verdict"`
 	Detail  string `json:"detail"`
+	// Labels are those that a selector was held against.
+	Labels *labels.Set `json:"labels,omitempty"`
 }
 
 // Want is an object that the trigger generates.
@@ -99,7 +103,7 @@ func reading(ctx context.Context, s *snapshot.Snapshot, p *cel.Policy, t cel.Tri
 	for _, v := range p.Explain(ctx, t, lookups) {
 		step := Step{Verdict: v.Result.String(), Detail: v.Detail}
 		if v.Clause != nil {
-			step.Clause = api.Clause(*v.Clause)
+			step.Clause, step.Labels = api.Clause(*v.Clause), selected(v.Clause.Field, t)
 		}
 		if v.Cause == cel.Broken {
 			step.Detail += ": " + p.Err.Error()
@@ -115,6 +119,17 @@ func reading(ctx context.Context, s *snapshot.Snapshot, p *cel.Policy, t cel.Tri
 		r.Wants = append(r.Wants, Want{key.Group, key.Kind, key.Namespace, key.Name, s.Index.Downstream(key) != nil, stateOf(ctx, s, key)})
 	}
 	return r
+}
+
+// selected returns nil for a clause that is no selector, or that has no labels to go by.
+func selected(field string, t cel.Trigger) *labels.Set {
+	switch ofNamespace := strings.HasSuffix(field, ".namespaceSelector"); {
+	case ofNamespace && t.Namespace != nil:
+		return new(labels.Merge(t.Namespace.Labels, nil))
+	case strings.HasSuffix(field, ".objectSelector"), ofNamespace && t.Object.GetKind() == "Namespace":
+		return new(labels.Merge(t.Object.GetLabels(), nil))
+	}
+	return nil
 }
 
 func stateOf(ctx context.Context, s *snapshot.Snapshot, key cel.Key) string {

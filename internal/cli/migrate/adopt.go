@@ -32,6 +32,9 @@ func Adopt(ctx context.Context, s *snapshot.Snapshot, a Adoption) (*Plan, error)
 	if err != nil {
 		return nil, err
 	}
+	if err := s.MayDelete(); a.Replace && err != nil {
+		return nil, err
+	}
 	if a.Replace && len(found.Missing) > 0 {
 		// Whatever kept Kyverno from generating that one may keep it from replacing the others.
 		return nil, fmt.Errorf("%s is missing, and --replace deletes nothing until Kyverno has generated it: run `gpol-reaper backfill --policy %s`", found.Missing[0].Downstream, p.Key())

@@ -3,6 +3,7 @@ package migrate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -32,7 +33,7 @@ type Pruning struct {
 // Prune plans to delete what a policy of either kind left, and that no policy wants.
 func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error) {
 	objects, err := pr.objects(ctx, s)
-	if err != nil {
+	if err = cmp.Or(err, s.MayDelete()); err != nil {
 		return nil, err
 	}
 	legacy, err := readLegacyRules(ctx, s)
@@ -135,7 +136,9 @@ func (pr Pruning) remove(ctx context.Context, s *snapshot.Snapshot, reaper *reap
 		item.Outcome = "deleted"
 		if why := wantedNow(ctx, s, r.Object); why != "" {
 			item.Outcome, item.Message = skipped, why
-		} else if err := reaper.Delete(ctx, r.Object); err != nil {
+		} else if err := reaper.Delete(ctx, r.Object); errors.Is(err, reap.ErrGone) {
+			item.Outcome, item.Message = "gone", "someone else removed it"
+		} else if err != nil {
 			item.Outcome, item.Message = failed, err.Error()
 		}
 	}

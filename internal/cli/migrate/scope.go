@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
@@ -46,21 +46,13 @@ func (scope Scope) gaps(ctx context.Context, s *snapshot.Snapshot) (policies.Pol
 	case p.Err != nil:
 		return p, report.Gaps{}, fmt.Errorf("policy %s does not compile: %w", p.Key(), p.Err)
 	}
-	found, unseen := s.Finder().Find(ctx, p.Policy)
+	found, unseen := s.Finder().Find(ctx, gaps.Search{Only: p.Policy})
 	for _, u := range slices.Concat(s.Unseen(), unseen) {
-		if resource := schema.ParseGroupResource(u.Resource); u.Needed && concerns(s, p.Policy, resource) {
+		if resource := schema.ParseGroupResource(u.Resource); u.Needed && policies.Needs(p.Policy, resource, s.Catalog) {
 			return p, found, fmt.Errorf("policy %s needs %s, which could not be listed: %s", p.Key(), u.Resource, u.Error)
 		}
 	}
 	return p, found.Without(func(f report.Finding) bool { return !scope.has(f) }), ctx.Err()
-}
-
-func concerns(s *snapshot.Snapshot, p *cel.Policy, resource schema.GroupResource) bool {
-	return resource.String() == "namespaces" || resource.Resource == "*" || p.Covers(resource.WithVersion("")) ||
-		slices.ContainsFunc(p.Outputs(), func(output cel.Output) bool {
-			kind, served := policies.OutputKind(output, s.Catalog)
-			return output == cel.Output{} || (served && kind.GroupResource() == resource)
-		})
 }
 
 func (scope Scope) writer(s *snapshot.Snapshot) *urwriter.Writer {

@@ -9,20 +9,15 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
-	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
@@ -38,9 +33,12 @@ type Options struct {
 // Snapshot is an Engine whose indexes have settled. Close it.
 type Snapshot struct {
 	*engine.Engine
-	Close   func()
-	config  *rest.Config
-	options Options
+	Close func()
+	// History is every Cleanup. HistoryErr says why it could not be read; where none is installed, it is just empty.
+	History    []*api.Cleanup
+	HistoryErr error
+	config     *rest.Config
+	options    Options
 }
 
 // Take fails if the policies cannot be read. What else cannot be read is in Unseen.
@@ -60,7 +58,7 @@ func Take(ctx context.Context, config *rest.Config, options Options) (*Snapshot,
 		defer close(done)
 		e.Run(running)
 	}()
-	s := &Snapshot{e, func() { stop(); <-done }, config, options}
+	s := &Snapshot{Engine: e, Close: func() { stop(); <-done }, config: config, options: options}
 	if err := s.load(ctx); err != nil {
 		s.Close()
 		return nil, err
@@ -78,6 +76,7 @@ func (s *Snapshot) load(ctx context.Context) error {
 	}
 	s.options.Progress("Searching every kind for downstreams")
 	s.Index.Scan(ctx)
+	s.readHistory(ctx)
 	return s.Index.Settle(ctx)
 }
 
@@ -98,43 +97,10 @@ func (s *Snapshot) Unseen() []report.Unseen {
 // Sweep is the server's sweep. Its note says what it could not take into account.
 func (s *Snapshot) Sweep(ctx context.Context) (_ report.Sweep, note string, _ error) {
 	s.options.Progress("Confirming each orphan")
-	history, err := s.history(ctx)
-	if err != nil && !apierrors.IsNotFound(err) {
-		note = fmt.Sprintf("The Cleanups in namespace %s could not be read, so approvals and spent budgets are not taken into account.", s.options.Namespace)
-	}
-	found := sweep.Take(ctx, s.Judge, s.Index, history, time.Now()).Report
+	found := sweep.Take(ctx, s.Judge, s.Index, s.History, time.Now()).Report
 	s.options.Progress("Looking for what is missing")
 	var unseen []report.Unseen
-	found.Gaps, unseen = s.Gaps(failures(history)).Find(ctx, nil)
+	found.Gaps, unseen = s.Gaps(failures(s.History)).Find(ctx, gaps.Search{})
 	found.Unseen = report.MergeUnseen(s.Unseen(), unseen)
-	return found, note, ctx.Err()
+	return found, s.Caveat(), ctx.Err()
 }
-
-func (s *Snapshot) history(ctx context.Context) (all []*api.Cleanup, _ error) {
-	client, err := records.NewClient(s.config, s.options.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	_, err = kube.Each(ctx, client, metav1.ListOptions{}, func(c *api.Cleanup) error {
-		all = append(all, c)
-		return nil
-	})
-	return all, err
-}
-
-// failures has what the server recorded of Kyverno's failed requests, which are gone by now.
-func failures(history []*api.Cleanup) func(policy string, trigger types.UID) (string, bool) {
-	messages := map[[2]string]string{}
-	for _, c := range history {
-		if c.IsRepair() && c.Status.Phase == api.Failed && len(c.Status.UpdateRequests) > 0 {
-			messages[[2]string{c.Spec.Policy.Name, string(c.Spec.Trigger.UID)}] = c.Status.Message
-		}
-	}
-	return func(policy string, trigger types.UID) (string, bool) {
-		message, failed := messages[[2]string{policy, string(trigger)}]
-		return message, failed
-	}
-}
-
-// Finder looks for gaps without the server's history.
-func (s *Snapshot) Finder() *gaps.Finder { return s.Gaps(failures(nil)) }

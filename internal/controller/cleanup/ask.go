@@ -56,6 +56,14 @@ func (r *Controller) ask(ctx context.Context, d *records.Draft, orphans []judge.
 		downstream.RefOf(o.Subject.Trigger, o.TriggerVersion, o.TriggerUID))
 	takeBack()
 	watching.Wait()
+	for _, ruling := range orphans {
+		// If Kyverno deleted nothing after all, the next live read takes this back.
+		if e := records.EntryOf(d.Cleanup, ruling.Object.Key); state == urwriter.Completed {
+			e.Answer = api.Accepted
+		} else if state == "" {
+			e.Answer = api.Refused
+		}
+	}
 	switch {
 	case state == urwriter.TimedOut:
 		r.ignoredAt.Store(&d.Now().Time)

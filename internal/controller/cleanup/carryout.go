@@ -29,8 +29,9 @@ func (r *Controller) carryOut(ctx context.Context, d *records.Draft) (time.Durat
 		d.Note("The update landed after all")
 	}
 	d.ListNominated()
+	noteApprovals(d)
 	cached := r.Judge.Cached(d.Case())
-	state := r.stateOf(d, cached)
+	state := r.Judge.State(d.Generation, cached)
 	if r.nothingNew(d, cached, state) {
 		return work.Soonest(r.rest(d), delayLeft(d, cached)), nil
 	}
@@ -56,7 +57,8 @@ func (r *Controller) carryOut(ctx context.Context, d *records.Draft) (time.Durat
 	}
 	d.Attempt()
 	for _, ruling := range orphans {
-		records.EntryOf(d.Cleanup, ruling.Object.Key).Tried = true
+		e := records.EntryOf(d.Cleanup, ruling.Object.Key)
+		e.Tried, e.Answer = true, ""
 	}
 	conclude(d, false)
 	if err := d.Save(ctx); err != nil {
@@ -95,6 +97,10 @@ func (r *Controller) unsettled(d *records.Draft) (left time.Duration) {
 			left = max(left, lateSettle-d.Since(e.GoneAt.Time))
 		} else if e.GoneAt != nil {
 			left = max(left, settle-d.Since(e.GoneAt.Time))
+		}
+		// Under an objectSelector, Kyverno answers the very update that removed the label by generating again.
+		if e.GoneAt != nil && d.Since(e.GoneAt.Time) < lateSettle && r.Pending(d.Spec.Policy.Name, d.Spec.Trigger.UID) {
+			left = max(left, settle/4)
 		}
 	}
 	return left

@@ -3,11 +3,15 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
@@ -40,6 +44,8 @@ type Controller struct {
 	Requests *urwriter.Writer
 	Reaper   *reap.Reaper
 	Kyverno  func() kyverno.Settings
+	// Pending reports whether Kyverno has yet to finish a request of its own for a trigger.
+	Pending func(policy string, trigger types.UID) bool
 	// Recheck is how often a held or failed Cleanup is looked at when nothing is seen to change.
 	Recheck time.Duration
 	// GateOff is set if nothing stops Kyverno from putting an object back.
@@ -114,16 +120,38 @@ func (r *Controller) await(d *records.Draft) time.Duration {
 		return time.Second
 	}
 	const message = "the update was never seen to land; something else may have refused it"
+	var lost string
 	d.ListNominated()
 	for i := range d.Status.Downstreams {
-		if e := &d.Status.Downstreams[i]; d.DeletedByKyverno(e.UID) {
-			gone(d, e)
-		} else {
+		e := &d.Status.Downstreams[i]
+		key := downstream.KeyOf(e.ObjectRef)
+		if now := r.Index.Downstream(key); !d.DeletedByKyverno(e.UID) && (!r.Index.Inventories(key.GroupKind) || (now != nil && now.UID == e.UID && now.DeletedAt == nil)) {
 			set(e, api.OutcomeKept, api.NeverLanded, message)
+			continue
+		}
+		r.lostAllTheSame(d, e)
+		lost = cmp.Or(lost, fmt.Sprintf(". %s: %s", e.ObjectRef, e.Message))
+	}
+	d.SetPhase(api.Withdrawn, api.NeverLanded, message+lost)
+	return 0
+}
+
+// lostAllTheSame marks an object that went for an update that did not land, and names its repair.
+func (r *Controller) lostAllTheSame(d *records.Draft, e *api.DownstreamStatus) {
+	message := "it was deleted all the same, most likely by Kyverno, which acts before an update is stored"
+	if d.DeletedByKyverno(e.UID) {
+		message = "Kyverno deleted it all the same"
+	}
+	for _, c := range r.Records.Of(downstream.SubjectOf(d.Cleanup)) {
+		if c.IsRepair() && !c.Spec.ChangedAt.Before(&d.Spec.ChangedAt) && records.Lists(c, downstream.KeyOf(e.ObjectRef)) {
+			e.Repair = c.Name
 		}
 	}
-	d.SetPhase(api.Withdrawn, api.NeverLanded, message)
-	return 0
+	if e.Repair != "" {
+		message += "; Cleanup " + e.Repair + " is its repair"
+	}
+	set(e, api.OutcomeGone, "", message)
+	e.GoneAt = d.Now()
 }
 
 func supersede(d *records.Draft, newer *api.Cleanup) {

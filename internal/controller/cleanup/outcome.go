@@ -46,14 +46,17 @@ func merge(d *records.Draft, rulings []judge.Ruling) (orphans []judge.Ruling) {
 	return orphans
 }
 
+// gone claims a deletion only if ours was accepted.
 func gone(d *records.Draft, e *api.DownstreamStatus) {
-	switch {
-	case !e.Tried && e.Outcome != api.OutcomeDeleted && d.DeletedByKyverno(e.UID):
+	switch ours := e.Answer == api.Accepted || e.Outcome == api.OutcomeDeleted; {
+	case !ours && d.DeletedByKyverno(e.UID):
 		set(e, api.OutcomeGone, "", "Kyverno deleted it")
 	case e.GoneAt != nil:
 		return
-	case !e.Tried:
-		set(e, api.OutcomeGone, "", "something else removed it first")
+	case !e.Tried || e.Answer == api.Refused:
+		set(e, api.OutcomeGone, "", "something else removed it")
+	case !ours:
+		set(e, api.OutcomeGone, "", "it went while gpol-reaper was trying to delete it; no answer is on record, so it is not known who removed it")
 	case e.Outcome == api.OutcomePending && e.Reason != api.ForeignFinalizer && e.Reason != api.ReadFailed:
 		e.Outcome = api.OutcomeDeleted
 	default:
@@ -94,8 +97,11 @@ func update(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) bool {
 		e.OrphanedAt = d.Now()
 	}
 
+	if e.Protected = r.Protected; o.DeletedAt == nil && e.Answer == api.Accepted {
+		e.Answer = api.Refused
+	}
 	switch {
-	case o.DeletedAt != nil && (e.Tried || r.Action == decide.Delete || d.DeletedByKyverno(o.UID)):
+	case o.DeletedAt != nil && (e.Tried || r.Action == decide.Delete || r.Reason == api.Terminating || d.DeletedByKyverno(o.UID)):
 		terminating(d, e, o)
 	case r.Action == decide.Keep:
 		set(e, api.OutcomeKept, r.Reason, r.Message)
@@ -123,7 +129,7 @@ func adopt(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) {
 	e.GoneAt, e.ReturnedAs = nil, r.Object.UID
 	// The entry keeps the UID that was approved for as long as the approval covers its successor.
 	if !e.Tried || r.Action == decide.Hold {
-		e.UID, e.ReturnedAs, e.OrphanedAt = r.Object.UID, "", d.Now()
+		e.UID, e.ReturnedAs, e.OrphanedAt, e.ApprovedAt = r.Object.UID, "", d.Now(), nil
 	}
 }
 
@@ -136,7 +142,13 @@ func terminating(d *records.Draft, e *api.DownstreamStatus, o *downstream.Object
 	if d.Since(o.DeletedAt.Time) > finalizerGrace {
 		outcome = api.OutcomeFailed
 	}
-	set(e, outcome, api.ForeignFinalizer, "it is deleted, and waits for "+waitsFor)
+	state := "something else has already begun to delete it"
+	if e.Answer == api.Accepted {
+		state = "it is deleted"
+	} else if d.DeletedByKyverno(o.UID) {
+		state = "Kyverno has already begun to delete it"
+	}
+	set(e, outcome, api.ForeignFinalizer, state+", and it waits for "+waitsFor)
 }
 
 // conclude derives the phase from the downstreams. What needs a person comes first.
@@ -165,11 +177,13 @@ func conclude(d *records.Draft, settled bool) {
 	case !settled:
 		d.SetPhase(api.Pending, d.Status.Reason, "making sure that nothing comes back")
 	case count[api.OutcomeDeleted] > 0:
-		d.SetPhase(api.Done, first(api.OutcomeDeleted).Reason, fmt.Sprintf("deleted %d of %d downstreams", count[api.OutcomeDeleted], len(all)))
+		d.SetPhase(api.Done, first(api.OutcomeDeleted).Reason, fmt.Sprintf("deleted %d of %d downstreams: %s", count[api.OutcomeDeleted], len(all), records.Names(all, api.OutcomeDeleted)))
 	case count[api.OutcomeKept] > 0:
 		about(api.Withdrawn, first(api.OutcomeKept))
 	case slices.ContainsFunc(all, func(e api.DownstreamStatus) bool { return d.DeletedByKyverno(e.UID) }):
-		d.SetPhase(api.Done, "", "Kyverno deleted the downstreams itself")
+		d.SetPhase(api.Done, "", "Kyverno deleted the downstreams itself: "+records.Names(all, api.OutcomeGone))
+	case count[api.OutcomeGone] > 0:
+		d.SetPhase(api.Done, "", fmt.Sprintf("nothing was left to delete. %s: %s", records.Names(all, api.OutcomeGone), first(api.OutcomeGone).Message))
 	default:
 		d.SetPhase(api.Done, "", "nothing was left to delete")
 	}

@@ -29,7 +29,8 @@ func after(reads ...[]judge.Ruling) *records.Draft {
 	d.ListNominated()
 	for _, rulings := range reads {
 		for _, orphans := range merge(d, rulings) {
-			records.EntryOf(d.Cleanup, orphans.Object.Key).Tried = true
+			e := records.EntryOf(d.Cleanup, orphans.Object.Key)
+			e.Tried, e.Answer = true, api.Accepted
 		}
 	}
 	conclude(d, true)

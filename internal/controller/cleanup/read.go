@@ -2,8 +2,6 @@ package cleanup
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"slices"
 	"time"
 
@@ -33,36 +31,19 @@ func (r *Controller) read(ctx context.Context, d *records.Draft, cached []judge.
 	return r.Judge.Live(ctx, d.Case(), listed...)
 }
 
-// stateOf condenses all that the watches know about a record's case.
-func (r *Controller) stateOf(d *records.Draft, cached []judge.Ruling) [sha256.Size]byte {
-	trigger := downstream.KeyOf(d.Spec.Trigger)
-	_, version := r.Index.Revision(trigger)
-	state := fmt.Append(nil, d.Generation, " ", version)
-	if namespace := r.Index.Namespace(trigger.Namespace); namespace != nil {
-		state = fmt.Append(state, " ", namespace.ResourceVersion)
-	}
-	for _, c := range cached {
-		state = fmt.Appendln(state, c.Object.UID, c.Object.ResourceVersion, c.Action, c.Reason, c.Message)
-		for _, p := range c.Policies {
-			state = fmt.Appendln(state, p.UID, p.Generation, p.Cleanup, p.Delay)
-		}
-	}
-	return sha256.Sum256(state)
-}
-
 func transient(rulings []judge.Ruling) bool {
 	return slices.ContainsFunc(rulings, judge.Ruling.Transient)
 }
 
 // noteConfirmed takes the state from before the live read, so that a change during it is not missed.
-func (r *Controller) noteConfirmed(d *records.Draft, rulings []judge.Ruling, state [sha256.Size]byte) {
+func (r *Controller) noteConfirmed(d *records.Draft, rulings []judge.Ruling, state judge.State) {
 	if r.confirmed.Delete(d.UID); !transient(rulings) {
 		r.confirmed.Store(d.UID, state)
 	}
 }
 
 // nothingNew reports whether a live read would only repeat the last one.
-func (r *Controller) nothingNew(d *records.Draft, cached []judge.Ruling, state [sha256.Size]byte) bool {
+func (r *Controller) nothingNew(d *records.Draft, cached []judge.Ruling, state judge.State) bool {
 	if confirmed, _ := r.confirmed.Load(d.UID); d.Status.Phase == api.Held {
 		return confirmed == state && len(cached) > 0 && !transient(cached)
 	}

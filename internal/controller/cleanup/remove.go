@@ -24,6 +24,9 @@ func (r *Controller) remove(ctx context.Context, d *records.Draft, orphans []jud
 	for i, ruling := range orphans {
 		// So that a slow API server cannot stop all progress, the first goes if the indexes still agree.
 		if d.Since(readAt) > freshFor && (i > 0 || !r.Judge.StillOrphan(d.Case(), ruling.Object)) {
+			for _, spared := range orphans[i:] {
+				records.EntryOf(d.Cleanup, spared.Object.Key).Answer = api.Refused
+			}
 			if progress {
 				// Running out of time is no failure, and earns no backoff.
 				d.Status.Attempts = max(1, d.Status.Attempts-1)
@@ -32,15 +35,20 @@ func (r *Controller) remove(ctx context.Context, d *records.Draft, orphans []jud
 		}
 		o := ruling.Object
 		e := records.EntryOf(d.Cleanup, o.Key)
-		switch err := r.Reaper.Delete(ctx, o); {
+		err := r.Reaper.Delete(ctx, o)
+		if errors.Is(err, reap.ErrGone) || errors.Is(err, reap.ErrChanged) || errors.Is(err, reap.ErrNotPermitted) || reap.Refused(err) {
+			e.Answer = api.Refused
+		}
+		switch {
 		case err == nil:
+			e.Answer = api.Accepted
 			d.Note("Deleted %s", o.Key)
 			deleted = append(deleted, o)
 			if e.Returns < maxReturns {
 				progress = true
 				set(e, api.OutcomePending, ruling.Reason, ruling.Message)
 			}
-		case errors.Is(err, reap.ErrChanged) && d.Status.Attempts < patience:
+		case errors.Is(err, reap.ErrGone), errors.Is(err, reap.ErrChanged) && d.Status.Attempts < patience:
 		default:
 			r.fail(d, e, o, err)
 		}

@@ -55,6 +55,6 @@ func (r *Controller) deletedBefore(d *records.Draft, now api.DownstreamStatus) b
 	return slices.ContainsFunc(r.Records.Of(downstream.SubjectOf(d.Cleanup)), func(c *api.Cleanup) bool {
 		e := records.EntryOf(c, downstream.KeyOf(now.ObjectRef))
 		sameChange := c.Spec.ChangedAt.Equal(&d.Spec.ChangedAt) || d.Spec.Evidence == api.Inferred
-		return c.Name != d.Name && sameChange && e != nil && e.Outcome == api.OutcomeDeleted && e.GoneAt != nil && d.Since(e.GoneAt.Time) < records.LateReturn
+		return c.Name != d.Name && sameChange && e != nil && e.Tried && e.GoneAt != nil && d.Since(e.GoneAt.Time) < records.LateReturn
 	})
 }

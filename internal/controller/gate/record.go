@@ -54,10 +54,10 @@ func (h *History) nameFor(a *answer) string {
 	case a.cause != nil && a.cause.From != "":
 		from = a.cause.From
 	}
-	name := records.TransitionName(o.Subject.Policy, o.TriggerUID, from)
+	name := h.Records.Attempt(records.TransitionName(o.Subject.Policy, o.TriggerUID, from))
 	if c := h.Records.Get(name); c != nil && c.Finished() {
-		// One that never landed opens again if the update does. Any other would not act on a refusal.
-		if e := records.EntryOf(c, o.Key); c.Status.Reason != api.NeverLanded && (e == nil || !a.Allowed || e.Outcome == api.OutcomeKept) {
+		// It would not act on a refusal.
+		if e := records.EntryOf(c, o.Key); e == nil || !a.Allowed || e.Outcome == api.OutcomeKept {
 			return h.Records.FreeName(name)
 		}
 	}

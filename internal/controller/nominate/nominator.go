@@ -11,7 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -20,6 +22,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/telemetry"
 )
@@ -40,6 +43,8 @@ type witness struct {
 	at time.Time
 	// nominated are the downstreams that existed at that moment.
 	nominated []api.ObjectRef
+	// record is the name of the first Cleanup. Only the subject's worker uses it.
+	record string
 	// recorded counts the Cleanups so far.
 	recorded atomic.Int32
 }
@@ -58,8 +63,10 @@ type Nominator struct {
 	Index   *index.Index
 	Records *records.Store
 	Metrics *telemetry.Metrics
-	Clock   clock.PassiveClock
-	Log     *slog.Logger
+	// Requests returns Kyverno's own for a trigger, which name the user who caused them.
+	Requests func(policy string, trigger types.UID) []kyverno.Request
+	Clock    clock.PassiveClock
+	Log      *slog.Logger
 
 	subjects work.Queue[downstream.Subject]
 	reviewed work.Queue[string]
@@ -67,19 +74,24 @@ type Nominator struct {
 	mu        sync.Mutex
 	witnesses map[downstream.Subject]*witness
 	reviews   map[string]review
+	// namespaces has the last review of each namespace's revision.
+	namespaces *lru.Cache
 }
 
 // Listen must be called before the index and the records run.
 func (n *Nominator) Listen() {
 	n.witnesses, n.reviews = map[downstream.Subject]*witness{}, map[string]review{}
+	n.namespaces = lru.New(maxReviews)
 	n.Index.Listen(index.Listener{Lost: n.lost, Wants: n.wants, Downstream: func(before, after *downstream.Object) {
 		if after != nil && (before == nil || before.UID != after.UID) {
 			n.lookAgain(after.Subject)
 		}
 	}})
-	n.Records.Listen(func(_, after *api.Cleanup) {
+	n.Records.Listen(func(before, after *api.Cleanup) {
 		if after != nil && after.Finished() {
 			n.lookAgain(downstream.SubjectOf(after))
+		} else if after == nil && before.Spec.Reason == api.KeepRequested {
+			n.lookAgain(downstream.SubjectOf(before))
 		}
 	})
 }
@@ -164,7 +176,7 @@ func (n *Nominator) orphans(subject downstream.Subject, w *witness) []api.Object
 	var refs []api.ObjectRef
 	for _, r := range n.Judge.Cached(judge.Case{Subject: subject}) {
 		inScope := w.Cause != api.NoLongerGenerated || slices.Contains(w.Dropped, r.Object.Key)
-		if inScope && (r.Action != decide.Keep || r.Transient()) && len(refs) < records.MaxDownstreams {
+		if inScope && (r.Action != decide.Keep || r.Transient() || r.Reason == api.Terminating) && len(refs) < records.MaxDownstreams {
 			refs = append(refs, r.Object.Ref())
 		}
 	}

@@ -1,7 +1,6 @@
 package nominate
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -21,12 +20,22 @@ func (n *Nominator) record(ctx context.Context, subject downstream.Subject) (tim
 	}
 	spec := w.spec()
 	if w.recorded.Load() == 0 {
+		w.record = n.Records.Attempt(w.name())
 		// A record that the review made must learn that the update landed, even if nothing is left.
-		if spec.Downstreams = merge(n.orphans(subject, w), w.nominated); len(spec.Downstreams) == 0 && n.Records.Get(w.name()) == nil {
+		if spec.Downstreams = merge(n.orphans(subject, w), w.nominated); len(spec.Downstreams) == 0 && n.Records.Get(w.record) == nil {
 			return 0, nil
 		}
-		n.reviewOf(w.name()).sign(&spec)
-		err := n.Records.Create(ctx, w.name(), spec, func(c *api.Cleanup) { confirm(c, spec) })
+		n.authorOf(w).sign(&spec)
+		var withdrawn bool
+		err := n.Records.Create(ctx, w.record, spec, func(c *api.Cleanup) {
+			if withdrawn = records.NeverLanded(c); !withdrawn {
+				confirm(c, spec)
+			}
+		})
+		if withdrawn {
+			// That happened just now, so this is the next attempt.
+			return time.Millisecond, err
+		}
 		if err == nil {
 			w.recorded.Add(1)
 		}
@@ -34,6 +43,12 @@ func (n *Nominator) record(ctx context.Context, subject downstream.Subject) (tim
 		return lateDelay, err
 	}
 
+	if first := n.Records.Get(w.record); first != nil && first.Spec.ChangedBy == "" {
+		// Kyverno writes its request after it has answered the review, so that may have come too late.
+		if err := n.Records.Amend(ctx, w.record, func(c *api.Cleanup) { n.authorOf(w).sign(&c.Spec) }); err != nil {
+			return 0, err
+		}
+	}
 	open := n.Records.Of(subject)
 	spec.Downstreams = slices.DeleteFunc(n.orphans(subject, w), func(ref api.ObjectRef) bool {
 		return records.Covering(open, downstream.KeyOf(ref)) != nil
@@ -45,7 +60,7 @@ func (n *Nominator) record(ctx context.Context, subject downstream.Subject) (tim
 	for _, ref := range spec.Downstreams {
 		uids = append(uids, string(ref.UID))
 	}
-	if first := n.Records.Get(w.name()); first != nil {
+	if first := n.Records.Get(w.record); first != nil {
 		spec.ChangedBy = first.Spec.ChangedBy
 	}
 	err := n.Records.Create(ctx, w.name(uids...), spec, nil)
@@ -72,19 +87,16 @@ func (w *witness) spec() api.CleanupSpec {
 
 // confirm merges a witnessed transition into the record that a review, or another replica, made for it.
 func confirm(c *api.Cleanup, witnessed api.CleanupSpec) {
-	reviewed := review{user: c.Spec.ChangedBy}
-	if c.Spec.ReviewedAt != nil && (c.Spec.Evidence != api.Reviewed || !c.Finished()) {
-		reviewed.at = c.Spec.ReviewedAt.Time
+	reviewed := review{user: witnessed.ChangedBy}
+	if witnessed.ReviewedAt != nil {
+		reviewed.at = witnessed.ReviewedAt.Time
 	}
-	if c.Spec.Evidence == api.Reviewed || (!c.Landed() && (!c.Finished() || c.Status.Reason == api.NeverLanded)) {
-		witnessed.Gate, witnessed.Approved = c.Spec.Gate, c.Spec.Approved
+	if !c.Landed() && !c.Finished() {
+		was := c.Spec
+		witnessed.Gate, witnessed.Approved, witnessed.EarlierAttempts = was.Gate, was.Approved, was.EarlierAttempts
+		witnessed.ChangedBy, witnessed.ReviewedAt = was.ChangedBy, was.ReviewedAt
 		witnessed.Downstreams = merge(witnessed.Downstreams, refused(c))
-		if c.Spec.Evidence == api.Requested && !c.Finished() {
-			witnessed.ChangedBy = cmp.Or(witnessed.ChangedBy, c.Spec.ChangedBy)
-		}
 		c.Spec = witnessed
-	} else if witnessed.ReviewedAt != nil {
-		review{user: witnessed.ChangedBy, at: witnessed.ReviewedAt.Time}.sign(&c.Spec)
 	}
 	reviewed.sign(&c.Spec)
 }

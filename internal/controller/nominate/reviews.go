@@ -28,13 +28,8 @@ type review struct {
 	trigger api.ObjectRef
 	from    string
 	verdict cel.Verdict
-}
-
-// sign names the user, unless a later review has: of several attempts, the last one landed.
-func (r review) sign(spec *api.CleanupSpec) {
-	if !r.at.IsZero() && (spec.ReviewedAt == nil || spec.ReviewedAt.Time.Before(records.At(r.at).Time)) {
-		spec.ChangedBy, spec.ReviewedAt = r.user, records.At(r.at)
-	}
+	// downstreams are those of the trigger at that moment. Kyverno may delete them before the update is refused.
+	downstreams []api.ObjectRef
 }
 
 // Nominate takes a nomination from the webhook. It makes no call, and drops one
@@ -46,7 +41,14 @@ func (n *Nominator) Nominate(nomination webhook.Nomination) {
 	if uid, _ := n.Index.Revision(key); uid == "" || uid != old.GetUID() {
 		return
 	}
-	r := review{records.Clip(nomination.User), n.Clock.Now(), p, downstream.RefOf(key, old.GroupVersionKind().Version, old.GetUID()), records.Clip(old.GetResourceVersion()), nomination.Verdict}
+	r := review{records.Clip(nomination.User), n.Clock.Now(), p, downstream.RefOf(key, old.GroupVersionKind().Version, old.GetUID()), records.Clip(old.GetResourceVersion()), nomination.Verdict, nil}
+	if state, _ := n.Index.Trigger(p, key); state != nil && state.Entry != nil {
+		for _, wanted := range state.Entry.Wanted.Keys {
+			if o := n.Index.Downstream(wanted); o != nil && o.Subject == state.Entry.Subject() && len(r.downstreams) < records.MaxDownstreams {
+				r.downstreams = append(r.downstreams, o.Ref())
+			}
+		}
+	}
 	name := recordName(p, r.trigger, r.from)
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -84,8 +86,9 @@ func (n *Nominator) recordReview(ctx context.Context, name string) (time.Duratio
 			r.sign(&c.Spec)
 		}
 	}
-	if n.Records.Get(name) != nil {
-		return 0, n.Records.Amend(ctx, name, sign)
+	attempt := n.Records.Attempt(name)
+	if n.Records.Get(attempt) != nil {
+		return 0, n.Records.Amend(ctx, attempt, sign)
 	}
 
 	subject := downstream.Subject{Policy: r.policy.Name, Trigger: downstream.KeyOf(r.trigger)}
@@ -100,23 +103,18 @@ func (n *Nominator) recordReview(ctx context.Context, name string) (time.Duratio
 		if len(w.nominated) == 0 {
 			return 0, nil
 		}
-		return 0, n.Records.Create(ctx, name, spec, sign)
+		return 0, n.Records.Create(ctx, attempt, spec, sign)
 	}
 	state, _ := n.Index.Trigger(r.policy, subject.Trigger)
 	if state == nil || state.Entry == nil || state.ResourceVersion != r.from {
 		return 0, nil
 	}
-	spec.Trigger = state.Ref
-	for _, key := range state.Entry.Wanted.Keys {
-		if o := n.Index.Downstream(key); o != nil && o.Subject == subject && len(spec.Downstreams) < records.MaxDownstreams {
-			spec.Downstreams = append(spec.Downstreams, o.Ref())
-		}
-	}
+	spec.Trigger, spec.Downstreams = state.Ref, r.downstreams
 	if n.unconfirmed() >= maxUnconfirmed {
 		n.Metrics.DroppedReviews.Inc()
 		return 0, nil
 	}
-	return 0, n.Records.Create(ctx, name, spec, sign)
+	return 0, n.Records.Create(ctx, attempt, spec, sign)
 }
 
 func (n *Nominator) unconfirmed() int {

@@ -2,6 +2,7 @@ package records
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -35,7 +36,9 @@ func CaseOf(c *api.Cleanup, history []*api.Cleanup, now time.Time) judge.Case {
 			known.Approved = known.Approved || slices.Contains(c.Spec.Approved, uid)
 			known.KyvernoDeletes = known.KyvernoDeletes || c.RefusedDeletion(uid) || slices.ContainsFunc(history, func(earlier *api.Cleanup) bool {
 				shared := EntryOf(earlier, o.Key)
-				return shared != nil && shared.UID == uid && Owes(earlier, shared)
+				// If its update lands after all, Kyverno does not ask again.
+				late := NeverLanded(earlier) && strings.HasPrefix(c.Name, earlier.Name) && earlier.RefusedDeletion(uid)
+				return late || (shared != nil && shared.UID == uid && Owes(earlier, shared))
 			})
 		}
 		return known
@@ -63,6 +66,9 @@ func Covering(history []*api.Cleanup, key cel.Key) *api.Cleanup {
 func Owes(c *api.Cleanup, e *api.DownstreamStatus) bool {
 	return e.Reason == api.WantedByOther && c.RefusedDeletion(e.UID)
 }
+
+// NeverLanded reports whether a record was withdrawn because its update was not seen to land.
+func NeverLanded(c *api.Cleanup) bool { return c.Finished() && c.Status.Reason == api.NeverLanded }
 
 // NoOrphan reports whether the object was not known to be an orphan when the record last looked. A delay starts again after that.
 func NoOrphan(e *api.DownstreamStatus) bool {

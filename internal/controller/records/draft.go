@@ -34,12 +34,13 @@ func (s *Store) Edit(c *api.Cleanup) *Draft {
 	return d
 }
 
-// Save writes the status if it changed. It fails if anyone else wrote one
-// meanwhile, which also fences off a leader that has been replaced.
+// Save writes the status if it changed. It fails if another leader wrote one
+// meanwhile, which also fences off one that has been replaced.
 func (d *Draft) Save(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(d.Status, d.saved.Status) {
 		return nil
 	}
+	setConditions(d.Cleanup, d.Now().Time)
 	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
 	defer cancel()
 	s := d.store
@@ -50,7 +51,10 @@ func (d *Draft) Save(ctx context.Context) error {
 			break
 		}
 		s.remember(latest, false)
-		if latest.UID != d.UID || !equality.Semantic.DeepEqual(latest.Status, d.saved.Status) {
+		// Any replica may add who approved.
+		known := d.saved.Status
+		known.Approvals, d.Status.Approvals = latest.Status.Approvals, latest.Status.Approvals
+		if latest.UID != d.UID || !equality.Semantic.DeepEqual(latest.Status, known) {
 			err = errOvertaken
 			break
 		}
@@ -97,9 +101,18 @@ func (d *Draft) Note(format string, args ...any) {
 	}
 	if len(steps) >= maxSteps {
 		// The beginning and the end tell the story.
-		steps = slices.Delete(steps, maxSteps/2, maxSteps/2+1)
+		steps = slices.Delete(steps, api.CutAfter, api.CutAfter+1)
+		d.Status.OmittedSteps++
 	}
 	d.Status.Timeline = append(steps, api.Step{At: *d.Now(), Message: message})
+}
+
+// NoteOnce is Note for a line that any earlier one may repeat.
+func (d *Draft) NoteOnce(format string, args ...any) {
+	message := Clip(fmt.Sprintf(format, args...))
+	if !slices.ContainsFunc(d.Status.Timeline, func(step api.Step) bool { return step.Message == message }) {
+		d.Note("%s", message)
+	}
 }
 
 // SetPhase also notes the change.

@@ -3,15 +3,12 @@ package records
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
 // BudgetWindow is the time over which inferred cleanups count against a policy's budget.
@@ -21,7 +18,7 @@ const BudgetWindow = time.Hour
 type Retention struct {
 	MaxAge   time.Duration
 	MaxCount int
-	// Exists, if set, keeps a record for as long as an object exists whose deletion it owes.
+	// Exists, if set, keeps a record for as long as an object exists whose deletion it owes, or that it keeps.
 	Exists func(api.ObjectRef) bool
 }
 
@@ -48,6 +45,9 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time) []*api.Cleanup {
 }
 
 func (r Retention) owed(c *api.Cleanup) bool {
+	if c.Spec.Reason == api.KeepRequested {
+		return c.Spec.Keep == nil || r.Exists == nil || r.Exists(c.Spec.Keep.Object)
+	}
 	return r.Exists != nil && slices.ContainsFunc(c.Status.Downstreams, func(e api.DownstreamStatus) bool { return Owes(c, &e) && r.Exists(e.ObjectRef) })
 }
 
@@ -56,14 +56,8 @@ func finishedAt(c *api.Cleanup) time.Time { return cmp.Or(c.Status.FinishedAt, &
 // Expire deletes them.
 func (s *Store) Expire(ctx context.Context, r Retention) error {
 	for _, c := range r.Expired(s.All(), s.clock.Now()) {
-		callCtx, cancel := context.WithTimeout(ctx, kube.Timeout)
-		err := s.client.Delete(callCtx, c.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &c.UID, ResourceVersion: &c.ResourceVersion}})
-		cancel()
-		switch {
-		case err == nil, apierrors.IsNotFound(err):
-			s.forget(c)
-		case !apierrors.IsConflict(err):
-			return fmt.Errorf("deleting Cleanup %s: %w", c.Name, err)
+		if err := s.Remove(ctx, c); err != nil && !apierrors.IsConflict(err) {
+			return err
 		}
 	}
 	return nil

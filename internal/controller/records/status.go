@@ -20,7 +20,7 @@ const (
 	MaxDownstreams = 500
 	maxMessage     = 500
 	maxExpression  = 2000
-	maxSteps       = 40
+	maxSteps       = 2 * api.CutAfter
 	maxRequests    = 10
 )
 
@@ -78,4 +78,19 @@ func EntryOf(c *api.Cleanup, key cel.Key) *api.DownstreamStatus {
 		}
 	}
 	return nil
+}
+
+// Names spells the first few objects that have an outcome.
+func Names(all []api.DownstreamStatus, outcome api.Outcome) string {
+	const most = 3
+	var names []string
+	for _, e := range all {
+		if e.Outcome == outcome {
+			names = append(names, e.String())
+		}
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
 }

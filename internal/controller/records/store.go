@@ -173,3 +173,12 @@ func (s *Store) FreeName(name string) string {
 		}
 	}
 }
+
+// Attempt returns the name for a transition, with a number if earlier attempts at it were withdrawn. Their records stay as they are.
+func (s *Store) Attempt(name string) string {
+	for n, next := 2, name; ; n, next = n+1, name+"-"+strconv.Itoa(n) {
+		if c := s.Get(next); c == nil || !NeverLanded(c) {
+			return next
+		}
+	}
+}

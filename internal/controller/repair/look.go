@@ -55,7 +55,7 @@ func (r *Controller) look(ctx context.Context, d *records.Draft, g *judge.Genera
 	switch {
 	case lacking > 0:
 	case restored > 0:
-		d.SetPhase(api.Done, api.Restored, fmt.Sprintf("%s %d of %d downstreams", verb, restored, len(d.Status.Downstreams)))
+		d.SetPhase(api.Done, api.Restored, fmt.Sprintf("%s %d of %d downstreams: %s", verb, restored, len(d.Status.Downstreams), records.Names(d.Status.Downstreams, api.OutcomeRestored)))
 	default:
 		d.SetPhase(api.Withdrawn, api.NoLongerWanted, "the trigger no longer wants what it lacked")
 	}

@@ -89,7 +89,7 @@ func (r *Controller) recordChanged(before, after *api.Cleanup) {
 	for _, e := range after.Status.Downstreams {
 		key := downstream.KeyOf(e.ObjectRef)
 		// Had the gate not refused, Kyverno would have brought it back.
-		if (e.Outcome != api.OutcomeDeleted && !after.RefusedRecreation(e.ObjectRef)) || r.Index.Downstream(key) != nil {
+		if (e.Outcome != api.OutcomeDeleted && (e.Outcome != api.OutcomeGone || !e.Tried) && !after.RefusedRecreation(e.ObjectRef)) || r.Index.Downstream(key) != nil {
 			continue
 		}
 		r.mu.Lock()

@@ -35,6 +35,10 @@ type finding struct {
 // Take surveys the indexes, which must have settled, and confirms each new orphan by live
 // read. history is every Cleanup: it holds the approvals and the spent budget.
 func Take(ctx context.Context, j *judge.Judge, x *index.Index, history []*api.Cleanup, now time.Time) Survey {
+	return take(ctx, &readings{judge: j, now: now}, x, history)
+}
+
+func take(ctx context.Context, reads *readings, x *index.Index, history []*api.Cleanup) Survey {
 	unwanted := x.Unwanted()
 	downstreams, owners := x.Count()
 	bySubject := map[downstream.Subject][]*api.Cleanup{}
@@ -45,12 +49,12 @@ func Take(ctx context.Context, j *judge.Judge, x *index.Index, history []*api.Cl
 		survey = Survey{Report: report.Sweep{Downstreams: downstreams, Unseen: x.Unseen(), Orphans: []report.Finding{}, Undecided: []report.Finding{}, Gaps: report.NoGaps()}}
 		group  errgroup.Group
 		mu     sync.Mutex
-		budget = newBudget(history, now)
+		budget = newBudget(history, reads.now)
 	)
 	group.SetLimit(workers)
 	for _, subject := range unwanted {
 		group.Go(func() error {
-			known, fresh, postponed := examine(ctx, j, subject, bySubject[subject], now)
+			known, fresh, postponed := examine(ctx, reads, subject, bySubject[subject])
 			mu.Lock()
 			defer mu.Unlock()
 			budget.count(fresh, postponed)
@@ -80,7 +84,7 @@ func Take(ctx context.Context, j *judge.Judge, x *index.Index, history []*api.Cl
 	}
 	report.Sort(survey.Report.Orphans)
 	report.Sort(survey.Report.Undecided)
-	survey.Report.FinishedAt = now
+	survey.Report.FinishedAt = reads.now
 	return survey
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,6 +40,11 @@ type Sweeper struct {
 
 	seen map[sighting]bool
 	last atomic.Pointer[report.Sweep]
+	asOf atomic.Pointer[time.Time]
+
+	// surveying keeps an older survey from replacing a newer one, and guards reads and Wants.
+	surveying sync.Mutex
+	reads     *readings
 }
 
 // Sweep takes a survey, and records the orphans that the one before it found too.
@@ -48,17 +54,11 @@ func (s *Sweeper) Sweep(ctx context.Context, started time.Time) error {
 		// Without the history, the budget would look unspent.
 		return errors.Join(errors.New("the Cleanups are not known"), err)
 	}
-	survey := Take(ctx, s.Judge, s.Index, s.Records.All(), s.Clock.Now())
-	if s.Wants != nil {
-		s.Wants.sweep(ctx, &survey.Report)
+	survey, err := s.survey(ctx, started)
+	if err != nil {
+		return err
 	}
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	survey.Report.FinishedAt = s.Clock.Now()
-	survey.Report.Seconds = s.Clock.Since(started).Seconds()
-	s.last.Store(&survey.Report)
-
+	s.asOf.CompareAndSwap(nil, new(s.Clock.Now()))
 	before := s.seen
 	s.seen = map[sighting]bool{}
 	var failure error
@@ -72,6 +72,29 @@ func (s *Sweeper) Sweep(ctx context.Context, started time.Time) error {
 		}
 	}
 	return failure
+}
+
+// survey publishes the findings: a sweep's or, with no start, those between two sweeps.
+func (s *Sweeper) survey(ctx context.Context, started time.Time) (Survey, error) {
+	s.surveying.Lock()
+	defer s.surveying.Unlock()
+	between, reads := started.IsZero(), &readings{judge: s.Judge, now: s.Clock.Now(), recording: s.Witnessed}
+	if between {
+		reads.before = s.reads
+	}
+	survey := take(ctx, reads, s.Index, s.Records.All())
+	if s.Wants != nil {
+		s.Wants.survey(ctx, &survey.Report, between)
+	}
+	if ctx.Err() != nil {
+		return survey, ctx.Err()
+	}
+	if survey.Report.FinishedAt, survey.Report.Seconds = s.Clock.Now(), s.Clock.Since(started).Seconds(); between {
+		survey.Report.FinishedAt, survey.Report.Seconds = s.last.Load().FinishedAt, s.last.Load().Seconds
+	}
+	s.reads, reads.before = reads, nil
+	s.last.Store(new(survey.Report))
+	return survey, nil
 }
 
 func (s *Sweeper) record(ctx context.Context, f *finding) error {

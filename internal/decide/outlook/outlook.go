@@ -44,6 +44,23 @@ func Of(p policies.Policy, settings judge.Settings) report.Policy {
 	return out
 }
 
+// Given takes back what the text promises, if what is known of the cluster does not bear it out.
+func Given(p report.Policy) report.Policy {
+	var why string
+	switch {
+	case p.Cleaning == report.Never:
+		return p
+	case len(p.Unseen) > 0:
+		why = "Its " + strings.Join(p.Unseen, ", ") + " cannot be listed, so its orphans are not known."
+	case len(p.MissingPermissions) > 0:
+		why = "gpol-reaper lacks permissions that it needs, so its orphans may stay."
+	default:
+		return p
+	}
+	p.Cleaning, p.Why = report.CleaningUnknown, append([]string{why}, p.Why[1:]...)
+	return p
+}
+
 func cleaning(p policies.Policy, settings judge.Settings) (report.Cleaning, []string) {
 	resources := policies.TriggerResources(p.Policy)
 	readable := func(r schema.GroupResource) bool { return p.Covers(r.WithVersion("")) }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -41,6 +40,16 @@ type Finder struct {
 	Failure func(policy string, trigger types.UID) (string, bool)
 }
 
+// Search narrows a search. Any field may be left out.
+type Search struct {
+	// Only is the one policy to look at.
+	Only *cel.Policy
+	// Memory spares the reads that earlier searches made.
+	*Memory
+	// Due reports whether an object that the inventory lacks has had its time to appear.
+	Due func(*cel.Policy, cel.Key) bool
+}
+
 // search is one comparison. It makes each read at most once.
 type search struct {
 	*Finder
@@ -48,8 +57,8 @@ type search struct {
 	gaps    report.Gaps
 	unseen  map[string]report.Unseen
 	lookups cel.Cluster
-	legacy  map[api.PolicyRef]legacyPolicy
-	denied  map[authorizationv1.ResourceAttributes]bool
+	Search
+	before Memory
 }
 
 // want is an object that a policy's name is not on.
@@ -60,19 +69,26 @@ type want struct {
 	source string
 }
 
-// Find returns the gaps of one policy or, given nil, of all, and the resources that it could not read.
-func (f *Finder) Find(ctx context.Context, only *cel.Policy) (report.Gaps, []report.Unseen) {
-	s := &search{
-		Finder: f, ctx: ctx, gaps: report.NoGaps(), unseen: map[string]report.Unseen{}, lookups: f.Reader.Lookups(f.Catalog),
-		legacy: map[api.PolicyRef]legacyPolicy{}, denied: map[authorizationv1.ResourceAttributes]bool{},
-	}
+func (f *Finder) newSearch(ctx context.Context, options Search) *search {
+	options.Memory = cmp.Or(options.Memory, &Memory{})
+	return &search{f, ctx, report.NoGaps(), map[string]report.Unseen{}, f.Reader.Lookups(f.Catalog), options, options.next()}
+}
+
+// Find returns the gaps, and the resources that it could not read.
+func (f *Finder) Find(ctx context.Context, options Search) (report.Gaps, []report.Unseen) {
+	s, only := f.newSearch(ctx, options), options.Only
 	unlabelled := map[schema.GroupKind]map[cel.Key]want{}
 	for key, w := range s.wants(only) {
-		if o := f.Index.Labelled(key); o != nil {
+		remembered, read := s.before.objects[key]
+		switch o := f.Index.Labelled(key); {
+		case o != nil:
 			s.labelled(w, o)
-		} else if unlabelled[key.GroupKind] == nil {
+		case s.Due != nil && !s.Due(w.Policy, key):
+		case read:
+			s.found(w, key, remembered)
+		case unlabelled[key.GroupKind] == nil:
 			unlabelled[key.GroupKind] = map[cel.Key]want{key: w}
-		} else {
+		default:
 			unlabelled[key.GroupKind][key] = w
 		}
 	}
@@ -103,7 +119,11 @@ func (s *search) wants(only *cel.Policy) map[cel.Key]want {
 		}
 		w := want{Unmet: u, policy: p}
 		if len(w.Keys) == 0 {
-			if w.Keys, w.source = s.withoutSources(w); w.source == "" {
+			known, read := s.before.sources[u.Entry]
+			if !read {
+				known.keys, known.source = s.withoutSources(w)
+			}
+			if s.sources[u.Entry], w.Keys, w.source = known, known.keys, known.source; w.source == "" {
 				s.unevaluated(w)
 			}
 		}
@@ -148,11 +168,15 @@ func (s *search) lookFor(gk schema.GroupKind, wants map[cel.Key]want) {
 		return
 	}
 	for key, w := range wants {
-		if o := found[key]; o == nil {
-			s.missing(w, key)
-		} else {
-			s.labelled(w, o)
-		}
+		s.found(w, key, found[key])
+	}
+}
+
+func (s *search) found(w want, key cel.Key, o *downstream.Object) {
+	if s.objects[key] = o; o == nil {
+		s.missing(w, key)
+	} else {
+		s.labelled(w, o)
 	}
 }
 

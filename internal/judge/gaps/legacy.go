@@ -3,6 +3,7 @@ package gaps
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -18,6 +19,7 @@ const LegacyGroup = "kyverno.io"
 type legacyPolicy struct {
 	exists bool
 	err    error
+	readAt time.Time
 }
 
 // LegacyExists reads whether a ClusterPolicy or Policy exists.
@@ -38,13 +40,14 @@ func legacyResource(policy api.PolicyRef) schema.GroupResource {
 }
 
 func (s *search) legacyOf(o *downstream.Object) legacyPolicy {
-	known, read := s.legacy[*o.Legacy]
-	if !read {
+	known := s.legacy[*o.Legacy]
+	if now := s.Judge.Clock.Now(); known.readAt.IsZero() || now.Sub(known.readAt) > legacyFor {
 		known.exists, known.err = s.LegacyExists(s.ctx, *o.Legacy)
-		if s.legacy[*o.Legacy] = known; known.err != nil {
-			resource := legacyResource(*o.Legacy).String()
-			s.unseen[resource] = report.Unseen{Resource: resource, Error: known.err.Error(), Legacy: true}
-		}
+		known.readAt = now
+		s.legacy[*o.Legacy] = known
+	}
+	if resource := legacyResource(*o.Legacy).String(); known.err != nil {
+		s.unseen[resource] = report.Unseen{Resource: resource, Error: known.err.Error(), Legacy: true}
 	}
 	return known
 }

@@ -72,7 +72,7 @@ func (s *search) missing(w want, key cel.Key) {
 
 // KyvernoMayNotCreate reports whether RBAC is known to keep Kyverno from creating an object.
 func (f *Finder) KyvernoMayNotCreate(ctx context.Context, key cel.Key) bool {
-	return (&search{Finder: f, ctx: ctx, denied: map[authorizationv1.ResourceAttributes]bool{}}).kyvernoMayNotCreate(key)
+	return f.newSearch(ctx, Search{}).kyvernoMayNotCreate(key)
 }
 
 // kyvernoMayNotCreate is false if we may not ask.

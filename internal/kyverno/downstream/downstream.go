@@ -106,6 +106,8 @@ type Object struct {
 	Adopted bool
 	Origin  Origin
 	Cleanup annotation.Cleanup
+	// CleanupByUser is set if it has that annotation, and not because its policy renders it.
+	CleanupByUser bool
 }
 
 // Finalized reports whether the object carries our finalizer.
@@ -125,7 +127,7 @@ func shared(s string) string { return unique.Make(s).Value() }
 func Parse(gvk schema.GroupVersionKind, m metav1.Object, managers []string) *Object {
 	labels := m.GetLabels()
 	_, adopted := m.GetAnnotations()[annotation.AdoptedKey]
-	legacy := legacyOf(gvk.GroupKind(), m, managers)
+	legacy, cleanup := legacyOf(gvk.GroupKind(), m, managers), annotation.OfObject(m.GetAnnotations())
 	var restoredAt *metav1.Time
 	if _, restored := labels["velero.io/restore-name"]; restored {
 		restoredAt = new(m.GetCreationTimestamp())
@@ -141,7 +143,7 @@ func Parse(gvk schema.GroupVersionKind, m metav1.Object, managers []string) *Obj
 		SourceUID:  types.UID(shared(labels[sourceLabel])),
 		Finalizers: m.GetFinalizers(), RestoredAt: restoredAt, DeletedAt: m.GetDeletionTimestamp(),
 		Legacy: legacy, LegacyCopied: legacy != nil && !writtenBy(managers, m), Adopted: adopted,
-		Origin: originOf(gvk.GroupKind(), m, managers), Cleanup: annotation.OfObject(m.GetAnnotations()),
+		Origin: originOf(gvk.GroupKind(), m, managers), Cleanup: cleanup, CleanupByUser: cleanup != annotation.Unset && !rendered(managers, m),
 	}
 }
 

@@ -1,13 +1,16 @@
 package downstream
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
@@ -24,6 +27,13 @@ func legacyOf(kind schema.GroupKind, m metav1.Object, managers []string) *v1alph
 		return nil
 	}
 	return &v1alpha1.PolicyRef{Namespace: shared(labels[policyNamespaceLabel]), Name: shared(labels[PolicyLabel])}
+}
+
+// rendered reports whether Kyverno wrote our annotation.
+func rendered(managers []string, m metav1.Object) bool {
+	return slices.ContainsFunc(m.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return slices.Contains(managers, entry.Manager) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+annotation.Key+`"`))
+	})
 }
 
 // WithoutKyverno returns labels less those by which Kyverno knows a downstream.

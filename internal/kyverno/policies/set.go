@@ -157,6 +157,15 @@ func MayGenerate(p *cel.Policy, key cel.Key, catalog *kube.Catalog) bool {
 	})
 }
 
+// Needs reports whether a policy triggers on a resource, may generate it, or cannot be judged without it.
+func Needs(p *cel.Policy, resource schema.GroupResource, catalog *kube.Catalog) bool {
+	return resource.String() == "namespaces" || resource.Resource == "*" || p.Covers(resource.WithVersion("")) ||
+		slices.ContainsFunc(p.Outputs(), func(output cel.Output) bool {
+			kind, served := OutputKind(output, catalog)
+			return output == cel.Output{} || (served && kind.GroupResource() == resource)
+		})
+}
+
 // TouchesSecrets reports whether a message about the policy's evaluation could quote a Secret.
 func TouchesSecrets(p *cel.Policy) bool {
 	secret := func(resource string) bool { return resource == "secrets" || resource == "*" || resource == "" }

@@ -139,3 +139,27 @@ groups:
         annotations:
           summary: Orphans of the policy {{ $labels.policy }} will not be deleted.
           description: Its cleanup is off, or it is gone or not synchronized. The dashboard's Orphans page says which.
+      - alert: GpolReaperDisconnected
+        expr: gpol_reaper_connected == 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: The replica {{ $labels.instance }} cannot reach the API server.
+          description: It cleans nothing, and its pages and gauges are out of date. Check the network and its log.
+      - alert: GpolReaperFindingsOutdated
+        expr: time() - gpol_reaper_findings_timestamp_seconds > 120 and gpol_reaper_findings_timestamp_seconds > 0
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: The findings of the replica {{ $labels.instance }} are not current.
+          description: A watch is not up to date, or the replica cannot keep up. The top of its dashboard says which.
+      - alert: GpolReaperResourcesUnseen
+        expr: max without (instance, pod) (gpol_reaper_unseen_resources) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A resource that a policy needs cannot be listed.
+          description: Its orphans are neither known nor cleaned. The dashboard names it.

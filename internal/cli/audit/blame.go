@@ -1,0 +1,51 @@
+package audit
+
+import (
+	"context"
+	"path"
+	"slices"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+)
+
+// blameOnlyDrafts drops the differences between two readings of the cluster that come from its moving on in between.
+func (r *Report) blameOnlyDrafts(ctx context.Context, drafted, stored *snapshot.Snapshot) {
+	changed := func(name string) bool {
+		return slices.ContainsFunc(slices.Concat(r.Drafts, r.Deleted), func(key string) bool { return path.Base(key) == name })
+	}
+	unrelated := func(f report.Finding) bool {
+		key := downstream.KeyOf(f.Downstream)
+		o := drafted.Index.Labelled(key)
+		return !changed(f.Policy.Name) && (o == nil || !changed(o.Subject.Policy)) &&
+			!slices.ContainsFunc(slices.Concat(stored.Index.Claims(key), drafted.Index.Claims(key)), func(e *index.Entry) bool { return changed(e.Policy.Name) })
+	}
+	r.Gaps = r.Without(unrelated)
+	// One that Kyverno has generated since was only on its way.
+	r.Missing = slices.DeleteFunc(r.Missing, func(f report.Finding) bool { return stored.Index.Labelled(downstream.KeyOf(f.Downstream)) != nil })
+	r.Escalated = slices.DeleteFunc(r.Escalated, unrelated)
+	r.Undecided = slices.DeleteFunc(r.Undecided, func(f report.Finding) bool { return unrelated(f) && !decide.Decision{Reason: f.Reason}.Transient() })
+	r.Orphans = slices.DeleteFunc(r.Orphans, func(f report.Finding) bool {
+		o := drafted.Index.Downstream(downstream.KeyOf(f.Downstream))
+		if unrelated(f) || o == nil {
+			return true
+		}
+		// It is read with the drafts between two reads without them, so that no change of its trigger can pass for their doing.
+		before, with, after := standing(ctx, stored, o), standing(ctx, drafted, o), standing(ctx, stored, o)
+		return before == decide.Orphan || with == decide.NoOrphan || after == decide.Orphan
+	})
+}
+
+// standing reads an object live. One that has gone since was an orphan.
+func standing(ctx context.Context, s *snapshot.Snapshot, o *downstream.Object) decide.Standing {
+	for _, r := range s.Judge.Live(ctx, judge.Case{Subject: o.Subject}, o.Ref()) {
+		if r.Object.UID == o.UID {
+			return r.Standing
+		}
+	}
+	return decide.Orphan
+}

@@ -1,0 +1,138 @@
+// Package keep copies the annotation gpol-reaper.io/cleanup from a downstream into a record.
+// Kyverno strips it from the object within milliseconds, and cannot touch the record.
+package keep
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"k8s.io/utils/clock"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+)
+
+const (
+	// landing is how long a reviewed removal of the annotation has to be stored.
+	landing = 5 * time.Second
+	// stripped is how soon Kyverno takes an annotation off. A removal that early is never taken for a user's,
+	// since a forged review could otherwise pass Kyverno's off as one.
+	stripped = time.Second
+	poll     = 50 * time.Millisecond
+)
+
+// Keeper runs on every replica. They agree on the names.
+type Keeper struct {
+	Index   *index.Index
+	Records *records.Store
+	Clock   clock.PassiveClock
+	Log     *slog.Logger
+
+	queue work.Queue[cel.Key]
+
+	mu sync.Mutex
+	// annotated are the objects whose record is yet to be written.
+	annotated map[cel.Key]*downstream.Object
+	// removals are when a user was about to take the annotation off.
+	removals map[cel.Key]time.Time
+}
+
+// Listen must be called before the index runs.
+func (k *Keeper) Listen() {
+	k.annotated, k.removals = map[cel.Key]*downstream.Object{}, map[cel.Key]time.Time{}
+	k.Index.Listen(index.Listener{Downstream: func(before, after *downstream.Object) {
+		if after == nil || !after.CleanupByUser || (before != nil && before.UID == after.UID && before.Cleanup == after.Cleanup) {
+			return
+		}
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.annotated[after.Key] = after
+		delete(k.removals, after.Key)
+		k.queue.Add(after.Key, 0)
+	}})
+}
+
+// Kept returns the annotation that is on record for an object, or about to be.
+func (k *Keeper) Kept(key cel.Key) (annotation.Cleanup, error) {
+	k.mu.Lock()
+	o := k.annotated[key]
+	k.mu.Unlock()
+	if kept := records.Keeps(k.Records.Get(records.KeepName(key))); o == nil || kept == annotation.Off {
+		return kept, k.Records.Err()
+	}
+	return o.Cleanup, nil
+}
+
+// Review takes an update by someone other than Kyverno. If that removes the annotation, and lands, the record goes too.
+func (k *Keeper) Review(before, after *downstream.Object) {
+	listed, c := k.Index.Downstream(before.Key), k.Records.Get(records.KeepName(before.Key))
+	if after.Cleanup != annotation.Unset || listed == nil || listed.Cleanup == annotation.Unset || listed.UID != before.UID ||
+		c == nil || k.Clock.Since(c.Spec.ChangedAt.Time) < stripped {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.removals[before.Key] = k.Clock.Now()
+	k.queue.Add(before.Key, poll)
+}
+
+// Run writes records until ctx ends.
+func (k *Keeper) Run(ctx context.Context) {
+	k.queue.Run(ctx, work.Job[cel.Key]{Workers: 2, Handle: k.reconcile, Log: k.Log, Start: func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		for key := range k.annotated {
+			k.queue.Add(key, 0)
+		}
+	}})
+}
+
+func (k *Keeper) reconcile(ctx context.Context, key cel.Key) (time.Duration, error) {
+	k.mu.Lock()
+	o, removedAt := k.annotated[key], k.removals[key]
+	k.mu.Unlock()
+	if o != nil {
+		return poll, k.record(ctx, o)
+	}
+	listed, c := k.Index.Downstream(key), k.Records.Get(records.KeepName(key))
+	switch {
+	case removedAt.IsZero(), listed == nil, c == nil, c.Spec.Keep == nil || !c.Spec.Keep.Annotated:
+	case listed.Cleanup == annotation.Unset:
+		if err := k.Records.Remove(ctx, c); err != nil {
+			return 0, err
+		}
+	case k.Clock.Since(removedAt) < landing:
+		return poll, nil
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.removals[key].Equal(removedAt) {
+		delete(k.removals, key)
+	}
+	return 0, nil
+}
+
+func (k *Keeper) record(ctx context.Context, o *downstream.Object) error {
+	spec := records.KeepSpec(o, api.Keep{Confirm: o.Cleanup != annotation.Off, Annotated: true}, k.Clock.Now())
+	if err := k.Records.Create(ctx, records.KeepName(o.Key), spec, func(c *api.Cleanup) {
+		// One that the command made outlasts the annotation.
+		if keep := c.Spec.Keep; keep != nil && keep.Annotated && keep.Confirm != spec.Keep.Confirm {
+			c.Spec = spec
+		}
+	}); err != nil {
+		return err
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.annotated[o.Key] == o {
+		delete(k.annotated, o.Key)
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package records
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+)
+
+const reasonLabel = "gpol-reaper.io/reason"
+
+// Labels are those of a record. A value that no label can hold is left out; the field selectors still find it.
+func Labels(spec api.CleanupSpec) labels.Set {
+	home := spec.Trigger.Namespace
+	if spec.Trigger.APIVersion == "v1" && spec.Trigger.Kind == "Namespace" {
+		home = spec.Trigger.Name
+	}
+	set := labels.Set{}
+	for key, value := range map[string]string{
+		reasonLabel: string(spec.Reason), "gpol-reaper.io/namespace": home,
+		"gpol-reaper.io/policy": spec.Policy.Name, "gpol-reaper.io/policy-namespace": spec.Policy.Namespace,
+	} {
+		if value != "" && len(validation.IsValidLabelValue(value)) == 0 {
+			set[key] = value
+		}
+	}
+	return set
+}
+
+// setConditions repeats the phase in the form that `kubectl wait` reads.
+func setConditions(c *api.Cleanup, now time.Time) {
+	phase := cmp.Or(c.Status.Phase, api.Pending)
+	set := func(name string, holds bool) {
+		condition := metav1.Condition{Type: name, Status: metav1.ConditionFalse, Reason: string(phase), LastTransitionTime: metav1.NewTime(now).Rfc3339Copy()}
+		if holds {
+			condition.Status, condition.Reason, condition.Message = metav1.ConditionTrue, cmp.Or(string(c.Status.Reason), string(phase)), c.Status.Message
+		}
+		meta.SetStatusCondition(&c.Status.Conditions, condition)
+	}
+	for _, other := range []api.Phase{api.Done, api.Held, api.Failed, api.Withdrawn} {
+		set(string(other), phase == other)
+	}
+	set("Finished", c.Finished())
+}
+
+// Complete gives labels and conditions to the records that lack them: those of earlier releases, and requests to keep
+// an object. It tries each once and adds it to tried, since the CRD of an earlier release would drop the conditions again.
+func (s *Store) Complete(ctx context.Context, tried sets.Set[types.UID]) error {
+	for _, c := range s.All() {
+		settled := c.Finished() || c.Status.Phase == api.Held || c.Status.Phase == api.Failed
+		if !settled || tried.Has(c.UID) || (len(c.Status.Conditions) > 0 && c.Labels[reasonLabel] != "") {
+			continue
+		}
+		if err := s.complete(ctx, c.DeepCopy()); err == nil {
+			tried.Insert(c.UID)
+		} else if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("completing Cleanup %s: %w", c.Name, err)
+		}
+	}
+	return nil
+}
+
+func (s *Store) complete(ctx context.Context, c *api.Cleanup) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
+	defer cancel()
+	if c.Labels[reasonLabel] == "" {
+		c.Labels = labels.Merge(c.Labels, Labels(c.Spec))
+		if c, err = s.client.Update(ctx, c, metav1.UpdateOptions{}); err != nil {
+			return err
+		}
+	}
+	if c.Spec.Reason == api.KeepRequested {
+		c.Status = api.CleanupStatus{Phase: api.Kept, Reason: api.CleanupOff, Message: c.Spec.Message, Trigger: c.Spec.Trigger.String()}
+	}
+	setConditions(c, c.ProgressAt())
+	if c, err = s.client.UpdateStatus(ctx, c, metav1.UpdateOptions{}); err == nil {
+		s.remember(c, false)
+	}
+	return err
+}

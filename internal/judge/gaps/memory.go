@@ -1,0 +1,40 @@
+package gaps
+
+import (
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+)
+
+// legacyFor is how long it is remembered that a ClusterPolicy exists. No watch follows those.
+const legacyFor = 15 * time.Second
+
+// Memory holds what searches have read, so that the next need not. Its zero value is empty.
+type Memory struct {
+	// objects has nil for one that does not exist. It and sources hold only what the last search asked about.
+	objects map[cel.Key]*downstream.Object
+	sources map[*index.Entry]cloning
+	legacy  map[api.PolicyRef]legacyPolicy
+	denied  map[authorizationv1.ResourceAttributes]bool
+}
+
+// cloning is what a trigger would want if the objects that it reads existed, and the first that does not.
+type cloning struct {
+	keys   []cel.Key
+	source string
+}
+
+// next readies the Memory for a search, and returns what it held.
+func (m *Memory) next() (before Memory) {
+	before = *m
+	m.objects, m.sources = map[cel.Key]*downstream.Object{}, map[*index.Entry]cloning{}
+	if m.legacy == nil {
+		m.legacy, m.denied = map[api.PolicyRef]legacyPolicy{}, map[authorizationv1.ResourceAttributes]bool{}
+	}
+	return before
+}
