@@ -63,6 +63,21 @@ func protected(d v1alpha1.DownstreamStatus) bool {
 	return d.Protected || d.Reason == v1alpha1.ProtectedKind
 }
 
+// holdRemedy is the one line that a row has room for. It never asks for an approval without the caution of a protected kind.
+func holdRemedy(reason v1alpha1.Reason, held ...v1alpha1.DownstreamStatus) string {
+	switch {
+	case reason == v1alpha1.ObserveMode || !slices.ContainsFunc(held, protected):
+		return reason.Remedy()
+	case reason == v1alpha1.ProtectedKind || reason == v1alpha1.ConfirmRequired:
+		return v1alpha1.ProtectedKind.Remedy()
+	default:
+		return reason.Remedy() + " For a protected kind: " + v1alpha1.ProtectedKind.Remedy()
+	}
+}
+
+// led reports whether an approval would be carried out.
+func (r request) led() bool { return r.status.Health.Connected && r.status.Health.Leader != "" }
+
 // cautions has that of a protected kind first, even if the object is held for another reason.
 func cautions(objects []v1alpha1.DownstreamStatus) []reasonRemedy {
 	var reasons []v1alpha1.Reason

@@ -27,6 +27,7 @@ func TestACardCountsAllThatItsCommandReleases(t *testing.T) {
 	}
 	says(t, source, "/", "releases 3 PersistentVolumeClaim (protected) 3 ConfigMap ProtectedKind: Save the data",
 		"gpol-reaper keep persistentvolumeclaim/data -n ns-2 --reaper-namespace reaper")
+	says(t, source, "/cleanups?q=data", "ConfirmRequired To do: Save the data")
 
 	// With one more, the command takes the policy, and so the hold for another reason too.
 	source.cleanups = append(source.cleanups, holding("3", v1alpha1.ConfirmRequired))
@@ -50,7 +51,7 @@ func TestNoApprovalIsAskedForInVain(t *testing.T) {
 		source := only(holding("a", v1alpha1.ConfirmRequired))
 		change(&source)
 		for _, path := range []string{"/", "/cleanups/a"} {
-			if text := says(t, source, path, want); strings.Contains(text, "gpol-reaper approve") || strings.Contains(text, "kubectl patch") {
+			if text := says(t, source, path, want); strings.Contains(text, "gpol-reaper approve") || strings.Contains(text, "To do") || strings.Contains(text, "kubectl patch") {
 				t.Errorf("%s, %s asks for an approval: %s", want, path, text)
 			}
 		}

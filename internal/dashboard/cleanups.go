@@ -61,6 +61,9 @@ func (r request) cleanupRow(c *v1alpha1.Cleanup) cleanupRow {
 	row, objects := summarize(c)
 	slices.SortStableFunc(objects, func(a, b v1alpha1.ObjectRef) int { return r.search.closeness(b) - r.search.closeness(a) })
 	row.Objects = topOf(objects, shownObjects, same)
+	if row.Phase == v1alpha1.Held && !r.led() {
+		row.Remedy = ""
+	}
 	if keep := c.Spec.Keep; keep != nil {
 		row.Keep = &keepRow{*keep, r.keepCommand(keep.Object, "--undo")}
 	}
@@ -75,8 +78,10 @@ func summarize(c *v1alpha1.Cleanup) (row cleanupRow, objects []v1alpha1.ObjectRe
 		Phase: phase(c), PhaseReason: c.Status.Reason, Message: c.Status.Message,
 		Approved: approved(c), Outcomes: map[v1alpha1.Outcome]int{},
 	}
-	if row.Phase == v1alpha1.Failed || row.Phase == v1alpha1.Held && !row.Approved {
+	if row.Phase == v1alpha1.Failed {
 		row.Remedy = row.PhaseReason.Remedy()
+	} else if row.Phase == v1alpha1.Held && !row.Approved {
+		row.Remedy = holdRemedy(row.PhaseReason, c.Releasable()...)
 	}
 	for _, d := range downstreams(c) {
 		row.Outcomes[d.Outcome]++

@@ -90,12 +90,11 @@ func loadDetail(r request) (detail, error) {
 func (r request) downstreamRow(c *v1alpha1.Cleanup, d v1alpha1.DownstreamStatus) downstreamRow {
 	row := downstreamRow{DownstreamStatus: d, ApprovedBy: c.ApprovedBy(d)}
 	row.Approved = d.ApprovedAt != nil || d.Reason != v1alpha1.ObserveMode && slices.Contains(c.Spec.Approved, d.UID)
-	undecided := d.Outcome == v1alpha1.OutcomeHeld && !row.Approved && !c.Finished()
-	if undecided || d.Outcome == v1alpha1.OutcomeFailed || d.Outcome == v1alpha1.OutcomeKept {
+	switch {
+	case d.Outcome == v1alpha1.OutcomeFailed, d.Outcome == v1alpha1.OutcomeKept, d.Outcome == v1alpha1.OutcomeHeld && c.IsRepair():
 		row.Remedy = d.Reason.Remedy()
-	}
-	if undecided && !c.IsRepair() {
-		row.Keep = r.keepCommand(d.ObjectRef)
+	case d.Outcome == v1alpha1.OutcomeHeld && !row.Approved && !c.Finished() && r.led():
+		row.Remedy, row.Keep = holdRemedy(d.Reason, d), r.keepCommand(d.ObjectRef)
 	}
 	return row
 }

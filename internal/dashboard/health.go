@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 )
@@ -36,7 +37,8 @@ func (p page) Problems() []report.Problem {
 
 // Sure reports whether the page may say that there is none of something.
 func (p page) Sure() bool {
-	return p.Indicator() == "Live" && len(needed(p.Status.Sweep.Unseen)) == 0
+	return p.Indicator() == "Live" && len(needed(p.Status.Sweep.Unseen)) == 0 &&
+		!slices.ContainsFunc(p.Status.Policies, func(policy report.Policy) bool { return len(policy.Unseen) > 0 })
 }
 
 // Indicator is the server's health in a word.

@@ -13,7 +13,8 @@ import (
 // blockedResource is one resource that gpol-reaper cannot use as it must, however many policies need it.
 type blockedResource struct {
 	Resource string `json:"resource"`
-	// Error is set if it could not be listed.
+	// Unseen is set if it could not be listed, and Error is why.
+	Unseen   bool     `json:"unseen"`
 	Error    string   `json:"error,omitempty"`
 	Policies []string `json:"policies"`
 	Remedy   remedy   `json:"remedy"`
@@ -39,11 +40,12 @@ func blockedResources(status report.Status) []blockedResource {
 		return b
 	}
 	for _, u := range needed(status.Sweep.Unseen) {
-		entry(u.Resource).Error = u.Error
+		b := entry(u.Resource)
+		b.Unseen, b.Error = true, u.Error
 	}
 	for _, p := range status.Policies {
 		for _, resource := range p.Unseen {
-			entry(resource, p.Key())
+			entry(resource, p.Key()).Unseen = true
 		}
 		for _, permission := range p.MissingPermissions {
 			b := entry(schema.GroupResource{Group: permission.Group, Resource: permission.Resource}.String(), p.Key())
@@ -57,7 +59,7 @@ func blockedResources(status report.Status) []blockedResource {
 		if len(b.missing.Verbs) > 0 {
 			b.Remedy = grant([]string{b.missing.Rule()})
 		} else {
-			b.Remedy = remedy{Advice: "Remove the cause in the error, and it is listed again. If that is a permission, this prints the chart's values:", Command: grant(nil).Command}
+			b.Remedy = remedy{Advice: "It is tried again by itself. If a permission is lacking, give `helm upgrade --reuse-values -f` these values:", Command: grant(nil).Command}
 		}
 		all = append(all, b)
 	}
