@@ -11,7 +11,7 @@ import (
 func (s *server) keepReports(ctx context.Context) {
 	writer := &reports.Writer{
 		Client: s.Reader.Dynamic, Catalog: s.Catalog, Cleanups: s.records.All, Log: s.log,
-		Findings: func() (report.Sweep, bool) { return s.sweeper.Report(), s.Status().Health.Current() },
+		Findings: func() (report.Sweep, bool) { return s.sweeper.Report(), s.health().Current() },
 		Active: func(name string) bool {
 			namespace := s.Index.Namespace(name)
 			return namespace != nil && namespace.DeletionTimestamp == nil
