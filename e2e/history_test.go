@@ -88,7 +88,8 @@ var historyScenarios = []scenario{
 		p.changedBy(trigger, "dana")
 	}},
 	{"who-deleted-the-trigger", func(p *play) {
-		trigger, _ := p.account(scene.Policy{Conditions: []string{p.OptIn()}})
+		// A selector, since a condition on the object keeps Kyverno 1.18 from hearing of the DELETE.
+		trigger, _ := p.account(scene.Policy{Constraints: p.Selector("objectSelector")})
 		p.as("erin", "-n", trigger.Namespace, "delete", "serviceaccount", trigger.Name)
 		p.changedBy(trigger, "erin")
 	}},
