@@ -3,8 +3,6 @@ package browser_test
 import (
 	"fmt"
 	"net/http"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -86,13 +84,7 @@ func TestDashboard(t *testing.T) {
 		// This text came by a live update, which takes another path than a page load.
 		b.sees(t, "#recent tbody tr", markedUser)
 		b.until(t, `!document.querySelector("marquee") && document.querySelector(".chart rect.held")`)
-		command, err := evaluate[string](b, `document.querySelector("#attention code").textContent`)
-		must(t, err)
-		approve := exec.CommandContext(t.Context(), cluster.Binary(), strings.Fields(command)[1:]...)
-		approve.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig)
-		if out, err := approve.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", command, err, out)
-		}
+		must(t, paste(t, c, b.command(t, "gpol-reaper approve")))
 		b.until(t, `!document.querySelector("#attention") && document.querySelectorAll("#recent .badge.done").length === 3`)
 	})
 
@@ -133,6 +125,11 @@ func TestDashboard(t *testing.T) {
 		must(t, reaper.Start(t.Context()))
 		b.sees(t, "#live", "Live")
 		same(reaper)
+	})
+
+	step("every printed answer to a hold does what the page says", func(t *testing.T) {
+		b.do(t, chromedp.ResetViewport())
+		answerHolds(t, b, c, reaper.DashboardURL)
 	})
 
 	step("a foreign Host is refused", func(t *testing.T) {
