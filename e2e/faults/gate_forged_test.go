@@ -36,8 +36,11 @@ func forgedAtTheGate(r *rig) {
 	p := r.start()
 	record := r.Record(held, api.Held, api.MissingKey)
 	r.gated(r.DownstreamOf(wanted))
-	r.until("the Event of the hold is written", func() bool {
-		return p.count(func(request proxy.Request) bool { return request.Is("create", "events") }) >= 2
+	r.until("the Events and the report of the hold are written", func() bool {
+		return p.count(func(request proxy.Request) bool { return request.Is("create", "events") }) >= 2 &&
+			p.count(func(request proxy.Request) bool {
+				return request.Resource == "policyreports" && request.Namespace == r.namespace.Name && request.Verb != "get"
+			}) > 0
 	})
 	writes := func(request proxy.Request) bool {
 		return !slices.Contains([]string{"get", "list", "watch"}, request.Verb) && request.Resource != "leases" && request.Resource != "selfsubjectaccessreviews"

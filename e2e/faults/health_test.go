@@ -21,7 +21,7 @@ func (p *replica) everyPageSays(text string, want bool) {
 // cutOff drops the replica's packets: its watches stay open, and are silent.
 func cutOff(r *rig) {
 	r.Policy(r.configMaps(r.ID))
-	triggers, p := r.triggers(1), r.start("--sweep-interval=5m")
+	triggers, p := r.triggers(1), r.start()
 	r.until("it leads", p.leads)
 	catchUp, reconnect := p.api.Lag("serviceaccounts"), p.api.Before(func(proxy.Request) proxy.Fault { return proxy.Hang })
 	r.optOut(triggers...)

@@ -188,3 +188,15 @@ func TestAStoredRecordGetsLabelsAndConditions(t *testing.T) {
 		r.says(c.Status.Message, "deleted 1 of 1 downstreams")
 	})
 }
+
+func TestRepeatedReviewsMakeFewRecords(t *testing.T) {
+	unswept(t, func(r *rig) {
+		r.generated("x", "p=on")
+		r.start(kubetest.Policy{Name: "p"})
+		for i, user := range []string{"ada", "ada", "bob", "eve", "joe"} {
+			r.review("x", user)
+			pass(time.Minute)
+			r.wantRecords(times([]int{1, 1, 2, 3, 3}[i], "Reviewed Withdrawn NeverLanded")...)
+		}
+	})
+}

@@ -173,7 +173,7 @@ func conclude(d *records.Draft, settled bool) {
 	case count[api.OutcomePending] > 0:
 		about(api.Pending, first(api.OutcomePending))
 	case count[api.OutcomeHeld] > 0:
-		about(api.Held, first(api.OutcomeHeld))
+		concludeHeld(d)
 	case !settled:
 		d.SetPhase(api.Pending, d.Status.Reason, "making sure that nothing comes back")
 	case count[api.OutcomeDeleted] > 0:
@@ -187,4 +187,15 @@ func conclude(d *records.Draft, settled bool) {
 	default:
 		d.SetPhase(api.Done, "", "nothing was left to delete")
 	}
+}
+
+// concludeHeld names a protected object first, and all that an approval would release.
+func concludeHeld(d *records.Draft) {
+	held := slices.DeleteFunc(slices.Clone(d.Status.Downstreams), func(e api.DownstreamStatus) bool { return e.Outcome != api.OutcomeHeld })
+	e := held[max(0, slices.IndexFunc(held, func(e api.DownstreamStatus) bool { return e.Protected }))]
+	message := fmt.Sprintf("%s: %s", e.ObjectRef, e.Message)
+	if len(held) > 1 {
+		message += fmt.Sprintf(". It holds %s in all", api.CountKinds(held))
+	}
+	d.SetPhase(api.Held, e.Reason, message)
 }

@@ -2,6 +2,7 @@ package nominate
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -18,6 +19,8 @@ const (
 	// maxReviews bounds the reviews in memory, and maxUnconfirmed their open records.
 	maxReviews     = 4096
 	maxUnconfirmed = 100
+	// maxWithdrawn bounds the records of the updates that did not land on one revision of a trigger. Each user gets one.
+	maxWithdrawn = 3
 )
 
 // review is what an admission review adds to a transition: who made it.
@@ -110,6 +113,10 @@ func (n *Nominator) recordReview(ctx context.Context, name string) (time.Duratio
 		return 0, nil
 	}
 	spec.Trigger, spec.Downstreams = state.Ref, r.downstreams
+	withdrawn := slices.DeleteFunc(n.Records.Of(subject), func(c *api.Cleanup) bool { return !records.SameTransition(c.Name, name) })
+	if len(withdrawn) >= maxWithdrawn || slices.ContainsFunc(withdrawn, func(c *api.Cleanup) bool { return c.Spec.ChangedBy == r.user }) {
+		return 0, nil
+	}
 	if n.unconfirmed() >= maxUnconfirmed {
 		n.Metrics.DroppedReviews.Inc()
 		return 0, nil

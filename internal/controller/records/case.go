@@ -1,8 +1,8 @@
 package records
 
 import (
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -37,7 +37,7 @@ func CaseOf(c *api.Cleanup, history []*api.Cleanup, now time.Time) judge.Case {
 			known.KyvernoDeletes = known.KyvernoDeletes || c.RefusedDeletion(uid) || slices.ContainsFunc(history, func(earlier *api.Cleanup) bool {
 				shared := EntryOf(earlier, o.Key)
 				// If its update lands after all, Kyverno does not ask again.
-				late := NeverLanded(earlier) && strings.HasPrefix(c.Name, earlier.Name) && earlier.RefusedDeletion(uid)
+				late := NeverLanded(earlier) && SameTransition(c.Name, earlier.Name) && earlier.RefusedDeletion(uid)
 				return late || (shared != nil && shared.UID == uid && Owes(earlier, shared))
 			})
 		}
@@ -90,4 +90,11 @@ func orphanedAt(c *api.Cleanup, e *api.DownstreamStatus) time.Time {
 // the watch and the gate all arrive at it, on any replica.
 func TransitionName(policy string, trigger types.UID, from string, extra ...string) string {
 	return Name(policy, append([]string{string(trigger), from}, extra...)...)
+}
+
+var attemptNumber = regexp.MustCompile(`-\d{1,9}$`)
+
+// SameTransition reports whether two names differ at most in the number that Store.Attempt adds.
+func SameTransition(a, b string) bool {
+	return attemptNumber.ReplaceAllString(a, "") == attemptNumber.ReplaceAllString(b, "")
 }

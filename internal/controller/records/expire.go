@@ -36,8 +36,13 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time) []*api.Cleanup {
 			finished = append(finished, c)
 		}
 	}
-	// Reviews that never landed go first: anyone can forge those, and must not push out the real history.
-	rank := func(c *api.Cleanup) int { return slices.Index([]api.Evidence{api.Reviewed}, c.Spec.Evidence) }
+	// Updates that never landed go first: anyone can forge or repeat those, and must not push out the real history.
+	rank := func(c *api.Cleanup) int {
+		if c.Spec.Evidence == api.Reviewed || NeverLanded(c) {
+			return 1
+		}
+		return 0
+	}
 	slices.SortFunc(finished, func(a, b *api.Cleanup) int {
 		return cmp.Or(cmp.Compare(rank(b), rank(a)), finishedAt(a).Compare(finishedAt(b)))
 	})
