@@ -451,6 +451,12 @@ spec:
                         seen.
                       format: date-time
                       type: string
+                    deletedAt:
+                      description: DeletedAt is when it first went after our request
+                        or our delete. Unlike GoneAt it stays if the object comes
+                        back.
+                      format: date-time
+                      type: string
                     goneAt:
                       format: date-time
                       type: string

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
@@ -199,4 +200,31 @@ func TestRepeatedReviewsMakeFewRecords(t *testing.T) {
 			r.wantRecords(times([]int{1, 1, 2, 3, 3}[i], "Reviewed Withdrawn NeverLanded")...)
 		}
 	})
+}
+
+func TestAnObjectThatComesBackIsAnnouncedOnce(t *testing.T) {
+	for name, after := range map[string]time.Duration{"before it was seen gone": 0, "afterwards": time.Second} {
+		t.Run(name, func(t *testing.T) {
+			unswept(t, func(r *rig) {
+				r.generated("x", "p=on")
+				r.kyverno(func(trigger string, _ bool) {
+					r.obediently(trigger, true)
+					if after == 0 {
+						r.obediently(trigger, false)
+					} else {
+						time.AfterFunc(after, func() { r.obediently(trigger, false) })
+					}
+				})
+				events := record.NewFakeRecorder(10)
+				r.start(kubetest.Policy{Name: "p"})
+				r.server.announcer.Events = events
+				r.revoke("x")
+				pass(time.Minute)
+				r.wantRecords("Witnessed Done TriggerUnmatched")
+				if len(events.Events) != 2 {
+					r.Errorf("%d Events, want one on the trigger and one on the policy", len(events.Events))
+				}
+			})
+		})
+	}
 }

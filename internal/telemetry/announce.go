@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -42,7 +41,9 @@ func (a *Announcer) Change(before, after *api.Cleanup) {
 	reached := map[api.Outcome][]api.DownstreamStatus{}
 	for _, e := range after.Status.Downstreams {
 		was := records.EntryOf(before, downstream.KeyOf(e.ObjectRef))
-		if was != nil && was.Outcome == e.Outcome || e.Outcome == api.OutcomeDeleted && e.Returns > 0 {
+		// One that keeps coming back is announced the first time that it is seen gone.
+		again := e.Outcome == api.OutcomeDeleted && e.Returns > 0 && (e.DeletedAt == nil || (was != nil && was.DeletedAt != nil))
+		if again || (was != nil && was.Outcome == e.Outcome) {
 			continue
 		}
 		reached[e.Outcome] = append(reached[e.Outcome], e)
@@ -107,17 +108,6 @@ func (a *Announcer) Refusal(c *api.Cleanup, review api.GateReview) {
 			return fmt.Sprintf("%s %s", review, origin(c))
 		}
 		return fmt.Sprintf("The gate refused to let Kyverno %s %s. %s %s", verb, nameIn(namespace, c)(review.Object), review.Reason.Gloss(), originIn(namespace, c))
-	})
-}
-
-// onBoth puts one message on the trigger and on the policy. The trigger's namespace
-// reads it, so it must name no downstream and quote no decision's Message.
-func (a *Announcer) onBoth(c *api.Cleanup, eventType, reason, message string) {
-	a.emit(c, nil, eventType, reason, func(namespace string) string {
-		if namespace == "" {
-			return message
-		}
-		return strings.ReplaceAll(message, c.Namespace+"/"+c.Name, c.Name)
 	})
 }
 

@@ -94,6 +94,8 @@ type DownstreamStatus struct {
 	// ReturnedAs is the UID that it had the last time.
 	ReturnedAs types.UID         `json:"returnedAs,omitempty"`
 	GoneAt     *metav1.MicroTime `json:"goneAt,omitempty"`
+	// DeletedAt is when it first went after our request or our delete. Unlike GoneAt it stays if the object comes back.
+	DeletedAt *metav1.MicroTime `json:"deletedAt,omitempty"`
 	// OrphanedAt is set if it became an orphan later than the change. A delay counts from then.
 	OrphanedAt *metav1.MicroTime `json:"orphanedAt,omitempty"`
 }

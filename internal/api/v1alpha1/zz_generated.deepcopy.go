@@ -252,6 +252,10 @@ func (in *DownstreamStatus) DeepCopyInto(out *DownstreamStatus) {
 		in, out := &in.GoneAt, &out.GoneAt
 		*out = (*in).DeepCopy()
 	}
+	if in.DeletedAt != nil {
+		in, out := &in.DeletedAt, &out.DeletedAt
+		*out = (*in).DeepCopy()
+	}
 	if in.OrphanedAt != nil {
 		in, out := &in.OrphanedAt, &out.OrphanedAt
 		*out = (*in).DeepCopy()

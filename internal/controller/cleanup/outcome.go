@@ -62,7 +62,9 @@ func gone(d *records.Draft, e *api.DownstreamStatus) {
 	default:
 		set(e, api.OutcomeDeleted, "", "it went after a delay")
 	}
-	e.GoneAt = cmp.Or(e.GoneAt, d.Now())
+	if e.GoneAt = cmp.Or(e.GoneAt, d.Now()); e.Outcome == api.OutcomeDeleted {
+		e.DeletedAt = cmp.Or(e.DeletedAt, e.GoneAt)
+	}
 }
 
 // update reports whether the object is to be deleted now.

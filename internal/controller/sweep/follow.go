@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	// lookEvery is how often the findings may change. anywayEvery covers what no counter shows, such as time.
-	lookEvery, anywayEvery = time.Second, 5 * time.Second
+	// lookEvery is how often the findings may change.
+	lookEvery = time.Second
+	// anywayEvery is the number of looks after which a survey covers what no counter shows, such as time.
+	anywayEvery = 5
 	// On a large cluster the pauses grow, to so many times what a survey takes, but only up to longestPause.
 	restFactor, longestPause = 5, 4 * time.Second
 )
@@ -40,7 +42,7 @@ func (s *Sweeper) Follow(connected, synced func() bool) func(context.Context) {
 				continue
 			}
 			now, current, inSync := s.Clock.Now(), inputs{s.Index.Changes(), written.Load(), s.Judge.Policies.Set()}, synced()
-			if current != last || now.Sub(surveyedAt) >= pause*(anywayEvery/lookEvery) {
+			if current != last || now.Sub(surveyedAt) >= anywayEvery*pause {
 				if _, err := s.survey(ctx, time.Time{}); err != nil {
 					return
 				}
