@@ -132,6 +132,14 @@ func auditOfARepository(o operator) {
 	fresh := scene.Policy{Name: "fresh", Conditions: []string{"object.metadata.name == 'cli-stays'"}, GenerateExisting: true}.YAML()
 	o.says(o.pipe(fresh, 0, "audit", "-f", "-").stdout, "ConfigMap cli-stays/fresh fresh Namespace cli-stays generate", "1 newly wanted")
 
+	doubt := scene.Policy{Name: "doubt", Conditions: []string{"object.metadata.name == 'cli-left'"},
+		Generate: "generator.Apply(object.metadata.name, " + scene.ConfigMaps("request.userInfo.username") + ")", Operations: "UPDATE", Unsynchronized: true}
+	o.Manifest(doubt.YAML())
+	doubt.Conditions = []string{"object.metadata.name == 'none'"}
+	if released := fates(decode[audit.Report](o, o.pipe(doubt.YAML(), 1, "audit", "-f", "-", "-o", "json")).Escalated); released["ConfigMap cli-left/plain"] != "delete TriggerUnmatched" {
+		o.Errorf("mending a policy that may share an object releases %v", released)
+	}
+
 	renamed := strings.Replace(stored, "\n  name: plain\n", "\n  name: renamed\n", 1)
 	r := decode[audit.Report](o, o.pipe(renamed, 1, "audit", "-f", "-", "--whole-set", "--fail-on=unadopted", "-o", "json"))
 	o.same(map[string]string{"ConfigMap cli-stays/plain": "adopt PolicyGone"}, r.Unadopted)

@@ -95,7 +95,7 @@ func needsOfCluster(cmd *cobra.Command, cluster connection, needs rbac.Needs) er
 			warnOfComputed(cmd, p.Policy, "only those of its present downstreams are covered")
 		}
 	}
-	if unseen := s.Unseen(); len(unseen) > 0 {
+	if unseen := s.Index.Unseen(); len(unseen) > 0 {
 		warn(cmd, "%s could not be searched for downstreams, so a kind that no policy names may be left out", display.Count(len(unseen), "resource", "resources"))
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 const scanWorkers = 4
@@ -98,7 +99,7 @@ func (x *Index) Unseen() []report.Unseen {
 		unseen[resource] = report.Unseen{Resource: resource, Needed: needed, Error: err.Error()}
 	}
 	for group, err := range x.options.Catalog.Silent() {
-		add("*."+group, false, err)
+		add("*."+group, slices.ContainsFunc(x.options.Policies.Set().All, func(p policies.Policy) bool { return policies.NamesGroup(p.Policy, group) }), err)
 	}
 	x.mu.RLock()
 	for resource, err := range x.unscanned {

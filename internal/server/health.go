@@ -61,7 +61,7 @@ func (s *server) health() report.Health {
 		}
 	}
 	if behind == nil && len(needed) > 0 {
-		problem(report.Incomplete, "Upgrade the chart with the values that `gpol-reaper rbac -o values` prints, or bind those rules to its ServiceAccount yourself.", "Nothing is known or cleaned where a policy needs %s, which may not be listed.", strings.Join(needed, ", "))
+		problem(report.Incomplete, "If permissions are missing, upgrade the chart with the values that `gpol-reaper rbac -o values` prints, or bind those rules to its ServiceAccount yourself.", "Nothing is known or cleaned where a policy needs %s, which cannot be listed.", strings.Join(needed, ", "))
 	}
 	return h
 }

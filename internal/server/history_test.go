@@ -166,6 +166,14 @@ func TestAnAnnotationOutlastsKyvernoButNotItsUser(t *testing.T) {
 		r.wantRecords("Witnessed Kept CleanupOff")
 		r.soon("p-x keep CleanupOff")
 
+		// Neither a typo nor a short absence ends it.
+		annotate(map[string]string{"gpol-reaper.io/cleanup": "Off"})
+		stripped := annotate(nil)
+		r.cluster.Delete(configMaps, "a/p-x")
+		pass(5 * time.Minute)
+		plain = r.server.Index.Parse(stripped.GroupKind.WithVersion("v1"), r.generated("x"))
+		r.soon("p-x keep CleanupOff")
+
 		annotated := annotate(off)
 		pass(time.Second)
 		r.server.keeper.Review(annotated, plain)

@@ -31,9 +31,8 @@ func (s *server) wire(client *records.Client) {
 		s.announcer.UnknownApprovals(before, after)
 	}
 	s.Exists = func(ref api.ObjectRef) bool {
-		// Where the inventory cannot tell, it may.
-		key := downstream.KeyOf(ref)
-		return !s.Index.Watching() || !s.Index.Inventories(key.GroupKind) || s.Index.Labelled(key) != nil
+		// While the inventory is filling, it may yet turn up.
+		return !s.Index.Watching() || s.Index.Downstream(downstream.KeyOf(ref)) != nil
 	}
 	s.requests = urwriter.New(s.Reader.Dynamic, urwriter.Options{Namespace: s.KyvernoNamespace, Timeout: s.UpdateRequestTimeout, Finished: s.announcer.Request})
 	s.theirs = kyverno.NewRequests(now)
@@ -42,7 +41,7 @@ func (s *server) wire(client *records.Client) {
 
 	s.keeper = &keep.Keeper{Index: s.Index, Records: s.records, Clock: now, Log: s.log}
 	s.keeper.Listen()
-	s.Judge.Kept = s.keeper.Kept
+	s.Judge.Kept, s.Abandoned = s.keeper.Kept, s.keeper.Abandoned
 	s.approvals = &approvals.Recorder{Records: s.records, Recorded: s.announcer.Approval, Clock: now, Log: s.log}
 	s.nominator = &nominate.Nominator{Requests: s.theirs.For, Judge: s.Judge, Index: s.Index, Records: s.records, Metrics: s.metrics, Clock: now, Log: s.log}
 	s.nominator.Listen()

@@ -11,6 +11,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 // blameOnlyDrafts drops the differences between two readings of the cluster that come from its moving on in between.
@@ -27,7 +28,12 @@ func (r *Report) blameOnlyDrafts(ctx context.Context, drafted, stored *snapshot.
 	r.Gaps = r.Without(unrelated)
 	// One that Kyverno has generated since was only on its way.
 	r.Missing = slices.DeleteFunc(r.Missing, func(f report.Finding) bool { return stored.Index.Labelled(downstream.KeyOf(f.Downstream)) != nil })
-	r.Escalated = slices.DeleteFunc(r.Escalated, unrelated)
+	// A policy that only may generate an object holds it too, so mending that policy releases it.
+	r.Escalated = slices.DeleteFunc(r.Escalated, func(f report.Finding) bool {
+		return unrelated(f) && !slices.ContainsFunc(slices.Concat(stored.Policies.Set().All, drafted.Policies.Set().All), func(p policies.Policy) bool {
+			return changed(p.Name) && policies.MayGenerate(p.Policy, downstream.KeyOf(f.Downstream), stored.Catalog)
+		})
+	})
 	r.Undecided = slices.DeleteFunc(r.Undecided, func(f report.Finding) bool { return unrelated(f) && !decide.Decision{Reason: f.Reason}.Transient() })
 	r.Orphans = slices.DeleteFunc(r.Orphans, func(f report.Finding) bool {
 		o := drafted.Index.Downstream(downstream.KeyOf(f.Downstream))

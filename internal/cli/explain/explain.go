@@ -96,7 +96,7 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key, policy strin
 	if err := e.narrow(s); err != nil {
 		return nil, err
 	}
-	for _, u := range s.Unseen() {
+	for _, u := range s.Index.Unseen() {
 		if u.Needed {
 			e.Notes = append(e.Notes, fmt.Sprintf("Could not list %s, which a policy needs: %s", u.Resource, u.Error))
 		}

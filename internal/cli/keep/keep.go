@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
@@ -50,6 +51,13 @@ func Run(ctx context.Context, config *rest.Config, r Request) (string, error) {
 		return "", fmt.Errorf("gpol-reaper is not installed in namespace %q: check --context and --reaper-namespace", r.ReaperNamespace)
 	} else if err != nil {
 		return "", err
+	}
+	// A record in the wrong namespace would keep nothing, and look the same.
+	if wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, kube.Timeout, true, func(ctx context.Context) (bool, error) {
+		c, err := client.Get(ctx, records.KeepName(o.Key), metav1.GetOptions{})
+		return err == nil && c.Status.Phase == api.Kept, nil
+	}) != nil {
+		return fmt.Sprintf("The request to keep %s is stored, but no gpol-reaper has confirmed it. It holds only if gpol-reaper runs in namespace %s: see --reaper-namespace.", o.Key, r.ReaperNamespace), ctx.Err()
 	}
 	return fmt.Sprintf("%s is kept for good, by Cleanup %s/%s.", o.Key, r.ReaperNamespace, records.KeepName(o.Key)), nil
 }

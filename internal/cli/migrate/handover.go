@@ -49,10 +49,12 @@ func (h handover) each(ctx context.Context, items []*Item, act func(*downstream.
 
 // free fails if the object has come to be another policy's, or may not be replaced.
 func (h handover) free(ctx context.Context, o *downstream.Object) error {
-	kept, _ := h.s.Judge.Kept(o.Key)
+	kept, err := h.s.Judge.Kept(o.Key)
 	switch unproven := o.LegacyCopied || o.Origin == downstream.Copied; {
 	case h.Replace && o.Cleanup == annotation.Off:
 		return fmt.Errorf("it has the annotation %s=off, and is never deleted", annotation.Key)
+	case h.Replace && err != nil:
+		return err
 	case h.Replace && kept == annotation.Off:
 		return errors.New("someone asked to keep it for good")
 	case h.Replace && unproven && len(h.Named) == 0:

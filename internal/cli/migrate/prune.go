@@ -33,7 +33,7 @@ type Pruning struct {
 // Prune plans to delete what a policy of either kind left, and that no policy wants.
 func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error) {
 	objects, err := pr.objects(ctx, s)
-	if err = cmp.Or(err, s.MayDelete()); err != nil {
+	if err = cmp.Or(err, s.BeforeDeleting(ctx)); err != nil {
 		return nil, err
 	}
 	legacy, err := readLegacyRules(ctx, s)
@@ -41,7 +41,7 @@ func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error)
 		return nil, err
 	}
 	plan := &Plan{Items: []*Item{}, empty: fmt.Sprintf("Policy %s has left nothing in namespace %s.", pr.Policy, pr.Namespace)}
-	if unseen := s.Unseen(); len(unseen) > 0 {
+	if unseen := s.Index.Unseen(); len(unseen) > 0 {
 		plan.Notes = append(plan.Notes, fmt.Sprintf("%s could not be searched, so the policy may have left more: `gpol-reaper audit` names them.", display.Count(len(unseen), "resource", "resources")))
 	}
 	for _, o := range objects {

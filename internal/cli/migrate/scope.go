@@ -47,7 +47,7 @@ func (scope Scope) gaps(ctx context.Context, s *snapshot.Snapshot) (policies.Pol
 		return p, report.Gaps{}, fmt.Errorf("policy %s does not compile: %w", p.Key(), p.Err)
 	}
 	found, unseen := s.Finder().Find(ctx, gaps.Search{Only: p.Policy})
-	for _, u := range slices.Concat(s.Unseen(), unseen) {
+	for _, u := range slices.Concat(s.Index.Unseen(), unseen) {
 		if resource := schema.ParseGroupResource(u.Resource); u.Needed && policies.Needs(p.Policy, resource, s.Catalog) {
 			return p, found, fmt.Errorf("policy %s needs %s, which could not be listed: %s", p.Key(), u.Resource, u.Error)
 		}

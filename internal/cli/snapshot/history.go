@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -17,18 +18,31 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
+func (s *Snapshot) installed() bool {
+	_, served := s.Catalog.ByKind(api.GroupVersion.WithKind("Cleanup").GroupKind())
+	return served
+}
+
 func (s *Snapshot) readHistory(ctx context.Context) {
 	byName := map[string]*api.Cleanup{}
-	client, err := records.NewClient(s.config, s.options.Namespace)
-	if _, served := s.Catalog.ByKind(api.GroupVersion.WithKind("Cleanup").GroupKind()); err == nil && served {
-		_, err = kube.Each(ctx, client, metav1.ListOptions{}, func(c *api.Cleanup) error {
-			s.History, byName[c.Name] = append(s.History, c), c
-			return nil
-		})
-	}
-	s.HistoryErr = err
 	s.Judge.Kept = func(key cel.Key) (annotation.Cleanup, error) {
 		return records.Keeps(byName[records.KeepName(key)]), nil
+	}
+	read := func(namespace string, options metav1.ListOptions) error {
+		client, err := records.NewClient(s.config, namespace)
+		if err == nil && s.installed() {
+			_, err = kube.Each(ctx, client, options, func(c *api.Cleanup) error {
+				s.History, byName[c.Name] = append(s.History, c), c
+				return nil
+			})
+		}
+		return err
+	}
+	// An empty list may only mean that gpol-reaper lives in another namespace.
+	if s.HistoryErr = read(s.options.Namespace, metav1.ListOptions{}); s.HistoryErr == nil && len(s.History) == 0 {
+		if err := read(metav1.NamespaceAll, records.KeepsOnly); s.Index.Namespace(s.options.Namespace) == nil {
+			s.HistoryErr = err
+		}
 	}
 }
 
@@ -43,10 +57,22 @@ func (s *Snapshot) Caveat() string {
 	return ""
 }
 
-// MayDelete fails if it is not known which objects someone asked to keep.
-func (s *Snapshot) MayDelete() error {
+// BeforeDeleting fails if it is not known which objects someone asked to keep. From then on, the Judge reads that live.
+func (s *Snapshot) BeforeDeleting(ctx context.Context) error {
 	if s.HistoryErr != nil {
-		return fmt.Errorf("the Cleanups in namespace %s say which objects must be kept, and could not be read: %w", s.options.Namespace, s.HistoryErr)
+		return fmt.Errorf("the Cleanups in --reaper-namespace %s say which objects must be kept, and could not be read: %w", s.options.Namespace, s.HistoryErr)
+	}
+	client, err := records.NewClient(s.config, s.options.Namespace)
+	if err != nil || !s.installed() {
+		return err
+	}
+	listed := s.Judge.Kept
+	s.Judge.Kept = func(key cel.Key) (annotation.Cleanup, error) {
+		c, err := client.Get(ctx, records.KeepName(key), metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return listed(key)
+		}
+		return records.Keeps(c), err
 	}
 	return nil
 }

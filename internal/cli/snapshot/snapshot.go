@@ -5,20 +5,15 @@ package snapshot
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
-	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 // Options say how to judge.
@@ -41,7 +36,7 @@ type Snapshot struct {
 	options    Options
 }
 
-// Take fails if the policies cannot be read. What else cannot be read is in Unseen.
+// Take fails if the policies cannot be read. What else cannot be read is in the Index's Unseen.
 func Take(ctx context.Context, config *rest.Config, options Options) (*Snapshot, error) {
 	if options.Progress == nil {
 		options.Progress = func(string) {}
@@ -80,20 +75,6 @@ func (s *Snapshot) load(ctx context.Context) error {
 	return s.Index.Settle(ctx)
 }
 
-// Unseen is the Index's, but an API group that does not answer is needed if a policy names it.
-func (s *Snapshot) Unseen() []report.Unseen {
-	unseen := s.Index.Unseen()
-	for i, u := range unseen {
-		if group, silent := strings.CutPrefix(u.Resource, "*."); silent {
-			unseen[i].Needed = slices.ContainsFunc(s.Policies.Set().All, func(p policies.Policy) bool {
-				return slices.ContainsFunc(policies.TriggerResources(p.Policy), func(r schema.GroupResource) bool { return r.Group == group }) ||
-					slices.ContainsFunc(p.Outputs(), func(o cel.Output) bool { return o.Group == group })
-			})
-		}
-	}
-	return unseen
-}
-
 // Sweep is the server's sweep. Its note says what it could not take into account.
 func (s *Snapshot) Sweep(ctx context.Context) (_ report.Sweep, note string, _ error) {
 	s.options.Progress("Confirming each orphan")
@@ -101,6 +82,6 @@ func (s *Snapshot) Sweep(ctx context.Context) (_ report.Sweep, note string, _ er
 	s.options.Progress("Looking for what is missing")
 	var unseen []report.Unseen
 	found.Gaps, unseen = s.Gaps(failures(s.History)).Find(ctx, gaps.Search{})
-	found.Unseen = report.MergeUnseen(s.Unseen(), unseen)
+	found.Unseen = report.MergeUnseen(s.Index.Unseen(), unseen)
 	return found, s.Caveat(), ctx.Err()
 }

@@ -149,6 +149,8 @@ func terminating(d *records.Draft, e *api.DownstreamStatus, o *downstream.Object
 		state = "it is deleted"
 	} else if d.DeletedByKyverno(o.UID) {
 		state = "Kyverno has already begun to delete it"
+	} else if e.Tried && e.Answer == "" {
+		state = "it is being deleted, perhaps after gpol-reaper's attempt"
 	}
 	set(e, outcome, api.ForeignFinalizer, state+", and it waits for "+waitsFor)
 }

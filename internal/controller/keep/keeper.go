@@ -42,11 +42,15 @@ type Keeper struct {
 	annotated map[cel.Key]*downstream.Object
 	// removals are when a user was about to take the annotation off.
 	removals map[cel.Key]time.Time
+	// absent says since when a kept object has not existed.
+	absent map[cel.Key]time.Time
 }
 
-// Listen must be called before the index runs.
+// Listen must be called before the index and the records run.
 func (k *Keeper) Listen() {
 	k.annotated, k.removals = map[cel.Key]*downstream.Object{}, map[cel.Key]time.Time{}
+	k.absent = map[cel.Key]time.Time{}
+	k.Records.Listen(k.recordChanged)
 	k.Index.Listen(index.Listener{Downstream: func(before, after *downstream.Object) {
 		if after == nil || !after.CleanupByUser || (before != nil && before.UID == after.UID && before.Cleanup == after.Cleanup) {
 			return
@@ -122,8 +126,8 @@ func (k *Keeper) reconcile(ctx context.Context, key cel.Key) (time.Duration, err
 func (k *Keeper) record(ctx context.Context, o *downstream.Object) error {
 	spec := records.KeepSpec(o, api.Keep{Confirm: o.Cleanup != annotation.Off, Annotated: true}, k.Clock.Now())
 	if err := k.Records.Create(ctx, records.KeepName(o.Key), spec, func(c *api.Cleanup) {
-		// One that the command made outlasts the annotation.
-		if keep := c.Spec.Keep; keep != nil && keep.Annotated && keep.Confirm != spec.Keep.Confirm {
+		// One that the command made outlasts the annotation, and a typo takes no care away.
+		if keep := c.Spec.Keep; keep != nil && keep.Annotated && o.Cleanup != annotation.Misspelt && keep.Confirm != spec.Keep.Confirm {
 			c.Spec = spec
 		}
 	}); err != nil {

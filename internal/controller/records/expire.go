@@ -18,8 +18,10 @@ const BudgetWindow = time.Hour
 type Retention struct {
 	MaxAge   time.Duration
 	MaxCount int
-	// Exists, if set, keeps a record for as long as an object exists whose deletion it owes, or that it keeps.
+	// Exists, if set, keeps a record for as long as an object exists whose deletion it owes.
 	Exists func(api.ObjectRef) bool
+	// Abandoned, if set, lets a request to keep an object expire.
+	Abandoned func(api.ObjectRef) bool
 }
 
 // Expired returns the finished records that are too old or too many.
@@ -51,7 +53,7 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time) []*api.Cleanup {
 
 func (r Retention) owed(c *api.Cleanup) bool {
 	if c.Spec.Reason == api.KeepRequested {
-		return c.Spec.Keep == nil || r.Exists == nil || r.Exists(c.Spec.Keep.Object)
+		return c.Spec.Keep == nil || r.Abandoned == nil || !r.Abandoned(c.Spec.Keep.Object)
 	}
 	return r.Exists != nil && slices.ContainsFunc(c.Status.Downstreams, func(e api.DownstreamStatus) bool { return Owes(c, &e) && r.Exists(e.ObjectRef) })
 }

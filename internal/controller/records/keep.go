@@ -3,11 +3,16 @@ package records
 import (
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
+
+// KeepsOnly selects the records that keep an object.
+var KeepsOnly = metav1.ListOptions{LabelSelector: reasonLabel + "=" + string(api.KeepRequested)}
 
 // KeepName is the name of the record that keeps an object.
 func KeepName(key cel.Key) string { return Name("keep", key.Group, key.Kind, key.Namespace, key.Name) }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
@@ -59,7 +60,8 @@ func setConditions(c *api.Cleanup, now time.Time) {
 func (s *Store) Complete(ctx context.Context, tried sets.Set[types.UID]) error {
 	for _, c := range s.All() {
 		settled := c.Finished() || c.Status.Phase == api.Held || c.Status.Phase == api.Failed
-		if !settled || tried.Has(c.UID) || (len(c.Status.Conditions) > 0 && c.Labels[reasonLabel] != "") {
+		stale := c.Spec.Reason == api.KeepRequested && c.Status.Message != c.Spec.Message
+		if !stale && (!settled || tried.Has(c.UID) || (len(c.Status.Conditions) > 0 && c.Labels[reasonLabel] != "")) {
 			continue
 		}
 		if err := s.complete(ctx, c.DeepCopy()); err == nil {
@@ -82,6 +84,9 @@ func (s *Store) complete(ctx context.Context, c *api.Cleanup) (err error) {
 	}
 	if c.Spec.Reason == api.KeepRequested {
 		c.Status = api.CleanupStatus{Phase: api.Kept, Reason: api.CleanupOff, Message: c.Spec.Message, Trigger: c.Spec.Trigger.String()}
+		if Keeps(c) == annotation.Confirm {
+			c.Status.Reason = api.ConfirmRequired
+		}
 	}
 	setConditions(c, c.ProgressAt())
 	if c, err = s.client.UpdateStatus(ctx, c, metav1.UpdateOptions{}); err == nil {

@@ -157,9 +157,18 @@ func MayGenerate(p *cel.Policy, key cel.Key, catalog *kube.Catalog) bool {
 	})
 }
 
+// NamesGroup reports whether a policy triggers on, or generates, something of an API group.
+func NamesGroup(p *cel.Policy, group string) bool {
+	return slices.ContainsFunc(TriggerResources(p), func(r schema.GroupResource) bool { return r.Group == group }) ||
+		slices.ContainsFunc(p.Outputs(), func(o cel.Output) bool { return o.Group == group })
+}
+
 // Needs reports whether a policy triggers on a resource, may generate it, or cannot be judged without it.
 func Needs(p *cel.Policy, resource schema.GroupResource, catalog *kube.Catalog) bool {
-	return resource.String() == "namespaces" || resource.Resource == "*" || p.Covers(resource.WithVersion("")) ||
+	if resource.Resource == "*" {
+		return NamesGroup(p, resource.Group)
+	}
+	return resource.String() == "namespaces" || p.Covers(resource.WithVersion("")) ||
 		slices.ContainsFunc(p.Outputs(), func(output cel.Output) bool {
 			kind, served := OutputKind(output, catalog)
 			return output == cel.Output{} || (served && kind.GroupResource() == resource)
