@@ -34,7 +34,7 @@ type Judge struct {
 	// Kyverno returns the current settings.
 	Kyverno func() kyverno.Settings
 	// Kept, if set, returns the annotation that is on record for an object.
-	Kept  func(cel.Key) (annotation.Cleanup, error)
+	Kept  func(*downstream.Object) (annotation.Cleanup, error)
 	Clock clock.PassiveClock
 }
 
@@ -118,7 +118,7 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 		}
 		if j.Kept != nil {
 			var err error
-			if r.Kept, err = j.Kept(o.Key); err != nil {
+			if r.Kept, err = j.Kept(o); err != nil {
 				r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: "the requests to keep objects are not known: " + err.Error()})
 			}
 		}

@@ -156,9 +156,13 @@ func TestAnAnnotationOutlastsKyvernoButNotItsUser(t *testing.T) {
 			return r.server.Index.Parse(o.GroupVersionKind(), o)
 		}
 		off := map[string]string{"gpol-reaper.io/cleanup": "off"}
+		// The revocation overtakes the news of the annotation.
+		catchUp := r.cluster.Lag(configMaps)
 		annotate(off)
-		plain := annotate(nil)
+		annotate(nil)
 		r.revoke("x")
+		pass(2 * time.Second)
+		catchUp()
 		pass(3 * sweepEvery)
 		r.stop()
 		r.start()
@@ -171,7 +175,7 @@ func TestAnAnnotationOutlastsKyvernoButNotItsUser(t *testing.T) {
 		stripped := annotate(nil)
 		r.cluster.Delete(configMaps, "a/p-x")
 		pass(5 * time.Minute)
-		plain = r.server.Index.Parse(stripped.GroupKind.WithVersion("v1"), r.generated("x"))
+		plain := r.server.Index.Parse(stripped.WithVersion("v1"), r.generated("x"))
 		r.soon("p-x keep CleanupOff")
 
 		annotated := annotate(off)

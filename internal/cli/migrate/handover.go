@@ -49,7 +49,7 @@ func (h handover) each(ctx context.Context, items []*Item, act func(*downstream.
 
 // free fails if the object has come to be another policy's, or may not be replaced.
 func (h handover) free(ctx context.Context, o *downstream.Object) error {
-	kept, err := h.s.Judge.Kept(o.Key)
+	kept, err := h.s.Judge.Kept(o)
 	switch unproven := o.LegacyCopied || o.Origin == downstream.Copied; {
 	case h.Replace && o.Cleanup == annotation.Off:
 		return fmt.Errorf("it has the annotation %s=off, and is never deleted", annotation.Key)

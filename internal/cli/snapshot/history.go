@@ -10,12 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 func (s *Snapshot) installed() bool {
@@ -25,8 +25,8 @@ func (s *Snapshot) installed() bool {
 
 func (s *Snapshot) readHistory(ctx context.Context) {
 	byName := map[string]*api.Cleanup{}
-	s.Judge.Kept = func(key cel.Key) (annotation.Cleanup, error) {
-		return records.Keeps(byName[records.KeepName(key)]), nil
+	s.Judge.Kept = func(o *downstream.Object) (annotation.Cleanup, error) {
+		return records.Keeps(byName[records.KeepName(o.Key)]), nil
 	}
 	read := func(namespace string, options metav1.ListOptions) error {
 		client, err := records.NewClient(s.config, namespace)
@@ -67,10 +67,10 @@ func (s *Snapshot) BeforeDeleting(ctx context.Context) error {
 		return err
 	}
 	listed := s.Judge.Kept
-	s.Judge.Kept = func(key cel.Key) (annotation.Cleanup, error) {
-		c, err := client.Get(ctx, records.KeepName(key), metav1.GetOptions{})
+	s.Judge.Kept = func(o *downstream.Object) (annotation.Cleanup, error) {
+		c, err := client.Get(ctx, records.KeepName(o.Key), metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
-			return listed(key)
+			return listed(o)
 		}
 		return records.Keeps(c), err
 	}

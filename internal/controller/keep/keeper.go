@@ -4,10 +4,12 @@ package keep
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/utils/clock"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -27,6 +29,8 @@ const (
 	stripped = time.Second
 	poll     = 50 * time.Millisecond
 )
+
+var errBehind = errors.New("the watch has not seen the object's latest changes")
 
 // Keeper runs on every replica. They agree on the names.
 type Keeper struct {
@@ -64,14 +68,21 @@ func (k *Keeper) Listen() {
 }
 
 // Kept returns the annotation that is on record for an object, or about to be.
-func (k *Keeper) Kept(key cel.Key) (annotation.Cleanup, error) {
-	k.mu.Lock()
-	o := k.annotated[key]
-	k.mu.Unlock()
-	if kept := records.Keeps(k.Records.Get(records.KeepName(key))); o == nil || kept == annotation.Off {
-		return kept, k.Records.Err()
+func (k *Keeper) Kept(o *downstream.Object) (annotation.Cleanup, error) {
+	err := k.Records.Err()
+	if listed := k.Index.Downstream(o.Key); listed != nil && listed.UID == o.UID {
+		// One of the revisions in between may have had the annotation.
+		if order, _ := resourceversion.CompareResourceVersion(listed.ResourceVersion, o.ResourceVersion); order < 0 && k.Index.Inventories(o.GroupKind) {
+			err = errBehind
+		}
 	}
-	return o.Cleanup, nil
+	k.mu.Lock()
+	annotated := k.annotated[o.Key]
+	k.mu.Unlock()
+	if kept := records.Keeps(k.Records.Get(records.KeepName(o.Key))); annotated == nil || kept == annotation.Off {
+		return kept, err
+	}
+	return annotated.Cleanup, nil
 }
 
 // Review takes an update by someone other than Kyverno. If that removes the annotation, and lands, the record goes too.
