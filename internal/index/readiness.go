@@ -97,7 +97,8 @@ func (ts *triggers) notStarted() error {
 func (q *queue) behind(since time.Time) iter.Seq[*cel.Policy] {
 	return func(yield func(*cel.Policy) bool) {
 		for c := range q.open {
-			if c.cause == refreshed || (c.cause <= relabelled && c.at.After(since)) {
+			// A refresh that cannot get its triggers leaves what they look up unknown, for however long that lasts.
+			if (c.cause == refreshed && q.err == nil) || (c.cause <= relabelled && c.at.After(since)) {
 				continue
 			}
 			for _, p := range c.policies {

@@ -103,3 +103,17 @@ func TestTriggersThatCannotBeReadAgainAreABlindSpot(t *testing.T) {
 		r.wantMatches("p", 3)
 	})
 }
+
+func TestAPolicyWhoseLookupsCannotBeRefreshedIsABlindSpot(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.accounts("a/x", 5, "p=on")
+		r.start(kubetest.Policy{Name: "p", Condition: lookup})
+		lift := r.Fail("list "+accounts, kubetest.ErrUnavailable)
+		r.Refresh()
+		pass(time.Second)
+		r.wantBlind("a/p-x0", "p")
+		lift()
+		pass(5 * time.Second)
+		r.wantBlind("a/p-x0")
+	})
+}
