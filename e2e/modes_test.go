@@ -29,7 +29,10 @@ func (st *stage) runModes(t *testing.T) {
 		p.Eventually(func() string {
 			var all api.CleanupList
 			p.Must(p.Client.List(p.Context(), &all, client.InNamespace(cluster.Namespace)))
-			expirable := slices.DeleteFunc(all.Items, func(c api.Cleanup) bool { return !c.Finished() || c.Spec.Evidence == api.Inferred })
+			// The budget counts the inferred ones, and a keep lasts as long as its object.
+			expirable := slices.DeleteFunc(all.Items, func(c api.Cleanup) bool {
+				return !c.Finished() || c.Spec.Evidence == api.Inferred || c.Spec.Reason == api.KeepRequested
+			})
 			if len(expirable) > 3 {
 				return fmt.Sprintf("%d finished Cleanups are left, want 3", len(expirable))
 			}
@@ -65,7 +68,7 @@ func (st *stage) runModes(t *testing.T) {
 		gate := p.ServiceURL() + `/gate Ignore NoneOnDryRun Equivalent 3 {} {"matchExpressions":[{"key":"generate.kyverno.io/policy-name","operator":"Exists"}]} ` +
 			`request.userInfo.username == "system:serviceaccount:kyverno:kyverno-background-controller"`
 		for fields, want := range map[string]string{
-			"{.webhooks[*].name}": "transitions.gpol-reaper.io gate.gpol-reaper.io",
+			"{.webhooks[*].name}": "transitions.gpol-reaper.io gate.gpol-reaper.io approvals.gpol-reaper.io annotations.gpol-reaper.io",
 			"{range .webhooks[0]}{.failurePolicy} {.sideEffects} {.timeoutSeconds} {.objectSelector} {.matchConditions[*].name}{.rules}{end}": first,
 			"{range .webhooks[1]}{.clientConfig.url} {.failurePolicy} {.sideEffects} {.matchPolicy} {.timeoutSeconds} {.namespaceSelector} " +
 				"{.objectSelector} {.matchConditions[*].expression}{end}": gate,

@@ -15,8 +15,9 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
-// recordScenarios are about what gpol-reaper writes.
-var recordScenarios = []scenario{
+// requestScenarios count our UpdateRequests. They run alone: until a new policy is
+// evaluated it might want any object, which takes a pending request back.
+var requestScenarios = []scenario{
 	{"exact-update-request", func(p *play) {
 		w := p.pair(optInByKey(p))
 		p.kubectl("--as=alice", "--as-group=system:masters", "label", "namespace", w.a.Name, p.Off())
@@ -56,15 +57,6 @@ var recordScenarios = []scenario{
 		}
 		p.event("DownstreamDeleted", w.a.Name, p.ID)
 	}},
-	{"irrelevant-update", func(p *play) {
-		w := p.pair(optInByKey(p))
-		if _, warnings, err := p.Kubectl(p.Context(), "label", "namespace", w.a.Name, "unrelated=yes"); err != nil || warnings != "" {
-			p.Errorf("got %v and the warnings %q", err, warnings)
-		}
-		p.Expect(p.sparing(scene.End{Untouched: refs(w.ofB)}, w.ofA))
-		p.noRecord()
-	}},
-	{"warning", func(p *play) { p.warned(p.pair(optInByKey(p)).a) }},
 	{"second-transition", func(p *play) {
 		w := p.pair(optInByKey(p))
 		for want := 1; want <= 2; want++ {
@@ -77,6 +69,19 @@ var recordScenarios = []scenario{
 			}
 		}
 	}},
+}
+
+// recordScenarios are about what gpol-reaper writes.
+var recordScenarios = []scenario{
+	{"irrelevant-update", func(p *play) {
+		w := p.pair(optInByKey(p))
+		if _, warnings, err := p.Kubectl(p.Context(), "label", "namespace", w.a.Name, "unrelated=yes"); err != nil || warnings != "" {
+			p.Errorf("got %v and the warnings %q", err, warnings)
+		}
+		p.Expect(p.sparing(scene.End{Untouched: refs(w.ofB)}, w.ofA))
+		p.noRecord()
+	}},
+	{"warning", func(p *play) { p.warned(p.pair(optInByKey(p)).a) }},
 	{"refused-then-allowed", func(p *play) {
 		w := p.pair(optInByKey(p))
 		p.refuseOptOut(w.a)

@@ -141,6 +141,7 @@ func (st *stage) restart(t *testing.T, args ...string) {
 func (st *stage) runAll(t *testing.T) {
 	witnessed, swept := slices.Concat(watchScenarios, updateScenarios), slices.Concat(survivorScenarios, orphanScenarios)
 	if !alone {
+		st.runAtMost(t, 1, requestScenarios)
 		witnessed = slices.Concat(recordScenarios, historyScenarios, witnessed)
 		swept = slices.Concat(sweepScenarios, holdScenarios, swept, keepScenarios, proofScenarios)
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -20,6 +21,9 @@ func TestAWantedObjectThatVanishesIsRepaired(t *testing.T) {
 		pass(5 * time.Second)
 		r.wantRecords("Witnessed Done Restored")
 		r.wantCount(configMaps, 1)
+		if got := r.server.records.All()[0].Status.Message; !strings.HasPrefix(got, "restored 1 of 1") {
+			r.Errorf("the record says %q", got)
+		}
 	})
 }
 
@@ -76,6 +80,9 @@ func TestARepairGivesWayToKyvernosOwnRequests(t *testing.T) {
 		r.cluster.End("kyverno/theirs", "Completed")
 		pass(time.Second)
 		r.wantRecords("Witnessed Done Restored")
+		if got := r.server.records.All()[0].Status.Message; !strings.HasPrefix(got, "sent no request") {
+			r.Errorf("the record claims what Kyverno did by itself: %q", got)
+		}
 	})
 }
 

@@ -20,6 +20,9 @@ func (r *Controller) look(ctx context.Context, d *records.Draft, g *judge.Genera
 	if d.Spec.Reason == api.DownstreamMissing {
 		again, verb = "", "Kyverno generated"
 	}
+	if d.Status.Attempts == 0 {
+		verb = "sent no request, and now found"
+	}
 	if g != nil {
 		wanted = g.Keys
 	}
