@@ -52,9 +52,12 @@ func webhookUnreachable(r *rig) {
 	if deletes := p.count(func(request proxy.Request) bool { return request.Is("delete", "configmaps") }); deletes > 4 {
 		r.Errorf("it deleted %d times what keeps coming back", deletes)
 	}
+	if reviews := p.metric("gpol_reaper_admission_duration_seconds_count"); reviews > 0 {
+		r.Errorf("%v reviews arrived", reviews)
+	}
 	r.Must(r.RefuseWebhook(false))
-	if c := r.Record(watched, api.Done, ""); c.Spec.Evidence != api.Witnessed || c.Spec.ChangedBy != "" {
-		r.Errorf("want a change that only the watch saw, got %+v", c.Spec)
+	if c := r.Record(watched, api.Done, ""); c.Spec.Evidence != api.Witnessed || c.Spec.ChangedBy != "admin" {
+		r.Errorf("want a change that the watch saw, by the user in Kyverno's request, got %+v", c.Spec)
 	}
 
 	p.Kill()

@@ -42,6 +42,8 @@ func (s site) gates(operations string) {
 
 func TestUpgradeFromTheLastRelease(t *testing.T) {
 	s := newSite(t)
+	// An uninstall keeps the CRD, and the last release never met today's.
+	s.kubectl("delete", "crd", crdName, "--ignore-not-found")
 	j := s.newJob("upgrade")
 	before, after := s.newTenant("before-upgrade"), s.newTenant("after-upgrade")
 
