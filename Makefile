@@ -84,7 +84,7 @@ dist: ## Build release archives, the chart and the manifest into dist/; IMAGE= a
 release: dist
 
 .PHONY: tools
-tools: cluster-tools $(KYVERNO_VERSIONS:%=bin/kyverno/%/install.yaml) ## Get the control plane and build each supported Kyverno, under bin/
+tools: cluster-tools $(KYVERNO_VERSIONS:%=bin/kyverno/%/install.yaml) bin/kyverno/$(firstword $(KYVERNO_VERSIONS))/reports-controller ## Get the control plane and build each supported Kyverno, under bin/
 	@hack/tools.sh cert-manager-crds promtool
 
 .PHONY: cluster-tools
@@ -93,6 +93,10 @@ cluster-tools: control-plane bin/kyverno/$(KYVERNO)/install.yaml
 .PHONY: control-plane
 control-plane:
 	@hack/tools.sh kube-apiserver kubectl helm
+
+bin/kyverno/%/reports-controller: | bin/kyverno/%/install.yaml
+	@echo "==> Building the reports controller of Kyverno $*"
+	@go -C hack/kyverno/$* build -ldflags='-s -w' -o '$(CURDIR)/$@' github.com/kyverno/kyverno/cmd/reports-controller
 
 # install.yaml comes last, so an interrupted build is taken up again.
 bin/kyverno/%/install.yaml:

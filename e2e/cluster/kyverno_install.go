@@ -13,10 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// Kyverno's two controllers, by the name of their Deployment and ServiceAccount.
+// Kyverno's controllers, by the name of their Deployment and ServiceAccount.
 const (
 	admission  = "kyverno-admission-controller"
 	background = "kyverno-background-controller"
+	reports    = "kyverno-reports-controller"
 )
 
 //go:embed kyverno_rbac.yaml
@@ -102,26 +103,47 @@ func (c *Cluster) prepareKyverno(ctx context.Context, dir string) error {
 			"--metricsPort="+ports[0],
 			"--serverIP="+address(ports[1]), "--webhookServerHost="+loopback, "--webhookServerPort="+ports[1],
 			"--caSecretName=kyverno-svc.kyverno.svc.kyverno-tls-ca", "--tlsSecretName=kyverno-svc.kyverno.svc.kyverno-tls-pair",
-			"--backgroundServiceAccountName="+BackgroundUser, "--reportsServiceAccountName="+accounts+"kyverno-reports-controller"),
+			"--backgroundServiceAccountName="+BackgroundUser, "--reportsServiceAccountName="+accounts+reports),
 		background: c.newProcess(background, filepath.Join(dir, "background-controller"), "--metricsPort="+ports[2]),
 	}
 	for name, p := range c.kyverno {
-		kubeconfig, err := c.KubeconfigFor(ctx, KyvernoNamespace, name)
-		if err != nil {
+		p.args = append(append(p.args, "--controllerRuntimeMetricsAddress=0"), c.settings(name)...)
+		if err := c.asController(ctx, name, p); err != nil {
 			return err
 		}
-		p.revive = true
-		p.args = append(p.args, c.settings(name)...)
-		p.args = append(p.args, "--kubeconfig="+kubeconfig,
-			"--metricsHost="+loopback, "--controllerRuntimeMetricsAddress=0", "--disableLogColor",
-			// The Lease lasts six periods, so a starved controller keeps it.
-			"--leaderElectionRetryPeriod=30s")
-		p.env = []string{
-			"KYVERNO_NAMESPACE=" + KyvernoNamespace, "KYVERNO_SERVICEACCOUNT_NAME=" + name, "KYVERNO_DEPLOYMENT=" + name,
-			// Under the same name, a restarted controller still holds its Lease.
-			"KYVERNO_POD_NAME=" + name,
-			"KYVERNO_ROLE_NAME=kyverno:admission-controller", "INIT_CONFIG=kyverno", "METRICS_CONFIG=kyverno-metrics",
-		}
+	}
+	return nil
+}
+
+// StartReports runs Kyverno's reports controller, which only the tests of reports need, with its defaults.
+func (c *Cluster) StartReports(ctx context.Context) (stop func(), err error) {
+	ports, err := c.reservePorts(1)
+	if err != nil {
+		return nil, err
+	}
+	p := c.newProcess(reports, filepath.Join(Root(), "bin", "kyverno", c.Kyverno, "reports-controller"), "--metricsPort="+ports[0])
+	if err := c.asController(ctx, reports, p); err != nil {
+		return nil, err
+	}
+	return p.kill, p.start()
+}
+
+// asController gives a process what the pod of a controller would have.
+func (c *Cluster) asController(ctx context.Context, name string, p *process) error {
+	kubeconfig, err := c.KubeconfigFor(ctx, KyvernoNamespace, name)
+	if err != nil {
+		return err
+	}
+	p.revive = true
+	p.args = append(p.args, "--kubeconfig="+kubeconfig,
+		"--metricsHost="+loopback, "--disableLogColor",
+		// The Lease lasts six periods, so a starved controller keeps it.
+		"--leaderElectionRetryPeriod=30s")
+	p.env = []string{
+		"KYVERNO_NAMESPACE=" + KyvernoNamespace, "KYVERNO_SERVICEACCOUNT_NAME=" + name, "KYVERNO_DEPLOYMENT=" + name,
+		// Under the same name, a restarted controller still holds its Lease.
+		"KYVERNO_POD_NAME=" + name,
+		"KYVERNO_ROLE_NAME=kyverno:admission-controller", "INIT_CONFIG=kyverno", "METRICS_CONFIG=kyverno-metrics",
 	}
 	return nil
 }

@@ -46,7 +46,9 @@ func TestReports(t *testing.T) {
 		{"tenants read them", tenantsReadThem},
 		{"events", events},
 		{"healed, and not rewritten by the next leader", healedAndInherited},
+		{"beside Kyverno's own", besideKyvernos},
 		{"they follow the CRDs", followTheCRDs},
+		{"in observe mode", observed},
 		{"switched off and uninstalled", removed},
 	} {
 		if !t.Run(step.name, func(sub *testing.T) {

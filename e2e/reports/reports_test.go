@@ -90,6 +90,43 @@ func healedAndInherited(p *play) {
 	}
 }
 
+// besideKyvernos has Kyverno write a report about the held object too, and then tidy it away.
+func besideKyvernos(p *play) {
+	before := p.shows(polr, p.red, inRed)
+	stop, err := p.StartReports(p.Context())
+	p.Must(err)
+	defer stop()
+	p.Must(p.Apply(p.Context(), fmt.Sprintf(`
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: scanned}
+spec:
+  validationActions: [Audit]
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps], resourceNames: [%s]}]}
+  validations: [{expression: "false"}]`, p.ID)))
+	kyvernoReportsOn := func(want string) {
+		p.Eventually(func() string {
+			if got := p.as("view", p.red, "get", polr, "-l=app.kubernetes.io/managed-by=kyverno", "-o=jsonpath={.items[*].scope.name}"); got != want {
+				return fmt.Sprintf("Kyverno reports on %q, want %q", got, want)
+			}
+			return ""
+		})
+	}
+	kyvernoReportsOn(p.ID)
+	p.kubectl("delete", "validatingpolicy", "scanned")
+	kyvernoReportsOn("")
+	if after := p.shows(polr, p.red, inRed); after.ResourceVersion != before.ResourceVersion {
+		p.Errorf("our report was written or replaced:\n%+v\n%+v", before, after)
+	}
+}
+
+func observed(p *play) {
+	p.Must(p.reaper.Stop())
+	p.kubectl("delete", polr, "gpol-reaper", "--namespace="+p.red.Name)
+	p.serve("--mode=observe")
+	p.shows(polr, p.red, inRed)
+}
+
 func followTheCRDs(p *play) {
 	crds, err := cluster.Objects(p.kubectl("get", "crd", polr, "-o=yaml"))
 	p.Must(err)
