@@ -67,3 +67,32 @@ func TestAWatchThatEndsAtOnceIsUnhealthyAndLoggedOnce(t *testing.T) {
 		}
 	})
 }
+
+// overrun answers as the API server does in a burst: it ends the watch of a reader that it finds too slow.
+type overrun struct {
+	script
+	left int
+}
+
+func (c *overrun) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
+	w := watch.NewFakeWithChanSize(1, false)
+	if c.left > 0 {
+		c.left--
+		w.Modify(named("a", "6"))
+		w.Stop()
+	}
+	return w, nil
+}
+
+func TestAWatchThatIsCutShortInABurstResumesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, health, log := &overrun{left: 20}, &kube.Health{}, &levels{}
+		go kube.Stream[*corev1.Namespace, *corev1.NamespaceList]{
+			Client: client, Sink: kube.OnChange[*corev1.Namespace](func() {}), Health: health, Log: slog.New(log),
+		}.Run(t.Context())
+		synctest.Wait()
+		if client.left > 0 || health.Err() != nil || len(log.logged) > 0 {
+			t.Errorf("%d changes wait, the health is %v, and the log has %v", client.left, health.Err(), log.logged)
+		}
+	})
+}

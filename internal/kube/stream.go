@@ -18,7 +18,7 @@ import (
 
 const (
 	watchLifetime = 5 * time.Minute
-	// proving is how long a watch must last to count. client-go answers a broken connection with one that is already closed.
+	// proving is how long a watch that brings nothing must last to count. client-go answers a broken connection with one that is already closed.
 	proving = 250 * time.Millisecond
 )
 
@@ -73,7 +73,12 @@ func (s Stream[T, L]) Run(ctx context.Context) {
 		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
 			version = ""
 		}
-		if err != nil && ctx.Err() == nil {
+		if err == nil {
+			// The sink counts as up to date, so it must not be left behind. In a burst, the API server ends many watches.
+			backoff = fresh
+			continue
+		}
+		if ctx.Err() == nil {
 			s.report(err)
 		}
 		if time.Since(started) > fresh.Cap {
@@ -134,15 +139,15 @@ func (s Stream[T, L]) watch(ctx context.Context, version string) (string, error)
 	if errors.Is(s.Health.Err(), ErrSyncing) {
 		s.report(nil)
 	}
-	for proven := time.After(proving); ; {
+	for proven, empty := time.After(proving), true; ; {
 		select {
 		case <-ctx.Done():
 			return version, ctx.Err()
 		case <-proven:
-			proven = nil
+			empty = false
 			s.report(nil)
 		case event, open := <-w.ResultChan():
-			if !open && proven != nil {
+			if !open && empty {
 				return version, errEmptyWatch
 			} else if !open {
 				return version, nil
@@ -151,7 +156,7 @@ func (s Stream[T, L]) watch(ctx context.Context, version string) (string, error)
 			if event.Type == watch.Error || !ok {
 				return version, apierrors.FromObject(event.Object)
 			}
-			version = object.GetResourceVersion()
+			version, empty = object.GetResourceVersion(), empty && event.Type == watch.Bookmark
 			switch event.Type {
 			case watch.Added, watch.Modified:
 				s.Sink.Put(ctx, object)

@@ -141,8 +141,12 @@ func (s *search) terminating(name string) bool {
 	return namespace != nil && namespace.DeletionTimestamp != nil
 }
 
-// fewReads is the number of objects of one kind above which a list is cheaper.
-const fewReads = 20
+const (
+	// fewReads is the number of objects of one kind above which a list is cheaper.
+	fewReads = 20
+	// pageSize can be long, since a page has only metadata, and little of it is kept.
+	pageSize = 1000
+)
 
 // lookFor tells the objects that do not exist from those that the inventory does not show.
 func (s *search) lookFor(gk schema.GroupKind, wants map[cel.Key]want) {
@@ -150,7 +154,7 @@ func (s *search) lookFor(gk schema.GroupKind, wants map[cel.Key]want) {
 	found := map[cel.Key]*downstream.Object{}
 	var err error
 	if len(wants) > fewReads {
-		_, err = kube.Each(s.ctx, s.Reader.Metadata.Resource(kind.Preferred()), metav1.ListOptions{}, func(m *metav1.PartialObjectMetadata) error {
+		_, err = kube.Each(s.ctx, s.Reader.Metadata.Resource(kind.Preferred()), metav1.ListOptions{Limit: pageSize}, func(m *metav1.PartialObjectMetadata) error {
 			if key := (cel.Key{GroupKind: gk, Namespace: m.Namespace, Name: m.Name}); wants[key].Entry != nil {
 				found[key] = s.Index.Parse(kind.WithVersion(kind.Versions[0]), m)
 			}
