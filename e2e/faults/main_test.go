@@ -31,6 +31,7 @@ func TestClusterFaults(t *testing.T) {
 		{"no-leader", noLeader},
 		{"expired-watches", expiredWatches},
 		{"sharer-lookup-fails", sharerLookupFails},
+		{"sharer-looks-up", sharerLooksUp},
 		{"permission-revoked", permissionRevoked},
 		{"delete-obstructed", deleteObstructed},
 		{"kyverno-down", kyvernoDown},

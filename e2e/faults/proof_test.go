@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/proxy"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
@@ -42,6 +43,42 @@ func sharerLookupFails(r *rig) {
 	mend()
 	r.Delete(second)
 	r.Expect(scene.End{Gone: []scene.Ref{shared}})
+}
+
+// sharerLooksUp has a lookup give an object to another trigger between two sweeps. Then its own
+// trigger leaves: once in a way that Kyverno misses, and once in a way that makes Kyverno delete.
+func sharerLooksUp(r *rig) {
+	heirs := r.Create(scene.ConfigMap(r.namespace.Name, "heirs"), "heir-of-missed=off", "heir-of-noticed=off")
+	own := r.configMaps(r.ID)
+	r.Policy(own)
+	r.Policy(scene.Policy{
+		Name: r.ID + "-other", Resource: "serviceaccounts", Constraints: own.Constraints,
+		Conditions: []string{
+			"object.metadata.name.startsWith('heir-of-')",
+			"resource.Get('v1', 'configmaps', object.metadata.namespace, 'heirs').metadata.?labels[?object.metadata.name].orValue('') == 'on'",
+		},
+		Generate: "generator.Apply(object.metadata.namespace, " + scene.ConfigMaps("'"+r.ID+"-' + object.metadata.name.replace('heir-of-', '')") + ")",
+	})
+	var triggers, shared []scene.Ref
+	for _, name := range []string{"missed", "noticed"} {
+		r.Account(r.namespace, "heir-of-"+name)
+		trigger := r.Account(r.namespace, name, r.On())
+		triggers, shared = append(triggers, trigger), append(shared, r.Generated(r.DownstreamOf(trigger)))
+	}
+	p := r.start("--sweep-interval=1h")
+	r.until("the only sweep ends", func() bool { return p.metric("gpol_reaper_last_sweep_timestamp_seconds") > 0 })
+	r.gated(shared[0])
+
+	for i, leave := range []string{r.Off(), r.ID + "=off"} {
+		r.Label(heirs, "heir-of-"+triggers[i].Name+"=on")
+		r.Label(triggers[i], leave)
+		r.Record(triggers[i], api.Withdrawn, api.WantedByOther)
+		r.Expect(scene.End{Untouched: shared})
+	}
+	r.Must(p.Stop())
+	r.start()
+	r.Label(heirs, "heir-of-missed=off", "heir-of-noticed=off")
+	r.Expect(scene.End{Gone: shared})
 }
 
 // mislabelled has 1.18's ten workers mix up the labels of two policies' objects.

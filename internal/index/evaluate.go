@@ -66,6 +66,8 @@ type evaluation struct {
 	verdict cel.Verdict
 	wanted  cel.Set
 	digest  uint64
+	// lookingUp is set if another answer to a lookup could make it want more.
+	lookingUp bool
 }
 
 // due appends an evaluation for each policy that the changes concern. It must be called with the lock held.
@@ -85,8 +87,8 @@ func (q *queue) due(due []evaluation, t *trigger, object *unstructured.Unstructu
 				i, due = len(due), append(due, evaluation{policy: p})
 			}
 			due[i].from = cmp.Or(due[i].from, c.from)
-			due[i].news = due[i].news || c.from != "" || c.cause == updated || c.cause == refreshed
-			if due[i].lookups == nil || c.cause <= relabelled {
+			due[i].news = due[i].news || c.from != "" || c.cause == updated || c.cause >= refreshed
+			if due[i].lookups == nil || c.cause.urgent() {
 				due[i].lookups = c.lookups
 			}
 		}
@@ -100,13 +102,19 @@ func (q *queue) evaluate(ctx context.Context, t *trigger, object *unstructured.U
 		namespace, _ = q.of.index.options.Reader.Namespace(ctx, t.namespace)
 	}
 	input := cel.Trigger{Object: object, Resource: q.of.resource, Namespace: namespace}
+	lookups := &notedLookups{}
 	for i := range due {
 		e := &due[i]
-		lookups := e.lookups()
-		if e.verdict = e.policy.Match(ctx, input, lookups); !e.verdict.Lapsed() {
+		*lookups = notedLookups{Cluster: e.lookups()}
+		if e.verdict = e.policy.Match(ctx, input, lookups); e.verdict.Result == cel.Match {
+			// It cannot come to match any more than it does.
+			lookups.made = false
+		}
+		if !e.verdict.Lapsed() {
 			// Also for an unknown verdict: what it would want must not be deleted for another trigger.
 			e.wanted, e.digest = e.policy.Wanted(ctx, input, lookups), e.policy.Digest(object)
 		}
+		e.lookingUp = lookups.made
 	}
 }
 
@@ -121,8 +129,14 @@ func (q *queue) commit(ctx context.Context, t *trigger, due []evaluation, done [
 	q.backlogs[t].taken = nil
 	for i := range due {
 		e := &due[i]
+		if ctx.Err() != nil || ts.assigned[e.policy] == nil {
+			continue
+		}
+		if delete(q.lookingUp, t); e.lookingUp && ts.has(t) {
+			q.lookingUp[t] = true
+		}
 		old := t.entry(e.policy)
-		if ctx.Err() != nil || (old == nil && e.verdict.Lapsed()) || ts.assigned[e.policy] == nil {
+		if old == nil && e.verdict.Lapsed() {
 			continue
 		}
 		entry := newEntry(t, e, old)

@@ -124,6 +124,9 @@ func (ts *triggers) forget(t *trigger) {
 	for q := range ts.busy {
 		q.unmark(t)
 	}
+	for _, a := range ts.policiesIn(t.home()) {
+		delete(a.queue.lookingUp, t)
+	}
 	ts.count--
 	if delete(ts.byName[t.namespace], t.name); len(ts.byName[t.namespace]) == 0 {
 		delete(ts.byName, t.namespace)

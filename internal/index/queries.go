@@ -60,7 +60,7 @@ func (b *backlog) concerns(p *cel.Policy) bool {
 	for _, r := range b.revisions {
 		changes = append(changes, r.changes...)
 	}
-	return slices.ContainsFunc(changes, func(c *change) bool { return c.cause != refreshed && slices.Contains(c.policies, p) })
+	return slices.ContainsFunc(changes, func(c *change) bool { return c.cause < refreshed && slices.Contains(c.policies, p) })
 }
 
 // Revision returns the UID and the resourceVersion of a trigger as the watch last saw it, or nothing.

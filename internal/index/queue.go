@@ -31,8 +31,13 @@ const (
 	revised
 	// refreshed alone leaves the entries as good as they were, so nothing waits for it.
 	refreshed
+	// rechecked is a refresh that only those wait for who asked for it.
+	rechecked
 	causes
 )
+
+// urgent causes go first, with lookups of their own.
+func (c cause) urgent() bool { return c <= relabelled || c == rechecked }
 
 // change is one reason for some policies to evaluate one trigger or many.
 type change struct {
@@ -90,10 +95,17 @@ type queue struct {
 	fetching map[scope]bool
 	// err is why the last fetch failed.
 	err error
+	// lookingUp has the triggers that another answer to a lookup could make want more.
+	lookingUp map[*trigger]bool
+	// rechecks has the newest for each namespace.
+	rechecks map[string]*recheck
 }
 
 func newQueue(ts *triggers, workers int) *queue {
-	return &queue{of: ts, workers: workers, backlogs: map[*trigger]*backlog{}, open: map[*change]struct{}{}, fetching: map[scope]bool{}}
+	return &queue{
+		of: ts, workers: workers, backlogs: map[*trigger]*backlog{}, open: map[*change]struct{}{}, fetching: map[scope]bool{},
+		lookingUp: map[*trigger]bool{}, rechecks: map[string]*recheck{},
+	}
 }
 
 // owe returns the trigger's backlog, and counts the trigger as remaining for a change.
@@ -122,6 +134,7 @@ func (q *queue) tidy(t *trigger) {
 	if _, busy := q.of.busy[q]; busy && len(q.backlogs) == 0 {
 		// A map does not shrink.
 		q.backlogs, q.open, q.err = map[*trigger]*backlog{}, map[*change]struct{}{}, nil
+		clear(q.rechecks)
 		delete(q.of.busy, q)
 	}
 }
@@ -147,6 +160,7 @@ func (q *queue) unmark(t *trigger) {
 
 // abandon is for the queue of a revision that has been replaced.
 func (q *queue) abandon() {
+	clear(q.lookingUp)
 	for t := range q.backlogs {
 		q.unmark(t)
 	}

@@ -98,7 +98,7 @@ func (q *queue) behind(since time.Time) iter.Seq[*cel.Policy] {
 	return func(yield func(*cel.Policy) bool) {
 		for c := range q.open {
 			// A refresh that cannot get its triggers leaves what they look up unknown, for however long that lasts.
-			if (c.cause == refreshed && q.err == nil) || (c.cause <= relabelled && c.at.After(since)) {
+			if (c.cause >= refreshed && q.err == nil) || (c.cause <= relabelled && c.at.After(since)) {
 				continue
 			}
 			for _, p := range c.policies {
@@ -141,7 +141,7 @@ func (x *Index) evaluated(before time.Time) bool {
 				continue
 			}
 			for c := range q.open {
-				if c.cause > relabelled || !c.at.After(before) {
+				if !c.cause.urgent() || !c.at.After(before) {
 					return false
 				}
 			}

@@ -40,7 +40,7 @@ func TestNothingWantedIsEverDeletedAndEveryPlainOrphanIs(t *testing.T) {
 			defer func() { h.stop() }()
 			h.begin()
 			steps := []func(){
-				h.editTrigger, h.editTrigger, h.editTrigger, h.deleteTrigger, h.relabel, h.editPolicy, h.editSetting,
+				h.editTrigger, h.editTrigger, h.editTrigger, h.deleteTrigger, h.relabel, h.editPolicy, h.setSetting,
 				h.toggleFault, h.toggleFault, h.generate, h.generate, h.sweep, h.restart,
 			}
 			for _, step := range rapid.SliceOfN(rapid.IntRange(0, len(steps)-1), 8, 20).Draw(t, "steps") {
@@ -141,13 +141,6 @@ func (h *history) setSetting() {
 	h.cluster.Apply(kubetest.Plain("Secret", "a/setting", "name="+h.setting))
 }
 
-// editSetting includes a sweep, since nothing else announces what a lookup reads.
-func (h *history) editSetting() {
-	h.sweep()
-	h.setSetting()
-	h.sweep()
-}
-
 func (h *history) sweep() {
 	h.Log("sweep")
 	h.engine.Index.Refresh()
@@ -185,7 +178,8 @@ func (h *history) rule() (kept []judge.Ruling) {
 	synctest.Wait()
 	for _, key := range h.cluster.Keys("configmaps") {
 		o := h.engine.Index.Parse(schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}, h.cluster.Get("configmaps", key))
-		r := h.engine.Judge.Confirm(context.Background(), judge.Case{Subject: o.Subject, Witnessed: true}, o)[0]
+		ctx, j := context.Background(), h.engine.Judge
+		r := j.Recheck(ctx, func() []judge.Ruling { return j.Confirm(ctx, judge.Case{Subject: o.Subject, Witnessed: true}, o) })[0]
 		if r.Action != decide.Delete {
 			kept = append(kept, r)
 			continue

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -96,33 +95,4 @@ func TestARepairWhoseReadsKeepFailingSaysSo(t *testing.T) {
 		pass(time.Minute)
 		r.wantRecords("Witnessed Failed ReadFailed")
 	})
-}
-
-func TestAnObjectThatALookupHasJustGivenToAnotherTrigger(t *testing.T) {
-	for delay, records := range map[time.Duration][]string{
-		0:                        {"Witnessed Done TriggerUnmatched", "Witnessed Done Restored"},
-		sweepEvery + time.Second: {"Witnessed Withdrawn WantedByOther"},
-	} {
-		t.Run(fmt.Sprint("delay ", delay), func(t *testing.T) {
-			inBubble(t, func(r *rig) {
-				r.options.Delay = delay
-				r.generated("x", "p=on")
-				heir := r.cluster.Apply(kubetest.Plain("ServiceAccount", "a/heir", "q=on"))
-				r.cluster.Label("secrets", "a/switch", "state=off")
-				r.kyverno(func(trigger string, deletes bool) {
-					if deletes {
-						r.obediently(trigger, true)
-					} else {
-						r.cluster.Apply(kubetest.Downstream("a/p-x", "q", heir))
-					}
-				})
-				r.start(kubetest.Policy{Name: "p"}, kubetest.Policy{Name: "q", Names: "'p-x'", Condition: kubetest.On("q") + " && " + lookup})
-				r.cluster.Label("secrets", "a/switch", "state=on")
-				r.revoke("x")
-				pass(2 * sweepEvery)
-				r.wantRecords(records...)
-				r.wantCount(configMaps, 1)
-			})
-		})
-	}
 }

@@ -36,7 +36,13 @@ func (r *Controller) carryOut(ctx context.Context, d *records.Draft) (time.Durat
 		return work.Soonest(r.rest(d), delayLeft(d, cached)), nil
 	}
 	mayAsk := d.Status.Attempts == 0 && len(d.Status.UpdateRequests) == 0 && !r.ignored(d)
-	rulings := r.read(ctx, d, cached, mayAsk)
+	backoff := work.Backoff(d.Status.Attempts, r.Recheck) - d.SinceAttempt()
+	var rulings []judge.Ruling
+	if read := func() []judge.Ruling { return r.read(ctx, d, cached, mayAsk) }; backoff > 0 {
+		rulings = read()
+	} else {
+		rulings = r.recheck(ctx, read)
+	}
 	readAt := d.Now().Time
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
@@ -46,9 +52,9 @@ func (r *Controller) carryOut(ctx context.Context, d *records.Draft) (time.Durat
 		r.noteConfirmed(d, rulings, state)
 		return work.Soonest(r.rest(d), work.Soonest(retry, delayLeft(d, rulings))), nil
 	}
-	if wait := work.Backoff(d.Status.Attempts, r.Recheck) - d.SinceAttempt(); wait > 0 {
+	if backoff > 0 {
 		conclude(d, false)
-		return wait, nil
+		return backoff, nil
 	}
 
 	// What we are about to do is on record before we do it.

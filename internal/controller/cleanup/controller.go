@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -28,6 +29,9 @@ import (
 const (
 	// workers mostly wait for Kyverno, and their number is the size of a batch.
 	workers = 64
+	// longWaiters of them wait for other triggers' lookups however long those take, and the rest for shortWait.
+	longWaiters = workers / 2
+	shortWait   = time.Second
 	// confirmTimeout is how long a review waits for its update to land.
 	confirmTimeout = 10 * time.Second
 	// watchLag is how long a review waits for the watch, once the trigger has moved on.
@@ -56,11 +60,13 @@ type Controller struct {
 	confirmed sync.Map
 	// ignoredAt is when Kyverno last let a request time out.
 	ignoredAt atomic.Pointer[time.Time]
+	longWaits *semaphore.Weighted
 }
 
 // Listen must be called before the index and the records run.
 func (r *Controller) Listen() {
 	r.Loop = records.Loop{Store: r.Records, Workers: workers, Step: r.step}
+	r.longWaits = semaphore.NewWeighted(longWaiters)
 	r.Loop.Listen()
 	r.Records.Listen(func(before, after *api.Cleanup) {
 		if before != nil && (after == nil || after.Finished()) {

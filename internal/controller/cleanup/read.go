@@ -31,6 +31,17 @@ func (r *Controller) read(ctx context.Context, d *records.Draft, cached []judge.
 	return r.Judge.Live(ctx, d.Case(), listed...)
 }
 
+// recheck lets only some workers wait long for lookups, so that a slow policy cannot hold up the orphans of others.
+func (r *Controller) recheck(ctx context.Context, read func() []judge.Ruling) []judge.Ruling {
+	if r.longWaits.TryAcquire(1) {
+		defer r.longWaits.Release(1)
+		return r.Judge.Recheck(ctx, read)
+	}
+	limited, cancel := context.WithTimeout(ctx, shortWait)
+	defer cancel()
+	return r.Judge.Recheck(limited, read)
+}
+
 func transient(rulings []judge.Ruling) bool {
 	return slices.ContainsFunc(rulings, judge.Ruling.Transient)
 }

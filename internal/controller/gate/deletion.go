@@ -51,7 +51,9 @@ func (g *Gate) deletion(ctx context.Context, claimed *downstream.Object) (*answe
 		known.KyvernoDeletes = true
 		return known
 	}
-	ruling := g.Judge.Confirm(ctx, cs, o)[0]
+	limited, cancel := context.WithTimeout(ctx, lookups)
+	defer cancel()
+	ruling := g.Judge.Recheck(limited, func() []judge.Ruling { return g.Judge.Confirm(ctx, cs, o) })[0]
 	a := newAnswer(admissionv1.Delete, ruling, !ruling.RefusesDeletion())
 	if unstored {
 		a.cause = &cause

@@ -33,6 +33,8 @@ const (
 	// landing is how long after Kyverno heard of an update we wait for it to be stored.
 	// Kyverno holds a global lock meanwhile.
 	landing = time.Second
+	// lookups is how long we then wait for other triggers to make theirs again.
+	lookups = time.Second
 	// atOnce is more than Kyverno's workers send, and bounds what forged reviews can cost.
 	atOnce = 32
 )

@@ -1,0 +1,136 @@
+package index
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+)
+
+// Orphan is an object that is about to be deleted.
+type Orphan struct {
+	Key cel.Key
+	// Ignores reports whether a trigger has no say in that.
+	Ignores func(*cel.Policy, v1alpha1.ObjectRef) bool
+}
+
+// Recheck evaluates again, with lookups made after this call, the triggers that a lookup may have made want
+// one of the orphans. It reports whether there were any. With an error, their entries are not known to be current.
+func (x *Index) Recheck(ctx context.Context, orphans []Orphan) (bool, error) {
+	waiting := x.joinRechecks(orphans)
+	if len(waiting) == 0 {
+		return false, nil
+	}
+	var failure error
+	stopped := poll(ctx, func() bool {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		waiting = slices.DeleteFunc(waiting, (*recheck).advance)
+		for i, r := range waiting {
+			if failure = cmp.Or(x.triggerStreams.Err(r.queue.of.resource), r.queue.err); failure != nil {
+				waiting = waiting[i:]
+				return true
+			}
+		}
+		return len(waiting) == 0
+	})
+	if stopped == nil && failure == nil {
+		return true, nil
+	}
+	r := waiting[0]
+	return true, fmt.Errorf("what the %s that trigger policy %s look up is not known: %w", r.queue.of.resource.GroupResource(), r.policy.Key(), cmp.Or(failure, ErrEvaluating))
+}
+
+func (x *Index) joinRechecks(orphans []Orphan) (all []*recheck) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, o := range orphans {
+		for _, ts := range x.triggers {
+			for _, a := range ts.policiesIn(o.Key.Namespace) {
+				if len(a.queue.lookingUp) == 0 || !policies.MayGenerate(a.Policy, o.Key, x.options.Catalog) {
+					continue
+				}
+				var namespace string
+				if a.StaysInNamespace() {
+					namespace = o.Key.Namespace
+				}
+				for t := range a.queue.lookingUpIn(namespace) {
+					if !o.Ignores(a.Policy, t.ref()) {
+						all = append(all, a.queue.joinRecheck(a.Policy, namespace))
+						break
+					}
+				}
+			}
+		}
+	}
+	return all
+}
+
+// recheck is one pass over a policy's triggers in a namespace, or in all. Everyone who asks before it begins shares it.
+type recheck struct {
+	queue     *queue
+	policy    *cel.Policy
+	namespace string
+	// ahead must end first, and change is nil until then.
+	ahead, change *change
+}
+
+func (q *queue) joinRecheck(p *cel.Policy, namespace string) *recheck {
+	last := q.rechecks[namespace]
+	if last != nil && last.change == nil {
+		return last
+	}
+	r := &recheck{queue: q, policy: p, namespace: namespace}
+	if last != nil {
+		r.ahead = last.change
+	}
+	q.rechecks[namespace] = r
+	return r
+}
+
+// advance begins the pass when its turn has come, and reports whether it has ended.
+func (r *recheck) advance() bool {
+	if q := r.queue; r.change == nil && (r.ahead == nil || r.ahead.remaining == 0) {
+		r.ahead, r.change = nil, q.of.newChange(rechecked, "", []*cel.Policy{r.policy})
+		q.markAll(q.lookingUpIn(r.namespace), r.namespace, r.change)
+	}
+	return r.change != nil && r.change.remaining == 0
+}
+
+func (q *queue) lookingUpIn(namespace string) iter.Seq[*trigger] {
+	if namespace == "" {
+		return maps.Keys(q.lookingUp)
+	}
+	return func(yield func(*trigger) bool) {
+		for t := range q.of.in(namespace) {
+			if q.lookingUp[t] && !yield(t) {
+				return
+			}
+		}
+	}
+}
+
+// notedLookups tells whether an evaluation has read another object.
+type notedLookups struct {
+	cel.Cluster
+	made bool
+}
+
+func (n *notedLookups) Get(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, subresources ...string) (*unstructured.Unstructured, error) {
+	n.made = true
+	return n.Cluster.Get(ctx, resource, namespace, name, subresources...)
+}
+
+func (n *notedLookups) List(ctx context.Context, resource schema.GroupVersionResource, namespace string, labels map[string]string) (*unstructured.UnstructuredList, error) {
+	n.made = true
+	return n.Cluster.List(ctx, resource, namespace, labels)
+}

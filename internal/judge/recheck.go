@@ -1,0 +1,54 @@
+package judge
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+)
+
+// Recheck wraps the live read that a deletion follows. No watch shows what other triggers look up, so
+// those that may have come to want an orphan are evaluated again. That takes time, so rule then runs once
+// more. An orphan is not ready to go if ctx ends before they are done.
+func (j *Judge) Recheck(ctx context.Context, rule func() []Ruling) []Ruling {
+	rulings := rule()
+	var orphans []index.Orphan
+	for _, r := range rulings {
+		if r.deletes() {
+			orphans = append(orphans, index.Orphan{Key: r.Object.Key, Ignores: func(p *cel.Policy, ref v1alpha1.ObjectRef) bool {
+				trigger := downstream.KeyOf(ref)
+				return r.Ignores(decide.Claim{Policy: policies.Ref(p), Trigger: trigger, Filtered: j.filtered(trigger, ref.GroupVersionKind().Version)})
+			}})
+		}
+	}
+	if len(orphans) == 0 {
+		return rulings
+	}
+	waited, err := j.Index.Recheck(ctx, orphans)
+	if !waited {
+		return rulings
+	}
+	if err == nil {
+		rulings = rule()
+	}
+	for i := range rulings {
+		r := &rulings[i]
+		switch {
+		case !r.deletes():
+			continue
+		case err != nil:
+			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: err.Error()})
+		case !slices.ContainsFunc(orphans, func(o index.Orphan) bool { return o.Key == r.Object.Key }):
+			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: "it became an orphan only after their lookups were made again"})
+		}
+		r.Decision = decide.Decide(r.Facts)
+	}
+	return rulings
+}
+
+func (r Ruling) deletes() bool { return r.Action == decide.Delete && r.Object.DeletedAt == nil }
