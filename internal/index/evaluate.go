@@ -20,13 +20,7 @@ func (q *queue) work(ctx context.Context) {
 	defer func() { q.running-- }()
 	// Used again for each trigger: under many policies it was most of the garbage.
 	var due []evaluation
-	for ctx.Err() == nil && len(q.urgent)+len(q.background) > 0 {
-		next := &q.urgent
-		if len(q.urgent) == 0 {
-			next = &q.background
-		}
-		t := (*next)[0]
-		*next = (*next)[1:]
+	for t := q.dequeue(); t != nil && ctx.Err() == nil; t = q.dequeue() {
 		b := q.backlogs[t]
 		if b == nil || b.active || len(b.revisions) == 0 {
 			continue
@@ -47,7 +41,7 @@ func (q *queue) work(ctx context.Context) {
 			q.bytes -= r.size
 		}
 		if b.active = false; len(b.revisions) > 0 {
-			q.urgent = append(q.urgent, t)
+			q.enqueue(t, updated)
 		}
 		q.tidy(t)
 		q.of.room.Broadcast()

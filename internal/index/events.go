@@ -70,7 +70,7 @@ func (ts *triggers) put(object *unstructured.Unstructured, watched bool) {
 		if len(due) > 0 {
 			c = ts.newChange(cause, from, due)
 		}
-		q.offer(t, object, c, watched)
+		q.offer(t, object, c, cause)
 	}
 	var local []*cel.Policy
 	for _, a := range all {

@@ -127,7 +127,7 @@ func (q *queue) supply(ctx context.Context, object *unstructured.Unstructured, c
 	case t.version == object.GetResourceVersion():
 		for other := range ts.busy {
 			if other.waiting(t) && other.bytes <= roomBytes {
-				other.offer(t, object, nil, cause.urgent())
+				other.offer(t, object, nil, cause)
 			}
 		}
 	case x.options.Once:

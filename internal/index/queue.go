@@ -3,8 +3,6 @@ package index
 import (
 	"context"
 	"iter"
-	"sync"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -20,48 +18,6 @@ const (
 	// maxBytes its objects are dropped, and fetched again when their turn comes.
 	roomBytes, maxBytes = 1 << 20, 8 << 20
 )
-
-// cause is why triggers are evaluated.
-type cause uint8
-
-const (
-	updated cause = iota
-	relabelled
-	listed
-	revised
-	// refreshed alone leaves the entries as good as they were, so nothing waits for it.
-	refreshed
-	// rechecked is a refresh that only those wait for who asked for it.
-	rechecked
-	causes
-)
-
-// urgent causes go first, with lookups of their own.
-func (c cause) urgent() bool { return c <= relabelled || c == rechecked }
-
-// change is one reason for some policies to evaluate one trigger or many.
-type change struct {
-	cause    cause
-	policies []*cel.Policy
-	// from is the state that a watch saw being left, or "".
-	from    string
-	at      time.Time
-	lookups func() cel.Cluster
-	// remaining counts the triggers that have yet to be evaluated for it.
-	remaining int
-}
-
-func (ts *triggers) lookups() cel.Cluster {
-	return ts.index.options.Reader.Lookups(ts.index.options.Catalog)
-}
-
-func (ts *triggers) newChange(cause cause, from string, policies []*cel.Policy) *change {
-	c := &change{cause: cause, policies: policies, from: from, at: ts.index.options.Clock.Now(), lookups: sync.OnceValue(ts.lookups)}
-	if listing := ts.listing; cause == listed && listing != nil {
-		c.lookups = func() cel.Cluster { return listing }
-	}
-	return c
-}
 
 // revision is one state of a trigger, and the changes that it brought.
 type revision struct {
@@ -87,10 +43,10 @@ type queue struct {
 	of               *triggers
 	workers, running int
 	backlogs         map[*trigger]*backlog
-	// urgent has what a watch saw, and goes first.
-	urgent, background []*trigger
-	bytes              int
-	open               map[*change]struct{}
+	// turns has the triggers that are ready for a worker, by priority.
+	turns [3][]*trigger
+	bytes int
+	open  map[*change]struct{}
 	// fetching says of each fetch under way whether more was marked since it began.
 	fetching map[scope]bool
 	// err is why the last fetch failed.
@@ -185,7 +141,7 @@ func (q *queue) onlyRefreshing() bool {
 }
 
 // offer takes the newest revision of a trigger. c is nil if these policies read nothing that it changed.
-func (q *queue) offer(t *trigger, object *unstructured.Unstructured, c *change, urgent bool) {
+func (q *queue) offer(t *trigger, object *unstructured.Unstructured, c *change, cause cause) {
 	b := q.backlogs[t]
 	var changes []*change
 	if c != nil {
@@ -206,15 +162,26 @@ func (q *queue) offer(t *trigger, object *unstructured.Unstructured, c *change, 
 		b.revisions = append(b.revisions, revision{object, sizeOf(object.Object), changes})
 		q.bytes += b.revisions[len(b.revisions)-1].size
 	}
-	if urgent {
-		q.urgent = append(q.urgent, t)
-	} else {
-		q.background = append(q.background, t)
-	}
+	q.enqueue(t, cause)
 	if q.running < q.workers && (q.running < refreshWorkers || !q.onlyRefreshing()) {
 		q.running++
 		q.of.spawn(q.work)
 	}
+}
+
+func (q *queue) enqueue(t *trigger, cause cause) {
+	q.turns[cause.priority()] = append(q.turns[cause.priority()], t)
+}
+
+// dequeue returns nil if no trigger is ready.
+func (q *queue) dequeue() *trigger {
+	for i, ready := range q.turns {
+		if len(ready) > 0 {
+			q.turns[i] = ready[1:]
+			return ready[0]
+		}
+	}
+	return nil
 }
 
 // awaitRoom gives up the lock while it waits.

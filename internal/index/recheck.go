@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -23,31 +24,32 @@ type Orphan struct {
 	Ignores func(*cel.Policy, v1alpha1.ObjectRef) bool
 }
 
-// Recheck evaluates again, with lookups made after this call, the triggers that a lookup may have made want
-// one of the orphans. It reports whether there were any. With an error, their entries are not known to be current.
-func (x *Index) Recheck(ctx context.Context, orphans []Orphan) (bool, error) {
+// Recheck evaluates again, with lookups made after this call, the triggers that a lookup may have made want one
+// of the orphans. It reports whether there were any, and returns the policies for which that failed or had not ended with ctx.
+func (x *Index) Recheck(ctx context.Context, orphans []Orphan) (waited bool, spots []BlindSpot) {
 	waiting := x.joinRechecks(orphans)
 	if len(waiting) == 0 {
 		return false, nil
 	}
-	var failure error
-	stopped := poll(ctx, func() bool {
+	_ = poll(ctx, func() bool {
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		waiting = slices.DeleteFunc(waiting, (*recheck).advance)
-		for i, r := range waiting {
-			if failure = cmp.Or(x.triggerStreams.Err(r.queue.of.resource), r.queue.err); failure != nil {
-				waiting = waiting[i:]
+		waiting = slices.DeleteFunc(waiting, func(r *recheck) bool {
+			if r.advance() {
 				return true
 			}
-		}
+			err := cmp.Or(x.triggerStreams.Err(r.queue.of.resource), r.queue.err)
+			if err != nil {
+				spots = append(spots, r.blindSpot(err))
+			}
+			return err != nil
+		})
 		return len(waiting) == 0
 	})
-	if stopped == nil && failure == nil {
-		return true, nil
+	for _, r := range waiting {
+		spots = append(spots, r.blindSpot(ErrEvaluating))
 	}
-	r := waiting[0]
-	return true, fmt.Errorf("what the %s that trigger policy %s look up is not known: %w", r.queue.of.resource.GroupResource(), r.policy.Key(), cmp.Or(failure, ErrEvaluating))
+	return true, spots
 }
 
 func (x *Index) joinRechecks(orphans []Orphan) (all []*recheck) {
@@ -104,6 +106,11 @@ func (r *recheck) advance() bool {
 		q.markAll(q.lookingUpIn(r.namespace), r.namespace, r.change)
 	}
 	return r.change != nil && r.change.remaining == 0
+}
+
+func (r *recheck) blindSpot(err error) BlindSpot {
+	why := fmt.Sprintf("what the %s that trigger policy %s look up is not known: %v", r.queue.of.resource.GroupResource(), r.policy.Key(), err)
+	return BlindSpot{r.policy, why, apierrors.IsForbidden(err)}
 }
 
 func (q *queue) lookingUpIn(namespace string) iter.Seq[*trigger] {

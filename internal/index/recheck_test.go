@@ -14,11 +14,11 @@ import (
 // recheck reports whether any trigger was evaluated again for a ConfigMap. The one named "own" has no say.
 func (r *rig) recheck(key string) bool {
 	r.Helper()
-	waited, err := r.Recheck(r.Context(), []index.Orphan{{
+	waited, spots := r.Recheck(r.Context(), []index.Orphan{{
 		Key: keyOf("ConfigMap", key), Ignores: func(_ *cel.Policy, trigger v1alpha1.ObjectRef) bool { return trigger.Name == "own" },
 	}})
-	if err != nil {
-		r.Error(err)
+	if len(spots) > 0 {
+		r.Error(spots)
 	}
 	return waited
 }

@@ -12,14 +12,14 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
-// Recheck wraps the live read that a deletion follows. No watch shows what other triggers look up, so
-// those that may have come to want an orphan are evaluated again. That takes time, so rule then runs once
-// more. An orphan is not ready to go if ctx ends before they are done.
-func (j *Judge) Recheck(ctx context.Context, rule func() []Ruling) []Ruling {
+// Recheck wraps the live read that a deletion follows; goes picks the rulings that lead to one. No watch shows what
+// other triggers look up, so those that may have come to want such an object are evaluated again. That takes
+// time, so rule then runs once more. The object is not ready to go if ctx ends before they are done.
+func (j *Judge) Recheck(ctx context.Context, goes func(Ruling) bool, rule func() []Ruling) []Ruling {
 	rulings := rule()
 	var orphans []index.Orphan
 	for _, r := range rulings {
-		if r.deletes() {
+		if goes(r) {
 			orphans = append(orphans, index.Orphan{Key: r.Object.Key, Ignores: func(p *cel.Policy, ref v1alpha1.ObjectRef) bool {
 				trigger := downstream.KeyOf(ref)
 				return r.Ignores(decide.Claim{Policy: policies.Ref(p), Trigger: trigger, Filtered: j.filtered(trigger, ref.GroupVersionKind().Version)})
@@ -29,21 +29,22 @@ func (j *Judge) Recheck(ctx context.Context, rule func() []Ruling) []Ruling {
 	if len(orphans) == 0 {
 		return rulings
 	}
-	waited, err := j.Index.Recheck(ctx, orphans)
+	waited, spots := j.Index.Recheck(ctx, orphans)
 	if !waited {
 		return rulings
 	}
-	if err == nil {
+	if !slices.ContainsFunc(spots, func(spot index.BlindSpot) bool { return !spot.Lasting }) {
 		rulings = rule()
 	}
 	for i := range rulings {
 		r := &rulings[i]
-		switch {
-		case !r.deletes():
+		if !goes(*r) {
 			continue
-		case err != nil:
-			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: err.Error()})
-		case !slices.ContainsFunc(orphans, func(o index.Orphan) bool { return o.Key == r.Object.Key }):
+		}
+		for _, spot := range spots {
+			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: spot.Why, Lasting: spot.Lasting})
+		}
+		if !slices.ContainsFunc(orphans, func(o index.Orphan) bool { return o.Key == r.Object.Key }) {
 			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: "it became an orphan only after their lookups were made again"})
 		}
 		r.Decision = decide.Decide(r.Facts)
@@ -51,4 +52,5 @@ func (j *Judge) Recheck(ctx context.Context, rule func() []Ruling) []Ruling {
 	return rulings
 }
 
-func (r Ruling) deletes() bool { return r.Action == decide.Delete && r.Object.DeletedAt == nil }
+// Deletes reports whether the object is ours to delete, and nobody has begun to.
+func (r Ruling) Deletes() bool { return r.Action == decide.Delete && r.Object.DeletedAt == nil }

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
 )
 
@@ -78,6 +80,91 @@ func TestATriggerThatReturnsDuringSlowLookupsKeepsItsObject(t *testing.T) {
 	})
 }
 
+func TestAnApprovalThatIsWithdrawnDuringSlowLookupsReleasesNothing(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.options.HoldKinds = []schema.GroupKind{{Kind: "ConfigMap"}}
+		r.generated("x", "p=on")
+		r.withHeirs(1)
+		r.kyverno(r.obediently)
+		r.start(kubetest.Policy{Name: "p"}, heirs)
+		r.revoke("x")
+		pass(5 * time.Second)
+		r.cluster.Delay("get secrets", 4*time.Second)
+		r.approve()
+		pass(time.Second)
+		if err := r.server.records.Amend(r.Context(), r.server.records.All()[0].Name, func(c *api.Cleanup) { c.Spec.Approved = nil }); err != nil {
+			r.Fatal(err)
+		}
+		pass(10 * time.Second)
+		r.wantRecords("Witnessed Held ProtectedKind")
+		r.wantCount(configMaps, 1)
+	})
+}
+
+func TestADelayStartsAgainForAnObjectThatWasWantedDuringSlowLookups(t *testing.T) {
+	for name, labels := range map[string][2]string{"its match": {"p=on", "p"}, "its set": {"name=x", "name=y"}} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(r *rig) {
+				r.options.Delay, r.options.SweepInterval = time.Minute, time.Hour
+				r.cluster.Apply(kubetest.Downstream("a/p-y", "p", r.cluster.Apply(kubetest.Plain("ServiceAccount", "a/x", "p=on", "name=x"))))
+				r.cluster.Apply(kubetest.Downstream("a/p-x", "p", r.cluster.Get(accounts, "a/x")))
+				r.withHeirs(1)
+				r.kyverno(r.obediently)
+				r.start(kubetest.Policy{Name: "p", Names: "'p-y'; 'p-' + object.metadata.labels.name"}, heirs)
+				r.cluster.Delay("get secrets", 4*time.Second)
+				for i, wait := range []time.Duration{61 * time.Second, time.Second, 50 * time.Second} {
+					r.cluster.Label(accounts, "a/x", labels[(i+1)%2])
+					pass(wait)
+				}
+				r.wantCount(configMaps, 2)
+				if pass(time.Minute); r.cluster.Get(configMaps, "a/p-x") != nil {
+					r.Error("it outlasts the new delay")
+				}
+			})
+		})
+	}
+}
+
+func TestAnOrphanGoesWhileTheTriggersThatLookUpKeepChanging(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		const n = 100
+		r.options.SweepInterval = time.Hour
+		r.generated("x", "p=on")
+		r.withHeirs(n)
+		for i := range n {
+			r.cluster.Apply(kubetest.Plain("Secret", fmt.Sprint("a/heir", i)))
+		}
+		r.kyverno(r.obediently)
+		each := heirs
+		each.Condition = kubetest.On("q") + " && resource.Get('v1', 'secrets', 'a', object.metadata.name).metadata.name == 'none'"
+		r.start(kubetest.Policy{Name: "p"}, each)
+		r.cluster.Delay("get secrets", 100*time.Millisecond)
+		r.revoke("x")
+		for i := range n {
+			r.cluster.Delete(accounts, fmt.Sprint("a/heir", i))
+			r.cluster.Apply(kubetest.Plain("ServiceAccount", fmt.Sprint("a/heir", i), "q=on"))
+			pass(47 * time.Millisecond)
+		}
+		r.wantCount(configMaps, 0)
+	})
+}
+
+func TestAnApprovalReleasesAnOrphanWhoseSharersMayNotBeListed(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.generated("x", "p=on")
+		r.withHeirs(5)
+		r.kyverno(r.obediently)
+		r.start(kubetest.Policy{Name: "p"}, heirs)
+		r.cluster.Fail("list "+accounts, apierrors.NewForbidden(schema.GroupResource{Resource: accounts}, "", nil))
+		r.revoke("x")
+		pass(5 * time.Second)
+		r.wantRecords("Witnessed Held PossibleSharer")
+		r.approve()
+		pass(5 * time.Second)
+		r.wantCount(configMaps, 0)
+	})
+}
+
 func TestAnOrphanWaitsWhileTheTriggersThatLookUpCannotBeRead(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
@@ -137,4 +224,15 @@ func TestTheGateLooksUpAgainButDoesNotKeepKyvernoWaiting(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheGateLooksUpAgainWhereItCannotRepeatKyvernosReason(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		o := r.generated("x")
+		r.withHeirs(1)
+		r.follow(kubetest.Policy{Name: "p", Condition: "request.userInfo.username == 'admin'"}, heirs)
+		r.wantRefused(admissionv1.Delete, o, false)
+		r.switchOn()
+		r.wantRefused(admissionv1.Delete, o, true)
+	})
 }

@@ -2,6 +2,7 @@ package cleanup
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -23,7 +24,7 @@ const (
 
 // carryOut takes one step, from a fresh live read. The record holds all the
 // state, so the step after a crash is the same as any other.
-func (r *Controller) carryOut(ctx context.Context, d *records.Draft) (time.Duration, error) {
+func (r *Controller) carryOut(ctx context.Context, d *records.Draft, later []*api.Cleanup) (time.Duration, error) {
 	if d.Status.Reason == api.NeverLanded {
 		d.Status.Downstreams, d.Status.Reason = nil, ""
 		d.Note("The update landed after all")
@@ -46,6 +47,9 @@ func (r *Controller) carryOut(ctx context.Context, d *records.Draft) (time.Durat
 	readAt := d.Now().Time
 	if ctx.Err() != nil {
 		return 0, ctx.Err()
+	}
+	if slices.ContainsFunc(rulings, judge.Ruling.Deletes) && r.outdated(d, later) {
+		return time.Nanosecond, nil
 	}
 	orphans, retry := r.holdBack(d, merge(d, rulings))
 	if len(orphans) == 0 {

@@ -96,7 +96,7 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, later []*api.Cl
 		supersede(d, later[newer])
 		return 0, nil
 	}
-	return r.carryOut(ctx, d)
+	return r.carryOut(ctx, d, later)
 }
 
 // inFlight reports whether Kyverno acted on an update that has not been stored.

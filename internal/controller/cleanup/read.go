@@ -35,11 +35,25 @@ func (r *Controller) read(ctx context.Context, d *records.Draft, cached []judge.
 func (r *Controller) recheck(ctx context.Context, read func() []judge.Ruling) []judge.Ruling {
 	if r.longWaits.TryAcquire(1) {
 		defer r.longWaits.Release(1)
-		return r.Judge.Recheck(ctx, read)
+		return r.Judge.Recheck(ctx, judge.Ruling.Deletes, read)
 	}
 	limited, cancel := context.WithTimeout(ctx, shortWait)
 	defer cancel()
-	return r.Judge.Recheck(limited, read)
+	return r.Judge.Recheck(limited, judge.Ruling.Deletes, read)
+}
+
+// outdated reports whether an approval, or a later change, has come or gone since the step began.
+func (r *Controller) outdated(d *records.Draft, later []*api.Cleanup) bool {
+	changes := func(all []*api.Cleanup) (names []string) {
+		for _, c := range all {
+			if c.Spec.Evidence != api.Reviewed {
+				names = append(names, c.Name)
+			}
+		}
+		return names
+	}
+	now := r.Records.Get(d.Name)
+	return now == nil || !slices.Equal(now.Spec.Approved, d.Spec.Approved) || !slices.Equal(changes(r.Later(now)), changes(later))
 }
 
 func transient(rulings []judge.Ruling) bool {

@@ -7,6 +7,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -53,12 +54,17 @@ func (g *Gate) deletion(ctx context.Context, claimed *downstream.Object) (*answe
 	}
 	limited, cancel := context.WithTimeout(ctx, lookups)
 	defer cancel()
-	ruling := g.Judge.Recheck(limited, func() []judge.Ruling { return g.Judge.Confirm(ctx, cs, o) })[0]
+	ruling := g.Judge.Recheck(limited, passesUnlessShared, func() []judge.Ruling { return g.Judge.Confirm(ctx, cs, o) })[0]
 	a := newAnswer(admissionv1.Delete, ruling, !ruling.RefusesDeletion())
 	if unstored {
 		a.cause = &cause
 	}
 	return a, nil
+}
+
+// passesUnlessShared reports whether the deletion is allowed, and would be refused if another trigger wanted the object.
+func passesUnlessShared(r judge.Ruling) bool {
+	return r.Deletes() || (len(r.Candidates) > 0 && r.Standing != decide.NoOrphan && !r.Transient() && !r.RefusesDeletion())
 }
 
 // askedFor reports whether the leader has just proven the object an orphan, and the indexes still agree.

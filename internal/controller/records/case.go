@@ -31,6 +31,12 @@ func CaseOf(c *api.Cleanup, history []*api.Cleanup, now time.Time) judge.Case {
 		var known judge.OnRecord
 		if (e == nil && Lists(c, o.Key)) || (e != nil && slices.Contains(uids, e.UID) && !NoOrphan(e)) {
 			known.OrphanedAt = orphanedAt(c, e)
+			for _, later := range history {
+				// The trigger dropped it once more, so it was wanted in between, whether or not this record saw that.
+				if later.Spec.Reason == api.NoLongerGenerated && later.Spec.Evidence == api.Witnessed && Lists(later, o.Key) && later.Spec.ChangedAt.After(known.OrphanedAt) {
+					known.OrphanedAt = later.Spec.ChangedAt.Time
+				}
+			}
 		}
 		for _, uid := range uids {
 			known.Approved = known.Approved || slices.Contains(c.Spec.Approved, uid)

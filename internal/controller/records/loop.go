@@ -30,6 +30,12 @@ func (l *Loop) open(subject downstream.Subject) []*api.Cleanup {
 	return slices.DeleteFunc(l.Store.Of(subject), func(c *api.Cleanup) bool { return c.Finished() || c.IsRepair() != l.Repairs })
 }
 
+// Later returns the subject's open records that are newer than one.
+func (l *Loop) Later(c *api.Cleanup) []*api.Cleanup {
+	open := l.open(downstream.SubjectOf(c))
+	return open[slices.IndexFunc(open, func(other *api.Cleanup) bool { return other.Name == c.Name })+1:]
+}
+
 // Listen must be called before the Store runs.
 func (l *Loop) Listen() {
 	l.Store.Listen(func(before, after *api.Cleanup) {
