@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/proxy"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
@@ -78,6 +79,12 @@ func sharerLooksUp(r *rig) {
 	r.Must(p.Stop())
 	r.start()
 	r.Label(heirs, "heir-of-missed=off", "heir-of-noticed=off")
+	// Only a sweep finds them now, and it holds an orphan whose condition reads a missing key.
+	held := r.Record(triggers[0], api.Held, api.MissingKey)
+	r.Expect(scene.End{Untouched: shared[:1], Gone: shared[1:]})
+	approved := held.DeepCopy()
+	approved.Spec.Approved = append(approved.Spec.Approved, held.Status.Downstreams[0].UID)
+	r.Must(r.Client.Patch(r.Context(), approved, client.MergeFrom(&held)))
 	r.Expect(scene.End{Gone: shared})
 }
 

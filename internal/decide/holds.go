@@ -102,7 +102,7 @@ func doubted(f Facts) (Decision, bool) {
 		case present && c.Verdict.Lapsed() && !c.GeneratesOnUpdate:
 			return hold(api.NoUpdateRule, "Kyverno does not generate on its trigger's updates under policy %s, so nothing would generate it again", c.Policy), true
 		case present && c.Verdict.Cause == cel.MissingKey && !c.Witnessed:
-			return hold(api.MissingKey, "%s; nobody saw the trigger lose it", c.Verdict), true
+			return hold(api.MissingKey, "%s; a typo in the policy would look the same", c.Verdict), true
 		case maybeShared:
 			return shared, true
 		case present && c.Verdict.Result == cel.Match && c.MissingSibling:

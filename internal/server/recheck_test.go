@@ -45,6 +45,33 @@ func TestAnObjectThatALookupHasJustGivenToAnotherTriggerStays(t *testing.T) {
 	}
 }
 
+func TestASharedObjectWhoseTriggerLostAKeyGoesOnlyIfAWatchSeesTheSharerLeave(t *testing.T) {
+	for name, c := range map[string]struct {
+		resource, key, label, record string
+		left                         int
+	}{
+		"by its label": {accounts, "a/heir0", "q", "Witnessed Done TriggerUnmatched", 0},
+		"by a lookup":  {"secrets", "a/switch", "state=off", "Inferred Held MissingKey", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(r *rig) {
+				r.generated("x", "p=on")
+				r.withHeirs(1)
+				r.switchOn()
+				r.kyverno(r.obediently)
+				r.start(kubetest.Policy{Name: "p", Condition: "object.metadata.labels['p'] == 'on'"}, heirs)
+				r.revoke("x")
+				pass(3 * sweepEvery)
+				r.wantCount(configMaps, 1)
+				r.cluster.Label(c.resource, c.key, c.label)
+				pass(3 * sweepEvery)
+				r.wantRecords(c.record)
+				r.wantCount(configMaps, c.left)
+			})
+		})
+	}
+}
+
 func TestAnApprovalDoesNotRestOnOldLookups(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.options.HoldKinds = []schema.GroupKind{{Kind: "ConfigMap"}}
