@@ -49,14 +49,14 @@ func sharerLookupFails(r *rig) {
 // sharerLooksUp has a lookup give an object to another trigger between two sweeps. Then its own
 // trigger leaves: once in a way that Kyverno misses, and once in a way that makes Kyverno delete.
 func sharerLooksUp(r *rig) {
-	heirs := r.Create(scene.ConfigMap(r.namespace.Name, "heirs"), "heir-of-missed=off", "heir-of-noticed=off")
+	heirs := r.Create(scene.ConfigMap(r.Namespace("source").Name, "heirs"), "heir-of-missed=off", "heir-of-noticed=off")
 	own := r.configMaps(r.ID)
 	r.Policy(own)
 	r.Policy(scene.Policy{
 		Name: r.ID + "-other", Resource: "serviceaccounts", Constraints: own.Constraints,
 		Conditions: []string{
 			"object.metadata.name.startsWith('heir-of-')",
-			"resource.Get('v1', 'configmaps', object.metadata.namespace, 'heirs').metadata.?labels[?object.metadata.name].orValue('') == 'on'",
+			"resource.Get('v1', 'configmaps', '" + heirs.Namespace + "', 'heirs').metadata.?labels[?object.metadata.name].orValue('') == 'on'",
 		},
 		Generate: "generator.Apply(object.metadata.namespace, " + scene.ConfigMaps("'"+r.ID+"-' + object.metadata.name.replace('heir-of-', '')") + ")",
 	})
