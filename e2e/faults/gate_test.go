@@ -9,7 +9,6 @@ import (
 	"syscall"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
@@ -162,7 +161,7 @@ func replicasAnswerAlike(r *rig) {
 		})
 	}
 	object := r.Get(r.DownstreamOf(approved))
-	r.Must(r.Client.Patch(r.Context(), &record, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec": {"approved": [%q]}}`, object.GetUID()))))
+	r.approve(record, object.GetUID())
 	for trigger, want := range map[scene.Ref]bool{wanted: false, delayed: false, approved: true} {
 		for _, p := range r.replicas {
 			review := r.forgeAtTheGate(admissionv1.Delete, r.Get(r.DownstreamOf(trigger)))

@@ -4,8 +4,6 @@ import (
 	"net/http"
 	"strings"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/gpol-reaper/gpol-reaper/e2e/proxy"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
@@ -47,9 +45,7 @@ func noLeader(r *rig) {
 		return nil
 	})
 	r.until("the metrics say so", func() bool { return p.metric("gpol_reaper_has_leader") == 0 })
-	approved := held.DeepCopy()
-	approved.Spec.Approved = append(approved.Spec.Approved, held.Status.Downstreams[0].UID)
-	r.Must(r.Client.Patch(r.Context(), approved, client.MergeFrom(&held)))
+	r.approve(held, held.Status.Downstreams[0].UID)
 	p.everyPageSays("No replica leads", true)
 	r.until("the approver is on record", func() bool { return len(r.Record(triggers[0], api.Held, "").Status.Approvals) == 1 })
 	allow()

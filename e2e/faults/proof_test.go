@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/proxy"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
@@ -82,9 +81,7 @@ func sharerLooksUp(r *rig) {
 	// Only a sweep finds them now, and it holds an orphan whose condition reads a missing key.
 	held := r.Record(triggers[0], api.Held, api.MissingKey)
 	r.Expect(scene.End{Untouched: shared[:1], Gone: shared[1:]})
-	approved := held.DeepCopy()
-	approved.Spec.Approved = append(approved.Spec.Approved, held.Status.Downstreams[0].UID)
-	r.Must(r.Client.Patch(r.Context(), approved, client.MergeFrom(&held)))
+	r.approve(held, held.Status.Downstreams[0].UID)
 	r.Expect(scene.End{Gone: shared})
 }
 

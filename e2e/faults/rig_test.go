@@ -131,6 +131,14 @@ func (r *rig) release(trigger scene.Ref) {
 	}
 }
 
+// approve lets one held object go.
+func (r *rig) approve(held api.Cleanup, uid types.UID) {
+	r.Helper()
+	approved := held.DeepCopy()
+	approved.Spec.Approved = append(approved.Spec.Approved, uid)
+	r.Must(r.Client.Patch(r.Context(), approved, client.MergeFrom(&held)))
+}
+
 // optOut removes the label. Like every write of a test, it must not be refused.
 func (r *rig) optOut(triggers ...scene.Ref) {
 	r.Helper()
