@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -27,7 +28,15 @@ const (
 	gatedAtOnce = 2
 )
 
-var alone = os.Getenv("E2E_REAPER") == "off"
+var (
+	alone = os.Getenv("E2E_REAPER") == "off"
+	// only picks scenarios by name. Unlike -run, it also spares the outages and restarts of the groups that it leaves empty.
+	only = regexp.MustCompile(os.Getenv("E2E_SCENARIOS"))
+)
+
+func picked(scenarios []scenario) []scenario {
+	return slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !only.MatchString(s.name) })
+}
 
 // scenario is one row of the table in docs/scenarios.md.
 type scenario struct {
@@ -167,13 +176,18 @@ func (st *stage) runAll(t *testing.T) {
 	if !alone {
 		st.run(t, gapScenarios)
 		st.runThrough(t, unheardScenarios, func() { must(t, st.StopAdmission(t.Context())) }, func() { must(t, st.StartAdmission(t.Context())) })
-		st.restart(t, "--gate=recreation")
-		st.run(t, ungatedScenarios)
+		if len(picked(ungatedScenarios)) > 0 {
+			st.restart(t, "--gate=recreation")
+			st.run(t, ungatedScenarios)
+		}
 		st.runModes(t)
 	}
 }
 
 func (st *stage) play(t *testing.T, s scenario, outage, recovery func()) {
+	if !only.MatchString(s.name) {
+		return
+	}
 	t.Run(s.name, func(t *testing.T) {
 		p := &play{scene.New(t, st.Cluster, s.name), st, outage, recovery}
 		if alone {
@@ -211,6 +225,9 @@ func (st *stage) runAtMost(t *testing.T, limit int, scenarios []scenario) {
 
 // runThrough runs scenarios that share one disruption.
 func (st *stage) runThrough(t *testing.T, scenarios []scenario, begin, end func()) {
+	if scenarios = picked(scenarios); len(scenarios) == 0 {
+		return
+	}
 	var running, prepared, changed sync.WaitGroup
 	begun, ended := make(chan struct{}), make(chan struct{})
 	prepared.Add(len(scenarios))
