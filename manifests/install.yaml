@@ -1032,7 +1032,6 @@ spec:
             - --mode=enforce
             - --gate=all
             - --delay=0s
-            - --kyverno-service-account=kyverno-background-controller
             - --sweep-interval=5m
             - --shutdown-delay=5s
             - --log-level=info

@@ -99,6 +99,15 @@ func TestValuesReachTheServer(t *testing.T) {
 	}
 }
 
+// An upgrade with --reuse-values carries the default of an older chart along.
+func TestKyvernosAccountIsReadUnlessItWasChosen(t *testing.T) {
+	for _, value := range []string{"replicas=2", "kyvernoServiceAccount=kyverno-background-controller", "kyvernoServiceAccount=null"} {
+		if out, err := template(t, value); err != nil || strings.Contains(out, "--kyverno-service-account") {
+			t.Errorf("--set %s passes --kyverno-service-account, or fails: %v", value, err)
+		}
+	}
+}
+
 // Both files use {{ }} themselves, which Helm must leave alone.
 func TestMonitoringFilesArriveUnchanged(t *testing.T) {
 	objects := render(t, "prometheusRule.enabled=true,grafanaDashboard.enabled=true")

@@ -42,6 +42,7 @@ func TestSettings(t *testing.T) {
 		{"audit", auditShowsThem},
 		{"ignored-exception", ignoredException},
 		{"changed", changesAreFollowed},
+		{"renamed-account", renamedAccount},
 		{"unreadable", unreadableSettings},
 		{"unknown-field", unknownField},
 		{"filtered", filteredTrigger},

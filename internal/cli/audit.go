@@ -19,21 +19,20 @@ import (
 type prediction struct {
 	connection
 	output
-	rules                        *ruleFlags
-	kyverno                      *kyverno.Options
-	ownNamespace, kyvernoAccount string
+	rules        *ruleFlags
+	kyverno      *kyverno.Options
+	ownNamespace string
 }
 
 func addPrediction(cmd *cobra.Command) *prediction {
 	p := &prediction{connection: addConnection(cmd), output: addOutput(cmd), rules: addRuleFlags(cmd), kyverno: addKyvernoFlags(cmd)}
 	cmd.Flags().StringVar(&p.ownNamespace, "reaper-namespace", ownNamespace, "gpol-reaper's own namespace, if it is installed")
-	cmd.Flags().StringVar(&p.kyvernoAccount, "kyverno-service-account", kyverno.DefaultAccount, "the account of Kyverno's background controller, in --kyverno-namespace")
 	return p
 }
 
 func (p *prediction) prepare(cmd *cobra.Command) (config *rest.Config, o snapshot.Options, err error) {
 	o.Namespace, o.Managers, o.Progress = p.ownNamespace, p.rules.managers(), display.Progress(cmd.ErrOrStderr())
-	o.Kyverno, o.KyvernoAccount = *p.kyverno, p.kyvernoAccount
+	o.Kyverno = *p.kyverno
 	o.Kyverno.OwnNamespace = p.ownNamespace
 	if o.Settings, err = p.rules.settings(); err == nil {
 		config, err = p.config()

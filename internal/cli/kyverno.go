@@ -53,6 +53,12 @@ func addKyvernoFlags(cmd *cobra.Command) *kyverno.Options {
 		}
 		return nil
 	})
+	override(kyverno.AccountFlag, "string", "the account of Kyverno's background controller, in --kyverno-namespace", func(value string) error {
+		if o.Account = value; len(validation.IsDNS1123Subdomain(value)) > 0 {
+			return errors.New("use the bare name of a ServiceAccount in --kyverno-namespace")
+		}
+		return nil
+	})
 	toggle(kyverno.ExceptionsFlag, "whether Kyverno honours PolicyExceptions", &o.Exceptions)
 	override(kyverno.ExceptionNamespaceFlag, "string", "the namespace whose PolicyExceptions Kyverno honours, or *", func(value string) error {
 		if o.ExceptionNamespace = value; value != kyverno.AnyNamespace && len(validation.IsDNS1123Label(value)) > 0 {

@@ -49,7 +49,7 @@ func adoptCommand() *cobra.Command {
 			verb = "Delete and generate"
 		}
 		return a.run(cmd, verb, func(ctx context.Context, s *snapshot.Snapshot) (*migrate.Plan, error) {
-			adoption := migrate.Adoption{Scope: a.scope, Replace: *replace, KyvernoUser: s.Finder().KyvernoUser}
+			adoption := migrate.Adoption{Scope: a.scope, Replace: *replace, KyvernoUser: s.Kyverno().BackgroundUser}
 			for _, name := range names {
 				kind, object, found := strings.Cut(name, "/")
 				if !found || object == "" {

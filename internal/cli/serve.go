@@ -11,7 +11,6 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/server"
 )
 
@@ -30,7 +29,6 @@ func serveCommand() *cobra.Command {
 	f.StringVar(&overrides.CurrentContext, "context", "", "kubeconfig context")
 	f.StringVarP(&o.Namespace, "namespace", "n", "", "gpol-reaper's own namespace (default: the pod's, else "+ownNamespace+")")
 	theirs := addKyvernoFlags(cmd)
-	f.StringVar(&o.KyvernoServiceAccount, "kyverno-service-account", kyverno.DefaultAccount, "the account of Kyverno's background controller, in --kyverno-namespace")
 	gate := addChoice(cmd, "gate", "", "what the gate may refuse Kyverno: recreation refuses no DELETE", "all", "recreation", "off")
 	mode := addChoice(cmd, "mode", "", "observe records every Cleanup and deletes nothing", "enforce", "observe")
 	rules := addRuleFlags(cmd)

@@ -21,13 +21,13 @@ const (
 var (
 	// Any other number, such as a date or the chart's version, says nothing about Kyverno.
 	releaseTag = regexp.MustCompile(`^v?[12]\.\d+(\.\d+)?([-_+].*)?$`)
-	// What ScopesByTrigger promises may have come after one of these.
-	before119 = regexp.MustCompile(`^v?1\.19\.0-(alpha|beta|rc|dev)`)
+	// What ScopesByTrigger or UpdatesInPlace promises may have come after one of these.
+	preRelease119 = regexp.MustCompile(`^v?1\.19\.[01]-(alpha|beta|rc|dev)`)
 )
 
 // ParseVersion reads a release's tag, such as v1.19.1 or 1.19.1-fips. It returns nil for any other.
 func ParseVersion(tag string) *version.Version {
-	if !releaseTag.MatchString(tag) || before119.MatchString(tag) {
+	if !releaseTag.MatchString(tag) || preRelease119.MatchString(tag) {
 		return nil
 	}
 	v, _ := version.ParseGeneric(tag)

@@ -59,10 +59,11 @@ type controller struct {
 	exceptions, protect fact[Toggle]
 	// exceptionNamespace is "*" for any.
 	exceptionNamespace, configMap fact[string]
+	account                       fact[string]
 }
 
 func unknownController(of component, why string) controller {
-	return controller{of, unknown[*version.Version](why), unknown[Toggle](why), unknown[Toggle](why), unknown[string](why), unknown[string](why)}
+	return controller{of, unknown[*version.Version](why), unknown[Toggle](why), unknown[Toggle](why), unknown[string](why), unknown[string](why), unknown[string](why)}
 }
 
 // and is the careful side of two sets of pods that may both be running.
@@ -71,6 +72,7 @@ func (c controller) and(other controller, disagreement string) controller {
 		c.component, older(c.version, other.version),
 		agreed(c.exceptions, other.exceptions, disagreement), agreed(c.protect, other.protect, disagreement),
 		agreed(c.exceptionNamespace, other.exceptionNamespace, disagreement), agreed(c.configMap, other.configMap, disagreement),
+		agreed(c.account, other.account, disagreement),
 	}
 }
 
@@ -83,15 +85,19 @@ func controllerOf(d *appsv1.Deployment, last *controller) controller {
 	}
 	source := "Deployment " + d.Namespace + "/" + d.Name
 	c := fromTemplate(of, d.Spec.Template.Spec.Containers, source)
+	account := known(cmp.Or(d.Spec.Template.Spec.ServiceAccountName, "default"), source)
 	unseen := d.Status.ObservedGeneration != 0 && d.Status.ObservedGeneration < d.Generation
 	switch rolling := source + " is rolling out"; {
 	case !unseen && d.Status.UpdatedReplicas >= d.Status.Replicas:
-		return c
 	case last == nil:
-		return unknownController(of, rolling)
+		c = unknownController(of, rolling)
 	default:
-		return c.and(*last, rolling)
+		// An old pod holds Kyverno's Lease, and so does the work, until the rollout ends.
+		c, account = c.and(*last, rolling), last.account
 	}
+	// Never unknown: a guess in its place would turn the gate off for as long as a rollout lasts.
+	c.account = account
+	return c
 }
 
 func fromTemplate(of component, containers []corev1.Container, source string) controller {

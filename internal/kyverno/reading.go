@@ -1,6 +1,7 @@
 package kyverno
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 )
@@ -18,6 +20,7 @@ const AnyNamespace = "*"
 // The flags of gpol-reaper that set the Overrides.
 const (
 	VersionFlag            = "kyverno-version"
+	AccountFlag            = "kyverno-service-account"
 	ExceptionsFlag         = "kyverno-exceptions"
 	ExceptionNamespaceFlag = "kyverno-exception-namespace"
 	ResourceFiltersFlag    = "kyverno-resource-filters"
@@ -32,6 +35,8 @@ type Overrides struct {
 	// ExceptionNamespace may be AnyNamespace.
 	ExceptionNamespace string
 	ResourceFilters    ResourceFilters
+	// Account is the bare name of the background controller's ServiceAccount.
+	Account string
 }
 
 // Reading is the settings, and where each came from.
@@ -60,6 +65,8 @@ func (o Options) read(seen observed) *Reading {
 
 	r := &Reading{}
 	r.Version = settle(r, "version", VersionFlag, release, o.Version, o.Version != nil, (*version.Version).String)
+	account := settleText(r, "serviceAccount", AccountFlag, generating.account, o.Account)
+	r.BackgroundUser = serviceaccount.MakeUsername(o.Namespace, cmp.Or(account, defaultAccount))
 	r.Exceptions.Enabled = settleText(r, "policyExceptions", ExceptionsFlag, generating.exceptions, o.Exceptions)
 	if namespace := settleText(r, "exceptionNamespace", ExceptionNamespaceFlag, generating.exceptionNamespace, o.ExceptionNamespace); namespace != AnyNamespace {
 		r.Exceptions.Namespace = namespace
@@ -70,7 +77,7 @@ func (o Options) read(seen observed) *Reading {
 	r.ProtectManagedResources = settleText(r, "protectManagedResources", ProtectManagedFlag, admitting.protect, o.ProtectManagedResources)
 	r.WebhookNamespaceSelector, r.WebhookObjectSelector = c.value.selectors.Namespace, c.value.selectors.Object
 	r.WebhookMatchConditions = c.value.matchConditions
-	r.Report.Warnings = o.warnings(r.Settings)
+	r.Report.Warnings = o.warnings(r.Settings, generating.account)
 	return r
 }
 

@@ -57,22 +57,60 @@ func TestExceptionsCountWhereKyvernoMayHonourThem(t *testing.T) {
 func TestVersionAndWarnings(t *testing.T) {
 	for _, c := range []struct {
 		background, admission, args, own string
-		scopes                           bool
+		scopes, inPlace                  bool
 		warning                          string
 	}{
-		{"v1.19.1", "v1.19.1", "", "", true, ""},
-		{"v1.20.9", "latest", "", "", true, ""},
-		{"v1.21.0", "v1.21.0", "", "", true, "1.21.0 is newer than 1.20"},
-		{"v1.19.1", "v1.18.2", "", "", false, "1.18.2 updates a downstream by deleting it"},
-		{"latest", "v1.19.1", "", "", false, "pass --kyverno-version"},
-		{"v1.19.1", "v1.19.1", "--protectManagedResources=true", "gpol-reaper", true, "only through UpdateRequests"},
-		{"v1.19.1", "v1.19.1", "--protectManagedResources=true", "kyverno", true, ""},
+		{"v1.19.1", "v1.19.1", "", "", true, true, ""},
+		{"v1.20.9", "latest", "", "", true, true, ""},
+		{"v1.21.0", "v1.21.0", "", "", true, true, "1.21.0 is newer than 1.20"},
+		{"v1.19.1", "v1.18.2", "", "", false, false, "1.18.2 updates a downstream by deleting it"},
+		{"v1.19.0", "v1.19.1", "", "", true, false, "1.19.0 updates a downstream by deleting it"},
+		{"v1.19", "v1.19.1", "", "", true, true, "1.19 is taken to be 1.19.1 or later"},
+		{"v1.18", "v1.18", "", "", false, false, "that needs 1.19.1 or later"},
+		{"v1.20", "v1.20", "", "", true, true, ""},
+		{"v1.19.1-rc.1", "v1.19.1", "", "", false, false, "pass --kyverno-version"},
+		{"latest", "v1.19.1", "", "", false, false, "pass --kyverno-version"},
+		{"v1.19.1", "v1.19.1", "--protectManagedResources=true", "gpol-reaper", true, true, "only through UpdateRequests"},
+		{"v1.19.1", "v1.19.1", "--protectManagedResources=true", "kyverno", true, true, ""},
 	} {
 		r := Options{Namespace: "kyverno", OwnNamespace: c.own}.read(running(
 			deployment(t, background, "{image: 'b:"+c.background+"'}"), deployment(t, admission, "{image: 'a:"+c.admission+"', args: ["+c.args+"]}")))
 		got := strings.Join(r.Report.Warnings, " ")
-		if r.ScopesByTrigger() != c.scopes || !strings.Contains(got, c.warning) || (got == "") != (c.warning == "") {
+		if r.ScopesByTrigger() != c.scopes || r.UpdatesInPlace() != c.inPlace || !strings.Contains(got, c.warning) || (got == "") != (c.warning == "") {
 			t.Errorf("%+v: got %s, %q", c, r.Version, got)
+		}
+	}
+}
+
+func TestTheBackgroundUserIsTheDeployments(t *testing.T) {
+	as := func(of component, account string) *appsv1.Deployment {
+		d := deployment(t, of, "{image: 'b:v1.19.1'}")
+		d.Spec.Template.Spec.ServiceAccountName = account
+		return d
+	}
+	rolling := func(last *controller) observed {
+		d := as(background, "new")
+		d.Status = appsv1.DeploymentStatus{Replicas: 2, UpdatedReplicas: 1}
+		return observed{controllers: listing[controller]{items: map[string]controller{"": controllerOf(d, last)}}}
+	}
+	for name, c := range map[string]struct {
+		seen       observed
+		flag, want string
+		warns      bool
+	}{
+		"renamed":                 {running(as(admission, "other"), as(background, "mine")), "", "mine", false},
+		"not named":               {running(as(background, "")), "", "default", false},
+		"forbidden":               {forbidden(), "", defaultAccount, false},
+		"forbidden, but told":     {forbidden(), "told", "told", false},
+		"told the same":           {running(as(background, "mine")), "mine", "mine", false},
+		"told otherwise":          {running(as(background, "mine")), "told", "told", true},
+		"in a rollout":            {rolling(new(controllerOf(as(background, "old"), nil))), "", "old", false},
+		"first seen in a rollout": {rolling(nil), "", "new", false},
+	} {
+		r := Options{Namespace: "policy", Overrides: Overrides{Account: c.flag}}.read(c.seen)
+		warnings := strings.Join(r.Report.Warnings, " ")
+		if r.BackgroundUser != "system:serviceaccount:policy:"+c.want || strings.Contains(warnings, AccountFlag) != c.warns {
+			t.Errorf("%s: got %s, %q", name, r.BackgroundUser, warnings)
 		}
 	}
 }

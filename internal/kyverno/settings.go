@@ -16,15 +16,18 @@ const (
 	Off Toggle = "off"
 )
 
-// DefaultAccount is the ServiceAccount of the background controller.
-const DefaultAccount = "kyverno-background-controller"
+// defaultAccount is the background controller's ServiceAccount in a default install.
+const defaultAccount = "kyverno-background-controller"
 
 // Settings are those of the running Kyverno. The zero value knows nothing, and takes the careful side.
 // Callers must not modify what it points to.
 type Settings struct {
 	// Version is nil if it is not known.
-	Version    *version.Version
-	Exceptions Exceptions
+	Version *version.Version
+	// BackgroundUser is the background controller as an admission review names it. If its
+	// ServiceAccount is not known, this is the one of a default install.
+	BackgroundUser string
+	Exceptions     Exceptions
 	// ResourceFilters is nil if they are not known.
 	ResourceFilters ResourceFilters
 	// ProtectManagedResources lets only accounts in Kyverno's namespace write to a downstream.
@@ -37,11 +40,25 @@ type Settings struct {
 	WebhookMatchConditions                          []admissionregistrationv1.MatchCondition
 }
 
-var v119 = version.MajorMinor(1, 19)
+var (
+	v119  = version.MajorMinor(1, 19)
+	v1191 = v119.WithPatch(1)
+)
 
-// ScopesByTrigger reports whether Kyverno is known to be 1.19 or later. Before that, it updates a
-// downstream by deleting it, and a request that fails deletes the downstreams of other triggers.
+// ScopesByTrigger reports whether Kyverno is known to be 1.19.0 or later. Before that, a generating
+// request skips the objects that exist, and one that fails deletes the downstreams of other triggers.
 func (s Settings) ScopesByTrigger() bool { return s.Version != nil && s.Version.AtLeast(v119) }
+
+// UpdatesInPlace reports whether Kyverno is known to be 1.19.1 or later, so that its DELETEs may be refused. Before that, it
+// deletes and recreates every downstream after a policy edit and in each hourly pass.
+func (s Settings) UpdatesInPlace() bool {
+	return s.Version != nil && (s.Version.AtLeast(v1191) || s.floating119())
+}
+
+// floating119 reports the tag 1.19, which mirrors move to the newest patch. Taking it for 1.19.0 would let go of held objects.
+func (s Settings) floating119() bool {
+	return len(s.Version.Components()) == 2 && s.Version.EqualTo(v119)
+}
 
 // Exceptions says where Kyverno honours PolicyExceptions.
 type Exceptions struct {

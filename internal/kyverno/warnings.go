@@ -11,15 +11,23 @@ import (
 // newest is the last minor release whose behaviour is known.
 var newest = version.MajorMinor(1, 20)
 
-func (o Options) warnings(s Settings) []string {
+func (o Options) warnings(s Settings, account fact[string]) []string {
 	warnings := []string{}
 	switch {
 	case s.Version == nil:
 		warnings = append(warnings, "Kyverno's version is not known, so the gate refuses no DELETE: pass --"+VersionFlag+".")
-	case !s.ScopesByTrigger():
-		warnings = append(warnings, fmt.Sprintf("Kyverno %s updates a downstream by deleting it, so the gate refuses no DELETE: that needs %s or later.", s.Version, v119))
+	case !s.UpdatesInPlace():
+		warnings = append(warnings, fmt.Sprintf("Kyverno %s updates a downstream by deleting it, and does so to every downstream each hour, "+
+			"so the gate refuses no DELETE: that needs %s or later.", s.Version, v1191))
+	case s.floating119():
+		warnings = append(warnings, fmt.Sprintf("Kyverno %s is taken to be %s or later. If it is 1.19.0, the gate keeps policy edits from replacing objects: "+
+			"pass the full version in --%s.", s.Version, v1191, VersionFlag))
 	case s.Version.AtLeast(newest.WithMinor(newest.Minor() + 1)):
 		warnings = append(warnings, fmt.Sprintf("Kyverno %s is newer than %s, the last that this gpol-reaper knows: upgrade gpol-reaper, or run it with --mode=observe.", s.Version, newest))
+	}
+	if o.Account != "" && account.known && o.Account != account.value {
+		warnings = append(warnings, fmt.Sprintf("--%s is %s, but %s runs as %s, whose requests the gate does not see: remove the flag.",
+			AccountFlag, o.Account, account.source, account.value))
 	}
 	if s.ProtectManagedResources == On && o.OwnNamespace != o.Namespace {
 		warnings = append(warnings, fmt.Sprintf("Kyverno protects managed resources from accounts outside namespace %s, "+

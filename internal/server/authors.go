@@ -29,7 +29,7 @@ func (s *server) author(request *admissionv1.AdmissionRequest) (warnings []strin
 		s.nominator.NamespaceReviewed(before.Name, before.ResourceVersion, user)
 	}
 	var after metav1.PartialObjectMetadata
-	if user != s.kyvernoUser() && json.Unmarshal(request.Object.Raw, &after) == nil {
+	if user != s.Kyverno().BackgroundUser && json.Unmarshal(request.Object.Raw, &after) == nil {
 		s.keeper.Review(s.Index.Parse(kind, &before), s.Index.Parse(kind, &after))
 	}
 	return nil

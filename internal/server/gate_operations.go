@@ -7,7 +7,7 @@ func (s *server) gateOperations() []admissionregistrationv1.OperationType {
 	switch {
 	case s.Observe || s.Gate == "off":
 		return nil
-	case s.Gate == "all" && s.recordsGate.Load() && s.Kyverno().ScopesByTrigger():
+	case s.Gate == "all" && s.recordsGate.Load() && s.Kyverno().UpdatesInPlace():
 		return []admissionregistrationv1.OperationType{admissionregistrationv1.Create, admissionregistrationv1.Delete}
 	}
 	return []admissionregistrationv1.OperationType{admissionregistrationv1.Create}

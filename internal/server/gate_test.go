@@ -20,7 +20,7 @@ func (r *rig) wantRefused(operation admissionv1.Operation, o *kubetest.Object, w
 		r.Fatal(err)
 	}
 	refusal := r.server.gate.Review(r.Context(), &admissionv1.AdmissionRequest{
-		Operation: operation, Kind: metav1.GroupVersionKind(o.GroupVersionKind()), UserInfo: authenticationv1.UserInfo{Username: r.options.kyvernoUser()},
+		Operation: operation, Kind: metav1.GroupVersionKind(o.GroupVersionKind()), UserInfo: authenticationv1.UserInfo{Username: "system:serviceaccount:kyverno:background"},
 		Object: runtime.RawExtension{Raw: raw}, OldObject: runtime.RawExtension{Raw: raw},
 	})
 	if (refusal != "") != want {

@@ -6,8 +6,6 @@ import (
 	"net/url"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
@@ -16,9 +14,7 @@ import (
 // Options are the flags of serve.
 type Options struct {
 	Namespace, KyvernoNamespace string
-	// KyvernoServiceAccount is the background controller's, in KyvernoNamespace.
-	KyvernoServiceAccount string
-	KyvernoOverrides      kyverno.Overrides
+	KyvernoOverrides            kyverno.Overrides
 	// Gate is "all", "recreation" or "off".
 	Gate string
 	// PolicyReports being off removes those that were written before.
@@ -54,9 +50,6 @@ func (o Options) Validate() error {
 			return fmt.Errorf("%s must be at least %s, not %s", d.flag, d.least, d.value)
 		}
 	}
-	if len(validation.IsDNS1123Subdomain(o.KyvernoServiceAccount)) > 0 {
-		return fmt.Errorf("--kyverno-service-account takes the bare name of a ServiceAccount in --kyverno-namespace, not %q", o.KyvernoServiceAccount)
-	}
 	if o.MaxCount < 1 {
 		return errors.New("--history-max-count must be at least 1")
 	}
@@ -78,9 +71,4 @@ func (o Options) hosts() []string {
 
 func (o Options) kyverno() kyverno.Options {
 	return kyverno.Options{Namespace: o.KyvernoNamespace, OwnNamespace: o.Namespace, Overrides: o.KyvernoOverrides}
-}
-
-// kyvernoUser is the background controller as an admission review names it.
-func (o Options) kyvernoUser() string {
-	return "system:serviceaccount:" + o.KyvernoNamespace + ":" + o.KyvernoServiceAccount
 }

@@ -45,8 +45,8 @@ type rig struct {
 func inBubble(t *testing.T, test func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, cluster: kubetest.New(), options: Options{
-			Namespace: "reaper", KyvernoNamespace: "kyverno", KyvernoServiceAccount: "background", Gate: "all", Managers: downstream.Managers(),
-			KyvernoOverrides: kyverno.Overrides{Version: version.MustParseSemantic("1.19.1")},
+			Namespace: "reaper", KyvernoNamespace: "kyverno", Gate: "all", Managers: downstream.Managers(),
+			KyvernoOverrides: kyverno.Overrides{Version: version.MustParseSemantic("1.19.1"), Account: "background"},
 			Retention:        records.Retention{MaxAge: 24 * time.Hour, MaxCount: 1000}, SweepInterval: sweepEvery, UpdateRequestTimeout: 5 * time.Second,
 		}}
 		r.cluster.Apply(kubetest.Plain("Namespace", "a"))

@@ -85,7 +85,7 @@ func Run(ctx context.Context, config *rest.Config, o Options, log *slog.Logger) 
 	config = rest.CopyConfig(config)
 	config.QPS, config.UserAgent = -1, "gpol-reaper/"+version.String()
 	s := &server{Options: o, log: log, registry: prometheus.NewRegistry(), reregister: kube.NewSignal(), reinspect: kube.NewSignal()}
-	s.Engine, err = engine.New(config, engine.Options{Settings: o.Settings, KyvernoAccount: o.KyvernoServiceAccount, Managers: o.Managers, Kyverno: o.kyverno(), Log: log, PoliciesChanged: func() {
+	s.Engine, err = engine.New(config, engine.Options{Settings: o.Settings, Managers: o.Managers, Kyverno: o.kyverno(), Log: log, PoliciesChanged: func() {
 		s.reregister.Raise()
 		s.reinspect.Raise()
 	}})

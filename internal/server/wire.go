@@ -48,7 +48,7 @@ func (s *server) wire(client *records.Client) {
 	s.sweeper = &sweep.Sweeper{Judge: s.Judge, Index: s.Index, Records: s.records, Clock: now, Leading: s.leading.Load, Witnessed: s.nominator.Recording}
 	s.history = &gate.History{Index: s.Index, Records: s.records, Requests: s.theirs, Refused: s.announcer.Refusal, Clock: now, Log: s.log}
 	s.gate = &gate.Gate{
-		User: s.kyvernoUser(), Operations: s.gateOperations, Judge: s.Judge, Index: s.Index, Policies: s.Policies, Records: s.records,
+		Operations: s.gateOperations, Judge: s.Judge, Index: s.Index, Policies: s.Policies, Records: s.records,
 		Requests: s.theirs, History: s.history, Metrics: s.metrics, Kyverno: s.Kyverno, Clock: now,
 	}
 	s.cleaner = &cleanup.Controller{

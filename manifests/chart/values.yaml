@@ -22,7 +22,8 @@ gate: all
 delay: 0s
 kyvernoNamespace: kyverno
 # The account of Kyverno's background controller: the only one that the gate sees.
-kyvernoServiceAccount: kyverno-background-controller
+# If empty, it is read from Kyverno's Deployment.
+kyvernoServiceAccount: ""
 sweepInterval: 5m
 # How long a stopping pod keeps answering while it leaves the Service.
 shutdownDelay: 5s

@@ -41,8 +41,6 @@ const (
 
 // Gate is safe for concurrent use.
 type Gate struct {
-	// User is Kyverno's background controller. Everyone else is allowed at once.
-	User string
 	// Operations returns those that may be refused now.
 	Operations func() []admissionregistrationv1.OperationType
 	Judge      *judge.Judge
@@ -63,7 +61,7 @@ var errUnsure = errors.New("the gate cannot tell")
 
 // Review returns why a request is refused, or "".
 func (g *Gate) Review(ctx context.Context, request *admissionv1.AdmissionRequest) string {
-	if request.UserInfo.Username != g.User || request.SubResource != "" ||
+	if request.UserInfo.Username != g.Kyverno().BackgroundUser || request.SubResource != "" ||
 		!slices.Contains(g.Operations(), admissionregistrationv1.OperationType(request.Operation)) {
 		return ""
 	}

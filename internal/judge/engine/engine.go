@@ -50,8 +50,6 @@ type Options struct {
 	Drafts []*unstructured.Unstructured
 	// OnlyDrafts leaves out the cluster's other policies too.
 	OnlyDrafts bool
-	// KyvernoAccount is the ServiceAccount of its background controller.
-	KyvernoAccount string
 	// PoliciesChanged, if set, is also called when Kyverno's settings change. It must not block.
 	PoliciesChanged func()
 	Kyverno         kyverno.Options
@@ -127,8 +125,7 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 func (e *Engine) Gaps(failure func(policy string, trigger types.UID) (string, bool)) *gaps.Finder {
 	return &gaps.Finder{
 		Judge: e.Judge, Index: e.Index, Reader: e.Reader, Catalog: e.Catalog, Policies: e.Policies, Kyverno: e.Kyverno, Failure: failure,
-		Access:      e.Kube.AuthorizationV1().SubjectAccessReviews(),
-		KyvernoUser: "system:serviceaccount:" + cmp.Or(e.options.Kyverno.Namespace, kyverno.DefaultNamespace) + ":" + cmp.Or(e.options.KyvernoAccount, kyverno.DefaultAccount),
+		Access: e.Kube.AuthorizationV1().SubjectAccessReviews(),
 	}
 }
 

@@ -33,9 +33,8 @@ type Finder struct {
 	Catalog  *kube.Catalog
 	Policies *policies.Store
 	Kyverno  func() kyverno.Settings
-	// Access asks what KyvernoUser, its background controller, may do.
-	Access      authorizationclient.SubjectAccessReviewInterface
-	KyvernoUser string
+	// Access asks what Kyverno's background controller may do.
+	Access authorizationclient.SubjectAccessReviewInterface
 	// Failure returns Kyverno's message if its last request for a trigger failed.
 	Failure func(policy string, trigger types.UID) (string, bool)
 }

@@ -56,7 +56,7 @@ func (s *search) missing(w want, key cel.Key) {
 	case key.Namespace != "" && s.Index.Namespace(key.Namespace) == nil:
 		action, reason, message = report.None, api.NamespaceMissing, "its namespace does not exist"
 	case s.kyvernoMayNotCreate(key):
-		action, reason, message = report.None, api.KyvernoNotPermitted, fmt.Sprintf("%s may not create a %s", s.KyvernoUser, key.GroupKind)
+		action, reason, message = report.None, api.KyvernoNotPermitted, fmt.Sprintf("%s may not create a %s", s.Kyverno().BackgroundUser, key.GroupKind)
 	case failed && policies.TouchesSecrets(w.Policy):
 		reason, message = api.RequestFailed, "Kyverno's request failed; its message is withheld, because it could quote a Secret"
 	case failed:
@@ -83,9 +83,10 @@ func (s *search) kyvernoMayNotCreate(key cel.Key) bool {
 		denied, asked := s.denied[question]
 		if !asked {
 			ctx, cancel := context.WithTimeout(s.ctx, kube.Timeout)
-			home, _, _ := serviceaccount.SplitUsername(s.KyvernoUser)
+			user := s.Kyverno().BackgroundUser
+			home, _, _ := serviceaccount.SplitUsername(user)
 			review, err := s.Access.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-				User: s.KyvernoUser, Groups: append(serviceaccount.MakeGroupNames(home), "system:authenticated"), ResourceAttributes: &question,
+				User: user, Groups: append(serviceaccount.MakeGroupNames(home), "system:authenticated"), ResourceAttributes: &question,
 			}}, metav1.CreateOptions{})
 			cancel()
 			denied = err == nil && !review.Status.Allowed

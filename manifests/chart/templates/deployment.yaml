@@ -40,15 +40,16 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --kyverno-namespace={{ .Values.kyvernoNamespace }}
             - --mode={{ .Values.mode }}
-            {{- /* --reuse-values from an older chart brings none of these three. YAML reads a bare off as false. */}}
+            {{- /* --reuse-values from an older chart brings neither of these two. YAML reads a bare off as false. */}}
             {{- if hasKey .Values "gate" }}
             - --gate={{ .Values.gate | default "off" }}
             {{- end }}
             {{- with .Values.delay }}
             - --delay={{ . }}
             {{- end }}
-            {{- with .Values.kyvernoServiceAccount }}
-            - --kyverno-service-account={{ . }}
+            {{- /* --reuse-values brings an older chart's default, which nobody chose. The server falls back on that name anyway. */}}
+            {{- if and .Values.kyvernoServiceAccount (ne .Values.kyvernoServiceAccount "kyverno-background-controller") }}
+            - --kyverno-service-account={{ .Values.kyvernoServiceAccount }}
             {{- end }}
             {{- if not (include "gpol-reaper.writesReports" .) }}
             - --policy-reports=false
