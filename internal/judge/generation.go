@@ -11,18 +11,20 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
-// Generation is what a policy generates for a trigger now.
-type Generation struct {
-	Policy  policies.Policy
-	Trigger v1alpha1.ObjectRef
-	// Admitted is the evaluation at admission. Requested is Kyverno's for an UpdateRequest of ours, which differs.
-	Admitted, Requested decide.Candidate
-	// Keys are the wanted objects, less those of namespaces that are terminating or do not exist.
-	Keys []cel.Key
+// Harmless reports whether a request that fails, or generates nothing, costs no other object.
+func (j *Judge) Harmless(policy v1alpha1.PolicyRef) bool {
+	return policy.Namespace != "" || j.Kyverno().ScopesByTrigger()
+}
+
+// Expected is as much of a Generation as needs no read. It takes Kyverno to evaluate a request of ours as it does at admission.
+func (j *Judge) Expected(p policies.Policy, trigger v1alpha1.ObjectRef, verdict cel.Verdict, wanted cel.Set) *decide.Generation {
+	c := decide.Candidate{Verdict: verdict, Wanted: wanted}
+	return &decide.Generation{Kyverno: j.Kyverno(), Policy: p, Trigger: trigger, Admitted: c, Requested: c, Keys: wanted.Keys,
+		Harmless: j.Harmless(policies.Ref(p.Policy)), Holdings: j.Index.Holdings(p.Policy)}
 }
 
 // Generation reads it live. It returns nil if the policy or the trigger is gone or going, or they do not match.
-func (j *Judge) Generation(ctx context.Context, policy v1alpha1.PolicyRef, trigger v1alpha1.ObjectRef) (*Generation, error) {
+func (j *Judge) Generation(ctx context.Context, policy v1alpha1.PolicyRef, trigger v1alpha1.ObjectRef) (*decide.Generation, error) {
 	p, exists, err := j.Policies.Live(ctx, policy.Namespace, policy.Name)
 	if err != nil || !exists {
 		return nil, err
@@ -36,7 +38,8 @@ func (j *Judge) Generation(ctx context.Context, policy v1alpha1.PolicyRef, trigg
 	if err != nil || leaving || c.Trigger.Presence != decide.Present || c.Trigger.Terminating || !c.Verdict.MightMatch() {
 		return nil, err
 	}
-	g := &Generation{Policy: p, Trigger: c.Trigger.Ref, Admitted: c, Requested: r.evaluateAs(p.Policy, key, hint, true).Candidate}
+	g := j.Expected(p, c.Trigger.Ref, c.Verdict, c.Wanted)
+	g.Requested, g.HoldingsUnknown, g.Keys = r.evaluateAs(p.Policy, key, hint, true).Candidate, !j.Index.InventoryKnown(p.Policy), nil
 	for _, key := range c.Wanted.Keys {
 		namespace, err := r.namespace(key.Namespace)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
@@ -60,7 +61,7 @@ func obstacle(ctx context.Context, s *snapshot.Snapshot, p policies.Policy, trig
 	case g == nil || g.Trigger.UID != trigger.UID || g.Admitted.Verdict.Result != cel.Match || !sets.New(g.Keys...).HasAll(keys...):
 		return "its trigger is no longer known to want it"
 	case asking:
-		return s.Judge.Obstacle(g, keys, false, true)
+		return decide.Obstacle(g, "", keys)
 	}
 	return ""
 }

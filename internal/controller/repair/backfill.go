@@ -9,6 +9,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
@@ -38,12 +39,13 @@ func (r *Controller) backfills(e *index.Entry) bool {
 func (r *Controller) nominateBackfill(ctx context.Context, u unmet) (time.Duration, error) {
 	subject := downstream.Subject{Policy: u.policy.Name, Trigger: downstream.KeyOf(u.trigger)}
 	p, exists := r.Policies.Set().Get(u.policy.Namespace, u.policy.Name)
-	if !exists || !r.Judge.MayBackfill(p.Policy) || slices.ContainsFunc(r.Records.Of(subject), func(c *api.Cleanup) bool { return c.IsRepair() && !c.Finished() }) {
+	if !exists || slices.ContainsFunc(r.Records.Of(subject), func(c *api.Cleanup) bool { return c.IsRepair() && !c.Finished() }) {
 		return 0, nil
 	}
 	// Where the index cannot tell, the next sweep will.
 	state, _ := r.Index.Trigger(p.Policy, subject.Trigger)
-	if state == nil || state.Entry == nil || !r.backfills(state.Entry) || !slices.ContainsFunc(state.Entry.Wanted.Keys, r.neverSeen) {
+	if state == nil || state.Entry == nil || !r.backfills(state.Entry) || !slices.ContainsFunc(state.Entry.Wanted.Keys, r.neverSeen) ||
+		decide.Obstacle(r.Judge.Expected(p, u.trigger, state.Entry.Verdict, state.Entry.Wanted), api.DownstreamMissing, state.Entry.Wanted.Keys) != "" {
 		return 0, nil
 	}
 	if r.Pending(p.Name, u.trigger.UID) {
@@ -53,9 +55,16 @@ func (r *Controller) nominateBackfill(ctx context.Context, u unmet) (time.Durati
 	if err != nil || g == nil {
 		return 0, err
 	}
-	missing, err := r.Judge.Lacking(ctx, g)
-	if err != nil || len(missing) == 0 || r.Judge.Obstacle(g, missing, false, true) != "" {
-		return 0, err
+	var missing []cel.Key
+	for _, key := range g.Keys {
+		if o, err := r.Judge.Read(ctx, key); err != nil {
+			return 0, err
+		} else if o == nil {
+			missing = append(missing, key)
+		}
+	}
+	if len(missing) == 0 || decide.Obstacle(g, api.DownstreamMissing, missing) != "" {
+		return 0, nil
 	}
 	spec := api.CleanupSpec{
 		Policy: policies.Ref(g.Policy.Policy), Trigger: g.Trigger, Reason: api.DownstreamMissing, Evidence: u.evidence,

@@ -16,6 +16,7 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -112,7 +113,8 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanu
 		mark(d, api.Held, api.OutcomeHeld, api.ObserveMode, "observe mode; Kyverno would be asked to generate it again")
 		return r.Recheck, nil
 	}
-	if obstacle := r.Judge.Obstacle(g, missing, futile(d.Status), backfill); obstacle != "" {
+	g.Futile = futile(d.Status)
+	if obstacle := decide.Obstacle(g, d.Spec.Reason, missing); obstacle != "" {
 		mark(d, api.Failed, api.OutcomeFailed, api.Unrepairable, obstacle)
 		return r.Recheck, nil
 	}
@@ -141,7 +143,7 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanu
 	return time.Nanosecond, nil
 }
 
-func (r *Controller) whyNot(g *judge.Generation) string {
+func (r *Controller) whyNot(g *decide.Generation) string {
 	if message, failed := r.Failure(g.Policy.Name, g.Trigger.UID); failed && !policies.TouchesSecrets(g.Policy.Policy) {
 		return "Kyverno did not generate it when asked: " + message
 	}
@@ -150,7 +152,7 @@ func (r *Controller) whyNot(g *judge.Generation) string {
 
 // takeTurn lets the triggers of a policy that share objects be repaired one at a
 // time, so that the second sees what the first one's request has generated.
-func (r *Controller) takeTurn(g *judge.Generation) (done func()) {
+func (r *Controller) takeTurn(g *decide.Generation) (done func()) {
 	if g == nil || !slices.ContainsFunc(g.Keys, func(key cel.Key) bool { return len(r.Index.Claims(key)) > 1 }) {
 		return func() {}
 	}

@@ -8,13 +8,13 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
-	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // look returns everything that the trigger wants and lacks. It finishes the
 // record if none of the objects that it lists is among those.
-func (r *Controller) look(ctx context.Context, d *records.Draft, g *judge.Generation) ([]cel.Key, error) {
+func (r *Controller) look(ctx context.Context, d *records.Draft, g *decide.Generation) ([]cel.Key, error) {
 	var wanted, missing []cel.Key
 	again, verb := " again", "restored"
 	if d.Spec.Reason == api.DownstreamMissing {

@@ -16,6 +16,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
@@ -44,7 +45,7 @@ func (s *search) missing(w want, key cel.Key) {
 	}
 	action := report.Backfill
 	switch {
-	case !s.Judge.MayBackfill(w.Policy), s.Judge.Overwrites(w.policy, len(w.Keys) < len(w.Wanted.Keys)):
+	case decide.Obstacle(s.Judge.Expected(w.policy, w.Trigger(), w.Verdict, w.Wanted), "", w.Keys) != "":
 		action = report.None
 	case w.policy.Backfills() && !s.Judge.Observe:
 		action = report.Generate
