@@ -19,14 +19,14 @@ import (
 // act is the flags and the course of a command that changes objects once: plan, show, ask, run.
 type act struct {
 	*prediction
-	scope       migrate.Scope
-	dryRun, yes bool
+	scope                migrate.Scope
+	dryRun, yes, deletes bool
 }
 
 type planner func(context.Context, *snapshot.Snapshot) (*migrate.Plan, error)
 
 func addAct(cmd *cobra.Command, policy string, asks bool) *act {
-	a := &act{prediction: addPrediction(cmd), yes: !asks}
+	a := &act{prediction: addPrediction(cmd), yes: !asks, deletes: asks}
 	cmd.Flags().StringVar(&a.scope.Policy, "policy", "", policy+", as name or namespace/name")
 	cmd.Flags().StringVarP(&a.scope.Namespace, "namespace", "n", "", "only the objects and triggers of this namespace (default: all)")
 	cmd.Flags().BoolVar(&a.dryRun, "dry-run", false, "only print what would be done")
@@ -74,7 +74,7 @@ func (a *act) with(cmd *cobra.Command, plan planner, use func(*migrate.Plan) err
 	if err != nil {
 		return err
 	}
-	a.scope.KyvernoNamespace = options.Kyverno.Namespace
+	a.scope.KyvernoNamespace, options.Deletes = options.Kyverno.Namespace, a.deletes
 	s, err := snapshot.Take(cmd.Context(), config, options)
 	if options.Progress(""); err != nil {
 		return err

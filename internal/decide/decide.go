@@ -5,10 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // Action is what to do with a downstream.
@@ -21,22 +18,22 @@ const (
 	Delete Action = "delete"
 )
 
-// Standing is what was proven about a downstream.
-type Standing uint8
+// Proof is what was proven about a downstream.
+type Proof uint8
 
-// The standings.
+// The proofs.
 const (
-	Undecided Standing = iota
+	Undecided Proof = iota
 	NoOrphan
 	Orphan
 )
 
 // Decision always travels with its reason.
 type Decision struct {
-	Action   Action
-	Standing Standing
-	Reason   api.Reason
-	Message  string
+	Action  Action
+	Proof   Proof
+	Reason  api.Reason
+	Message string
 	// Until is when a delay runs out, if that is known.
 	Until time.Time
 }
@@ -46,116 +43,65 @@ func (d Decision) Transient() bool {
 	return d.Reason == api.ReadFailed || d.Reason == api.IndexNotReady
 }
 
-func keep(standing Standing, reason api.Reason, format string, args ...any) Decision {
-	return Decision{Action: Keep, Standing: standing, Reason: reason, Message: fmt.Sprintf(format, args...)}
+func keep(proof Proof, reason api.Reason, format string, args ...any) Decision {
+	return Decision{Action: Keep, Proof: proof, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 func hold(reason api.Reason, format string, args ...any) Decision {
-	return Decision{Action: Hold, Standing: Orphan, Reason: reason, Message: fmt.Sprintf(format, args...)}
+	return Decision{Action: Hold, Proof: Orphan, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 func remove(reason api.Reason, message string) Decision {
-	return Decision{Action: Delete, Standing: Orphan, Reason: reason, Message: message}
+	return Decision{Action: Delete, Proof: Orphan, Reason: reason, Message: message}
 }
 
-// Decide applies the five rules: Kyverno generated it, its policy is
-// synchronized, its trigger does not want it, nobody else does, and nothing holds it.
+// rule finds a reason not to delete. own is what the object's own trigger and policy say.
+type rule func(f *Facts, own Decision) (d Decision, found bool)
+
+// Decide goes through the table.
 func Decide(f Facts) Decision {
-	d := byRules(f)
-	if (d.Action == Hold || d.Reason == api.CleanupOff) && f.Object.DeletedAt != nil {
-		return keep(Orphan, api.Terminating, "something else has already begun to delete it, which no hold can stop")
-	}
-	return d
-}
-
-func byRules(f Facts) Decision {
-	switch o := f.Object; {
-	case f.ReadError != "":
-		return keep(Undecided, api.ReadFailed, "%s", f.ReadError)
-	case f.Pruned:
-		return pruned(f)
-	case o.Origin == downstream.Foreign, o.Origin == downstream.Mixed && len(f.Candidates) == 0:
-		return keep(NoOrphan, api.NotGenerated, "no GeneratingPolicy generated it")
-	case f.NamespaceTerminating:
-		return keep(NoOrphan, api.NamespaceTerminating, "its namespace is terminating, so Kubernetes removes it")
-	}
-
-	decision := keep(Orphan, api.PolicyGone, "no policy named %q exists; it may be coming back", f.Object.Subject.Policy)
-	for i, c := range f.Candidates {
-		// Every candidate must agree, so the most careful answer stands.
-		if d := byTrigger(f.Object.Key, c); i == 0 || care(d) > care(decision) {
-			decision = d
+	own, by := byOwnTrigger(&f), deleters(1)<<f.By
+	for _, row := range table {
+		if (row.binds|row.lets)&by == 0 {
+			continue
 		}
-	}
-	if f.KyvernoDeletes {
-		return seconded(f, decision)
-	}
-	if d, found := wantedByOther(f); found && decision.Standing != NoOrphan {
-		return d
-	}
-	if decision.Action == Keep {
-		return decision
-	}
-	for _, keeps := range []rule{turnedOff, notReady} {
-		if d, found := keeps(f); found {
+		switch d, found := row.rule(&f, own); {
+		case !found, d.Action == Hold && f.Approved && d.Reason != api.ObserveMode:
+		case row.lets&by != 0:
+			d.Action = Delete
+			return d
+		case (d.Action == Hold || d.Reason == api.CleanupOff) && f.Object.DeletedAt != nil:
+			return keep(Orphan, api.Terminating, "something else has already begun to delete it, which no hold can stop")
+		default:
 			return d
 		}
 	}
-	return unless(f, decision, unproven, unlisted, asked, restored, doubted, delayed)
+	return deletion(&f, own)
 }
 
-func care(d Decision) int {
-	return slices.Index([]Standing{Orphan, Undecided, NoOrphan}, d.Standing)
-}
-
-// byTrigger is rule 3 for one candidate.
-func byTrigger(object cel.Key, c Candidate) Decision {
-	t := c.Trigger
+// deletion says why an object goes that no rule has stopped.
+func deletion(f *Facts, own Decision) Decision {
 	switch {
-	case c.Broken:
-		return keep(Undecided, api.PolicyBroken, "policy %s does not compile", c.Policy)
-	case t.Presence == ReadFailed:
-		return keep(Undecided, api.ReadFailed, "its trigger could not be read: %s", t.Problem)
-	case t.Presence == Unreadable && !c.GeneratesOnDelete:
-		return keep(Undecided, api.TriggerUnreadable, "its trigger cannot be read back: %s", t.Problem)
-	case c.GeneratesOnDelete && (t.Presence != Present || t.Namesake):
-		return keep(NoOrphan, api.GeneratedOnDelete, "policy %s generates on DELETE or CONNECT, so it outlives its trigger", c.Policy)
-	case t.Presence == Gone:
-		return remove(api.TriggerGone, "its trigger no longer exists")
-	case c.Verdict.Result == cel.Match && slices.Contains(c.Wanted.Keys, object):
-		return keep(NoOrphan, api.Wanted, "its trigger matches and generates it")
-	case t.Terminating:
-		return keep(NoOrphan, api.TriggerTerminating, "its trigger is terminating, and keeps it until it is gone")
-	case c.Verdict.Lapsed():
-		return remove(api.TriggerUnmatched, "its trigger no longer matches, since "+c.Verdict.String())
-	case c.Verdict.Cause == cel.LookupFailed:
-		return keep(Undecided, api.ReadFailed, "%s", c.Verdict)
-	case c.Verdict.Result != cel.Match:
-		return keep(Undecided, api.VerdictUnknown, "%s", c.Verdict)
-	case c.Wanted.Incomplete == cel.LookupFailed:
-		return keep(Undecided, api.ReadFailed, "%s", c.Wanted.Detail)
-	case c.Wanted.Incomplete != "":
-		return keep(Undecided, api.SetIncomplete, "%s", c.Wanted.Detail)
-	default:
-		return remove(api.Surplus, "its trigger no longer generates it")
+	case own.Action == Delete:
+		return own
+	case len(f.Candidates) > 0:
+		return remove(api.UnprovenDeletion, "Kyverno's reason to delete it cannot be repeated: "+own.Message)
+	case f.forKyverno():
+		return remove(api.PolicyGone, "its policy was deleted")
+	case f.Object.Legacy != nil:
+		return remove(api.ClusterPolicyGone, fmt.Sprintf("the ClusterPolicy or Policy %s is gone, and no policy wants it", f.Object.Legacy))
 	}
+	return remove(api.PolicyGone, "its policy is gone, and no policy wants it")
 }
 
-// turnedOff is rule 2, and the annotation's "off".
-func turnedOff(f Facts) (Decision, bool) {
-	const off = "%s has the annotation " + annotation.Key + "=off"
-	for _, c := range f.Candidates {
-		switch {
-		case !c.Synchronized:
-			return keep(Orphan, api.NotSynchronized, "policy %s is not synchronized", c.Policy), true
-		case c.Cleanup == annotation.Off:
-			return keep(Orphan, api.CleanupOff, off, "policy "+c.Policy.String()), true
-		case c.Trigger.Cleanup == annotation.Off:
-			return keep(Orphan, api.CleanupOff, off, "its trigger"), true
-		}
-	}
-	if f.Kept == annotation.Off {
-		return keep(Orphan, api.CleanupOff, "someone asked to keep it for good"), true
-	}
-	return keep(Orphan, api.CleanupOff, off, "it"), f.Object.Cleanup == annotation.Off
+// RefusesRecreation reports whether the gate stops Kyverno from putting an object back: it is a proven
+// orphan that we would delete, now or once the operator lets us. A doubt of our own does not stop Kyverno.
+func RefusesRecreation(f Facts) bool {
+	d := Decide(f)
+	return byOwnTrigger(&f).Action == Delete && (d.Action == Delete || BindsKyverno(d.Reason))
+}
+
+// BindsKyverno reports whether a hold is one that the operator asked for.
+func BindsKyverno(hold api.Reason) bool {
+	return slices.Contains([]api.Reason{api.ConfirmRequired, api.BadAnnotation, api.ProtectedKind, api.Delayed}, hold)
 }

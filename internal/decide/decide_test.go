@@ -23,7 +23,9 @@ var (
 // edit changes the facts about a plain orphan: its trigger is there, and does not match.
 type edit func(f *decide.Facts, c *decide.Candidate)
 
-func decideWith(edits ...edit) decide.Decision {
+func decideWith(edits ...edit) decide.Decision { return decide.Decide(factsWith(edits...)) }
+
+func factsWith(edits ...edit) decide.Facts {
 	f := decide.Facts{
 		Object: &downstream.Object{Key: key, Origin: downstream.Generated},
 		Candidates: []decide.Candidate{{
@@ -38,7 +40,7 @@ func decideWith(edits ...edit) decide.Decision {
 		}
 		e(&f, c)
 	}
-	return decide.Decide(f)
+	return f
 }
 
 var deletes = map[api.Reason][]edit{

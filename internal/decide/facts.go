@@ -1,8 +1,9 @@
-// Package decide is the one function that says whether a downstream is deleted,
-// held or kept. It is pure: the server, audit and explain all hand it facts.
+// Package decide says whether a downstream is deleted, held or kept: table.go has every rule.
+// It is pure: the server, the gate and the commands all hand it facts.
 package decide
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -15,11 +16,12 @@ import (
 // a problem is empty when there is none.
 type Facts struct {
 	Object *downstream.Object
+	By     Deleter
 	// ReadError is a read of the object, its namespace or its policy that failed.
 	ReadError            string
 	NamespaceTerminating bool
-	// Kept is the annotation that a record holds for the object, which Kyverno may have stripped of it.
-	Kept annotation.Cleanup
+	// KeepRequest is the value of gpol-reaper.io/cleanup that a record holds for the object.
+	KeepRequest annotation.Cleanup
 	// Protected is set for a kind that always waits for approval.
 	Protected bool
 	// Candidates are the policies that its label can mean.
@@ -30,15 +32,29 @@ type Facts struct {
 	// BlindSpots are where such a trigger could be without our knowing.
 	BlindSpots []BlindSpot
 
-	// Pruned is set if a person asks to delete what a policy that is gone has left.
-	Pruned bool
-	// KyvernoDeletes is set if Kyverno is at the gate to delete it, or was refused there.
-	KyvernoDeletes bool
+	// Named is set if the person who prunes it named its kind, or the one who replaces it named the object.
+	Named bool
 	// OrphanedAt is zero if no record says since when it has been an orphan.
 	OrphanedAt, Now time.Time
 
 	// Witnessed is set if a watch saw the change that orphaned it.
 	Witnessed, OverBudget, Approved, Observe bool
+}
+
+// forKyverno reports whether the deletion is Kyverno's own, now or made up for later.
+func (f *Facts) forKyverno() bool { return f.By == Kyverno || f.By == Owed }
+
+func (f *Facts) anyPolicy(has func(Candidate) bool) bool {
+	return slices.ContainsFunc(f.Candidates, has)
+}
+
+func (f *Facts) sourceGone() bool {
+	return f.anyPolicy(func(c Candidate) bool { return c.SourceGone && !c.Trigger.Terminating })
+}
+
+// auto reports whether every policy of that name lifts the holds.
+func (f *Facts) auto() bool {
+	return len(f.Candidates) > 0 && !f.anyPolicy(func(c Candidate) bool { return c.Cleanup != annotation.Auto })
 }
 
 // Presence is what a read of the trigger found.

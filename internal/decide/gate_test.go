@@ -9,9 +9,10 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 )
 
+func by(who decide.Deleter) edit { return func(f *decide.Facts, _ *decide.Candidate) { f.By = who } }
+
 func TestKyvernoAtTheGate(t *testing.T) {
 	var (
-		kyverno     edit = func(f *decide.Facts, _ *decide.Candidate) { f.KyvernoDeletes = true }
 		sourceGone  edit = func(_ *decide.Facts, c *decide.Candidate) { c.SourceGone = true }
 		shared           = keeps[api.WantedByOther][0]
 		policyGone       = keeps[api.PolicyGone][0]
@@ -46,7 +47,7 @@ func TestKyvernoAtTheGate(t *testing.T) {
 		"delay":                    {[]edit{delay(time.Second)}, true, decide.Hold, api.Delayed},
 		"delay ran out":            {[]edit{delay(time.Hour)}, false, decide.Delete, api.TriggerUnmatched},
 		"index syncing":            {[]edit{syncing}, false, decide.Keep, api.IndexNotReady},
-		"read failed":              {[]edit{protected, keeps[api.ReadFailed][1]}, false, decide.Keep, api.ReadFailed},
+		"read failed":              {[]edit{protected, keeps[api.ReadFailed][1]}, true, decide.Keep, api.ReadFailed},
 		"namespace going":          {[]edit{protected, keeps[api.NamespaceTerminating][0]}, false, decide.Keep, api.NamespaceTerminating},
 		"trigger going":            {[]edit{wanted, terminating}, false, decide.Delete, api.TriggerGone},
 		"trigger going, shared":    {[]edit{wanted, terminating, shared}, true, decide.Keep, api.WantedByOther},
@@ -62,8 +63,10 @@ func TestKyvernoAtTheGate(t *testing.T) {
 		"its volume, wanted":       {[]edit{protected, approved, shared, policyGone}, true, decide.Keep, api.WantedByOther},
 		"observe":                  {[]edit{observe}, false, decide.Hold, api.ObserveMode},
 	} {
-		if d := decideWith(slices.Concat(c.edits, []edit{kyverno})...); d.RefusesDeletion() != c.refused || d.Action != c.action || d.Reason != c.reason {
-			t.Errorf("%s: got %+v, refused: %t", name, d, d.RefusesDeletion())
+		gate := decideWith(slices.Concat(c.edits, []edit{by(decide.Kyverno)})...)
+		refused := gate.Action != decide.Delete && !gate.Transient()
+		if d := decideWith(slices.Concat(c.edits, []edit{by(decide.Owed)})...); refused != c.refused || d.Action != c.action || d.Reason != c.reason {
+			t.Errorf("%s: got %+v, and at the gate %+v", name, d, gate)
 		}
 	}
 }
@@ -73,7 +76,7 @@ func TestOnlyASureOrphanIsNotPutBack(t *testing.T) {
 	for _, cases := range []map[api.Reason][]edit{deletes, doubts, firmHolds, keeps} {
 		for reason, edits := range cases {
 			for _, e := range edits {
-				if d, want := decideWith(e), deletes[reason] != nil || slices.Contains(asked, reason); d.RefusesRecreation() != want {
+				if want := deletes[reason] != nil || slices.Contains(asked, reason); decide.RefusesRecreation(factsWith(e)) != want {
 					t.Errorf("%s: refused is %t", reason, !want)
 				}
 			}

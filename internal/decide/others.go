@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
@@ -25,7 +24,8 @@ func (c Claim) String() string { return fmt.Sprintf("%s, under policy %s,", c.Tr
 
 // BlindSpot is a policy that may generate an object, and whose triggers are not all known.
 type BlindSpot struct {
-	Why string
+	Policy *cel.Policy
+	Why    string
 	// Lasting is set if waiting will not help.
 	Lasting bool
 }
@@ -37,8 +37,11 @@ func (f Facts) Ignores(c Claim) bool {
 		slices.ContainsFunc(f.Candidates, func(own Candidate) bool { return own.Policy.String() == c.Policy.String() }))
 }
 
-// wantedByOther is rule 4.
-func wantedByOther(f Facts) (Decision, bool) {
+func wantedByOther(f *Facts, _ Decision) (Decision, bool) {
+	if f.forKyverno() && f.sourceGone() {
+		// Whoever wants that name, the clone has the old source's data.
+		return Decision{}, false
+	}
 	for _, c := range f.Claims {
 		if c.Named && c.Matched && !f.Ignores(c) {
 			if c.Doubt != "" {
@@ -50,8 +53,8 @@ func wantedByOther(f Facts) (Decision, bool) {
 	return Decision{}, false
 }
 
-// notReady is rule 4 while an index catches up: that is unknown, never empty.
-func notReady(f Facts) (Decision, bool) {
+// indexNotReady takes an index that is catching up as unknown, never as empty.
+func indexNotReady(f *Facts, _ Decision) (Decision, bool) {
 	for _, spot := range f.BlindSpots {
 		if !spot.Lasting {
 			return keep(Undecided, api.IndexNotReady, "another trigger may want it, and %s", spot.Why), true
@@ -60,8 +63,8 @@ func notReady(f Facts) (Decision, bool) {
 	return Decision{}, false
 }
 
-// unlisted is rule 4 for triggers that we may not list, which "auto" does not lift.
-func unlisted(f Facts) (Decision, bool) {
+// sharersUnlisted is for triggers that we may not list. "auto" does not lift it.
+func sharersUnlisted(f *Facts, _ Decision) (Decision, bool) {
 	for _, spot := range f.BlindSpots {
 		if spot.Lasting {
 			return hold(api.PossibleSharer, "it may be shared: %s", spot.Why), true
@@ -70,9 +73,9 @@ func unlisted(f Facts) (Decision, bool) {
 	return Decision{}, false
 }
 
-// possiblyShared is rule 4 for a trigger that might want the object.
-func possiblyShared(f Facts) (Decision, bool) {
-	if len(f.Candidates) > 0 && !slices.ContainsFunc(f.Candidates, func(c Candidate) bool { return c.Cleanup != annotation.Auto }) {
+// possibleSharer is for a trigger that might want the object.
+func possibleSharer(f *Facts, _ Decision) (Decision, bool) {
+	if f.auto() {
 		return Decision{}, false
 	}
 	for _, c := range f.Claims {

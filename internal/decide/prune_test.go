@@ -18,7 +18,7 @@ func TestPruneDeletesOnlyWhatAGonePolicyLeftAndNobodyMayWant(t *testing.T) {
 		{api.ClusterPolicyGone, true, func(*decide.Facts) {}},
 		{api.ClusterPolicyGone, true, func(f *decide.Facts) { f.Protected = true }},
 		{api.PolicyGone, true, func(f *decide.Facts) { f.Object.Legacy, f.Object.Origin = nil, downstream.Generated }},
-		{api.ProtectedKind, false, func(f *decide.Facts) { f.Protected, f.Approved = true, false }},
+		{api.ProtectedKind, false, func(f *decide.Facts) { f.Protected, f.Named = true, false }},
 		{api.NotGenerated, false, func(f *decide.Facts) { f.Object.Legacy = nil }},
 		{api.UnprovenOrigin, false, func(f *decide.Facts) { f.Object.Legacy, f.Object.Origin = nil, downstream.Copied }},
 		{api.UnprovenOrigin, false, func(f *decide.Facts) { f.Object.LegacyCopied = true }},
@@ -31,7 +31,7 @@ func TestPruneDeletesOnlyWhatAGonePolicyLeftAndNobodyMayWant(t *testing.T) {
 		{api.IndexNotReady, false, func(f *decide.Facts) { f.BlindSpots = []decide.BlindSpot{{}} }},
 	} {
 		// Naming the kind must lift nothing else.
-		f := decide.Facts{Pruned: true, Approved: true, Object: &downstream.Object{Key: key, Legacy: &api.PolicyRef{Name: "old"}}}
+		f := decide.Facts{By: decide.Prune, Named: true, Object: &downstream.Object{Key: key, Legacy: &api.PolicyRef{Name: "old"}}}
 		test.edit(&f)
 		if d := decide.Decide(f); d.Reason != test.reason || (d.Action == decide.Delete) != test.deletes {
 			t.Errorf("want %s, deleted %t; got %+v", test.reason, test.deletes, d)

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
@@ -25,22 +26,14 @@ var ErrEvaluating = errors.New("they are being evaluated")
 // triggers never stop changing would never be ready.
 const lagAllowed = 250 * time.Millisecond
 
-// BlindSpot is a policy that may generate an object, and whose wanted sets are not all known.
-type BlindSpot struct {
-	Policy *cel.Policy
-	Why    string
-	// Lasting is set if waiting will not help.
-	Lasting bool
-}
-
 // BlindSpots returns the policies that keep "nobody wants it" from being said of an object. Each
 // must have evaluated what changed before since, and all else but the last moment's changes.
-func (x *Index) BlindSpots(key cel.Key, since time.Time) []BlindSpot {
+func (x *Index) BlindSpots(key cel.Key, since time.Time) []decide.BlindSpot {
 	if err := x.options.Policies.Err(); err != nil {
-		return []BlindSpot{{Why: "the policies are not known: " + err.Error()}}
+		return []decide.BlindSpot{{Why: "the policies are not known: " + err.Error()}}
 	}
 	if err := x.namespaces.health.Err(); err != nil {
-		return []BlindSpot{{Why: "the namespaces are not known: " + err.Error()}}
+		return []decide.BlindSpot{{Why: "the namespaces are not known: " + err.Error()}}
 	}
 	if allowed := x.options.Clock.Now().Add(-lagAllowed); allowed.After(since) {
 		since = allowed
@@ -48,11 +41,11 @@ func (x *Index) BlindSpots(key cel.Key, since time.Time) []BlindSpot {
 	failing, silent, set := x.triggerStreams.Failing(), x.options.Catalog.Silent(), x.options.Policies.Set()
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	var spots []BlindSpot
+	var spots []decide.BlindSpot
 	asked := map[*cel.Policy]bool{}
 	add := func(p *cel.Policy, what string, err error, lasting bool) {
 		if !asked[p] && policies.MayGenerate(p, key, x.options.Catalog) {
-			spots = append(spots, BlindSpot{p, fmt.Sprintf("the %s that trigger policy %s are not known: %v", what, p.Key(), err), lasting})
+			spots = append(spots, decide.BlindSpot{Policy: p, Why: fmt.Sprintf("the %s that trigger policy %s are not known: %v", what, p.Key(), err), Lasting: lasting})
 		}
 		asked[p] = !lasting
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
@@ -26,7 +27,7 @@ type Orphan struct {
 
 // Recheck evaluates again, with lookups made after this call, the triggers that a lookup may have made want one
 // of the orphans. It reports whether there were any, and returns the policies for which that failed or had not ended with ctx.
-func (x *Index) Recheck(ctx context.Context, orphans []Orphan) (waited bool, spots []BlindSpot) {
+func (x *Index) Recheck(ctx context.Context, orphans []Orphan) (waited bool, spots []decide.BlindSpot) {
 	waiting := x.joinRechecks(orphans)
 	if len(waiting) == 0 {
 		return false, nil
@@ -108,9 +109,9 @@ func (r *recheck) advance() bool {
 	return r.change != nil && r.change.remaining == 0
 }
 
-func (r *recheck) blindSpot(err error) BlindSpot {
+func (r *recheck) blindSpot(err error) decide.BlindSpot {
 	why := fmt.Sprintf("what the %s that trigger policy %s look up is not known: %v", r.queue.of.resource.GroupResource(), r.policy.Key(), err)
-	return BlindSpot{r.policy, why, apierrors.IsForbidden(err)}
+	return decide.BlindSpot{Policy: r.policy, Why: why, Lasting: apierrors.IsForbidden(err)}
 }
 
 func (q *queue) lookingUpIn(namespace string) iter.Seq[*trigger] {

@@ -25,7 +25,7 @@ func (j *Judge) Cached(c Case) []Ruling {
 
 // Leftover is Cached for one object of a ClusterPolicy or Policy that is gone.
 func (j *Judge) Leftover(o *downstream.Object) Ruling {
-	return j.rule(Case{Pruned: true}, []*downstream.Object{o}, cached{j})[0]
+	return j.rule(Case{By: decide.Prune}, []*downstream.Object{o}, cached{j})[0]
 }
 
 type cached struct{ *Judge }

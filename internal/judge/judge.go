@@ -33,9 +33,17 @@ type Judge struct {
 	Index    *index.Index
 	// Kyverno returns the current settings.
 	Kyverno func() kyverno.Settings
-	// Kept, if set, returns the annotation that is on record for an object.
-	Kept  func(*downstream.Object) (annotation.Cleanup, error)
-	Clock clock.PassiveClock
+	// Standing returns what the standing records say about an object.
+	Standing func(*downstream.Object) (Standing, error)
+	Clock    clock.PassiveClock
+}
+
+// Standing is what must be remembered about one object, for as long as it exists.
+type Standing struct {
+	// KeepRequest is the value of gpol-reaper.io/cleanup that was asked for. Kyverno strips it from the object.
+	KeepRequest annotation.Cleanup
+	// Owed is set if the gate refused Kyverno its deletion for another trigger's sake.
+	Owed bool
 }
 
 // Case is a subject, and what its record adds to the facts.
@@ -44,16 +52,17 @@ type Case struct {
 	// Witnessed is set if a watch saw the change, and LostMatch is then the revision of the policy whose match it ended.
 	Witnessed, OverBudget bool
 	LostMatch             v1alpha1.PolicyRef
-	// Pruned says that the policy is gone, and that a person asks to delete what it left.
-	Pruned bool
+	// By and Named are as in decide.Facts.
+	By    decide.Deleter
+	Named bool
 	// Of, which may be nil, returns what is on record about one object.
 	Of func(*downstream.Object) OnRecord
 }
 
-// OnRecord is what the records say about one object.
+// OnRecord is what an open Cleanup says about one object.
 type OnRecord struct {
-	Approved, KyvernoDeletes bool
-	OrphanedAt               time.Time
+	Approved, Owed bool
+	OrphanedAt     time.Time
 }
 
 // Ruling is a decision, with the facts behind it.
@@ -66,7 +75,7 @@ type Ruling struct {
 
 // Policy names the first candidate, or else the label.
 func (r Ruling) Policy() v1alpha1.PolicyRef {
-	if r.Pruned && r.Object.Legacy != nil {
+	if r.By == decide.Prune && r.Object.Legacy != nil {
 		return *r.Object.Legacy
 	} else if len(r.Candidates) == 0 {
 		return v1alpha1.PolicyRef{Name: r.Object.Subject.Policy}
@@ -113,17 +122,18 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 		}
 		r := &rulings[i]
 		r.Facts = decide.Facts{
-			Object: o, Protected: j.Protects(o.GroupKind), Observe: j.Observe, Now: j.Clock.Now(), Witnessed: c.Witnessed, Pruned: c.Pruned,
-			OverBudget: c.OverBudget, Approved: known.Approved, KyvernoDeletes: known.KyvernoDeletes, OrphanedAt: known.OrphanedAt,
+			Object: o, Protected: j.Protects(o.GroupKind), Observe: j.Observe, Now: j.Clock.Now(), Witnessed: c.Witnessed, By: c.By, Named: c.Named,
+			OverBudget: c.OverBudget, Approved: known.Approved, OrphanedAt: known.OrphanedAt,
 		}
-		if j.Kept != nil {
-			var err error
-			if r.Kept, err = j.Kept(o); err != nil {
-				r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: "the requests to keep objects are not known: " + err.Error()})
-			}
+		standing, err := j.Standing(o)
+		if r.KeepRequest = standing.KeepRequest; err != nil {
+			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: "the requests to keep objects are not known: " + err.Error()})
+		}
+		if c.By == decide.Cleanup && (known.Owed || standing.Owed) {
+			r.By = decide.Owed
 		}
 		var policyErr, namespaceErr error
-		if !c.Pruned || o.Origin != downstream.Foreign {
+		if o.Origin != downstream.Foreign {
 			r.Policies, policyErr = from.policies(o)
 			r.Policies = j.owners(o, r.Policies)
 		}
@@ -135,7 +145,7 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 			r.Candidates = append(r.Candidates, j.complete(from.evaluate(p.Policy, o), c, o, p))
 		}
 		// More facts about others can only make for more care, and these are the costly ones.
-		if r.Decision = decide.Decide(r.Facts); r.Standing != decide.NoOrphan {
+		if r.Decision = decide.Decide(r.Facts); r.Proof != decide.NoOrphan {
 			j.addOthers(&r.Facts, r.Action != decide.Keep)
 			r.Decision = decide.Decide(r.Facts)
 		}

@@ -18,9 +18,7 @@ func (j *Judge) addOthers(f *decide.Facts, mayGo bool) {
 	o := f.Object
 	if mayGo {
 		// Asked first: an evaluation that ends after this is then among the claims.
-		for _, spot := range j.Index.BlindSpots(o.Key, cmp.Or(f.OrphanedAt, f.Now)) {
-			f.BlindSpots = append(f.BlindSpots, decide.BlindSpot{Why: spot.Why, Lasting: spot.Lasting})
-		}
+		f.BlindSpots = append(f.BlindSpots, j.Index.BlindSpots(o.Key, cmp.Or(f.OrphanedAt, f.Now))...)
 		current := j.Policies.Set().Named(o.Subject.Policy)
 		for _, c := range f.Candidates {
 			if !slices.ContainsFunc(current, func(p policies.Policy) bool { return policies.Ref(p.Policy) == c.Policy }) {

@@ -33,7 +33,7 @@ func (j *Judge) Recheck(ctx context.Context, goes func(Ruling) bool, rule func()
 	if !waited {
 		return rulings
 	}
-	if !slices.ContainsFunc(spots, func(spot index.BlindSpot) bool { return !spot.Lasting }) {
+	if !slices.ContainsFunc(spots, func(spot decide.BlindSpot) bool { return !spot.Lasting }) {
 		rulings = rule()
 	}
 	for i := range rulings {
@@ -41,9 +41,7 @@ func (j *Judge) Recheck(ctx context.Context, goes func(Ruling) bool, rule func()
 		if !goes(*r) {
 			continue
 		}
-		for _, spot := range spots {
-			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: spot.Why, Lasting: spot.Lasting})
-		}
+		r.BlindSpots = append(r.BlindSpots, spots...)
 		if !slices.ContainsFunc(orphans, func(o index.Orphan) bool { return o.Key == r.Object.Key }) {
 			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: "it became an orphan only after their lookups were made again"})
 		}

@@ -59,9 +59,7 @@ type tracked struct {
 // Requests follows Kyverno's own UpdateRequests. Unlike an admission review, they cannot be
 // forged, and they show what Kyverno is acting on before the API server has stored it.
 type Requests struct {
-	// Unmarked, if set, hears of each request of gpol-reaper's that is still not marked Pending after markWithin.
-	Unmarked func(name string)
-
+	stuck  func(name string)
 	clock  clock.PassiveClock
 	health kube.Health
 	// failures has the last message by owner.
@@ -77,9 +75,9 @@ type Requests struct {
 	ended []*tracked
 }
 
-// NewRequests returns an empty Requests.
-func NewRequests(clock clock.PassiveClock) *Requests {
-	return &Requests{clock: clock, failures: lru.New(maxFailures), unmarked: map[string]*time.Timer{}, byName: map[string]*tracked{}, byOwner: map[owner][]*tracked{}}
+// NewRequests returns an empty Requests. stuck hears of each request of gpol-reaper's that is still not marked Pending after markWithin.
+func NewRequests(clock clock.PassiveClock, stuck func(name string)) *Requests {
+	return &Requests{clock: clock, stuck: stuck, failures: lru.New(maxFailures), unmarked: map[string]*time.Timer{}, byName: map[string]*tracked{}, byOwner: map[owner][]*tracked{}}
 }
 
 // Run follows the requests until ctx ends.
@@ -155,8 +153,8 @@ func (r *Requests) Put(_ context.Context, object *unstructured.Unstructured) {
 	delete(r.unlisted, name)
 	r.noteFailure(object.Object)
 	if object.GetLabels()[downstream.ManagedByLabel] == "gpol-reaper" {
-		if r.stopTimer(name); text(object.Object, "status", "state") == "" && r.Unmarked != nil {
-			r.unmarked[name] = time.AfterFunc(markWithin, func() { r.Unmarked(name) })
+		if r.stopTimer(name); text(object.Object, "status", "state") == "" {
+			r.unmarked[name] = time.AfterFunc(markWithin, func() { r.stuck(name) })
 		}
 		return
 	}

@@ -70,7 +70,7 @@ func (s *server) purge(ctx context.Context) {
 func (s *server) keepTidy(ctx context.Context) {
 	completed := sets.New[types.UID]()
 	for pause := tidyInterval; kube.Sleep(ctx, pause); {
-		errs := []error{s.records.Expire(ctx, s.Retention), s.records.Complete(ctx, completed)}
+		errs := []error{s.records.Expire(ctx, s.Retention, s.keeper.Ended), s.records.Complete(ctx, completed)}
 		for _, o := range s.Index.Finalized() {
 			if s.Observe {
 				break

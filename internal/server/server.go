@@ -30,6 +30,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/repair"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
@@ -47,6 +48,7 @@ type server struct {
 	metrics  *telemetry.Metrics
 	certs    certs.Source
 
+	Judge     *judge.Judge
 	records   *records.Store
 	announcer *telemetry.Announcer
 	requests  *urwriter.Writer

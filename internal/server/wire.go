@@ -17,7 +17,6 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
@@ -25,27 +24,20 @@ import (
 // wire builds the controllers, in the order in which a change passes through them. Nothing runs yet.
 func (s *server) wire(client *records.Client) {
 	now := clock.RealClock{}
-	s.records = records.NewStore(client, now, s.log)
-	s.records.Written = func(before, after *api.Cleanup) {
+	s.records = records.NewStore(client, func(before, after *api.Cleanup) {
 		s.announcer.Change(before, after)
 		s.announcer.UnknownApprovals(before, after)
-	}
-	s.Exists = func(ref api.ObjectRef) bool {
-		// While the inventory is filling, it may yet turn up.
-		return !s.Index.Watching() || s.Index.Downstream(downstream.KeyOf(ref)) != nil
-	}
+	}, now, s.log)
 	s.requests = urwriter.New(s.Reader.Dynamic, urwriter.Options{Namespace: s.KyvernoNamespace, Timeout: s.UpdateRequestTimeout, Finished: s.announcer.Request})
-	s.theirs = kyverno.NewRequests(now)
-	s.theirs.Unmarked = func(name string) { s.unmarked.Add(name, 0) }
+	s.theirs = kyverno.NewRequests(now, func(name string) { s.unmarked.Add(name, 0) })
 	s.reaper = reap.New(s.Reader.Dynamic, s.Catalog)
 
 	s.keeper = &keep.Keeper{Index: s.Index, Records: s.records, Clock: now, Log: s.log}
 	s.keeper.Listen()
-	s.Judge.Kept, s.Abandoned = s.keeper.Kept, s.keeper.Abandoned
+	s.Judge = s.NewJudge(s.keeper.Standing)
 	s.approvals = &approvals.Recorder{Records: s.records, Recorded: s.announcer.Approval, Clock: now, Log: s.log}
 	s.nominator = &nominate.Nominator{Requests: s.theirs.For, Judge: s.Judge, Index: s.Index, Records: s.records, Metrics: s.metrics, Clock: now, Log: s.log}
 	s.nominator.Listen()
-	s.sweeper = &sweep.Sweeper{Judge: s.Judge, Index: s.Index, Records: s.records, Clock: now, Leading: s.leading.Load, Witnessed: s.nominator.Recording}
 	s.history = &gate.History{Index: s.Index, Records: s.records, Requests: s.theirs, Refused: s.announcer.Refusal, Clock: now, Log: s.log}
 	s.gate = &gate.Gate{
 		Operations: s.gateOperations, Judge: s.Judge, Index: s.Index, Policies: s.Policies, Records: s.records,
@@ -61,7 +53,10 @@ func (s *server) wire(client *records.Client) {
 		Busy: s.theirs.Busy, Pending: s.theirs.Pending, Failure: s.theirs.Failure, Observe: s.Observe, Recheck: s.SweepInterval, Clock: now, Log: s.log,
 	}
 	s.repairer.Listen()
-	s.sweeper.Wants = &sweep.Wants{Finder: s.Gaps(s.theirs.Failure), Busy: s.theirs.Busy, Backfill: s.repairer.Backfill, Clock: now}
+	s.sweeper = &sweep.Sweeper{
+		Judge: s.Judge, Index: s.Index, Records: s.records, Clock: now, Leading: s.leading.Load, Witnessed: s.nominator.Recording,
+		Wants: &sweep.Wants{Finder: s.Gaps(s.Judge, s.theirs.Failure), Busy: s.theirs.Busy, Backfill: s.repairer.Backfill, Clock: now},
+	}
 	s.Index.Listen(index.Listener{Planned: s.reregister.Raise})
 
 	s.lease = &leader.Observer{Leases: s.Kube.CoordinationV1().Leases(s.Namespace)}

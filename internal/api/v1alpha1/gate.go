@@ -34,6 +34,11 @@ func (g GateReview) String() string {
 // RefusedDeletion reports whether the gate kept Kyverno from deleting an object.
 func (c *Cleanup) RefusedDeletion(uid types.UID) bool { return c.reviewedDeletion(uid, false) }
 
+// RefusedDeletions returns all such answers.
+func (c *Cleanup) RefusedDeletions() []GateReview {
+	return slices.DeleteFunc(slices.Clone(c.Spec.Gate), func(g GateReview) bool { return g.Operation != admissionv1.Delete || g.Allowed })
+}
+
 // DeletedByKyverno reports whether the gate let Kyverno delete an object.
 func (c *Cleanup) DeletedByKyverno(uid types.UID) bool { return c.reviewedDeletion(uid, true) }
 

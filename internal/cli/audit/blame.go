@@ -41,16 +41,16 @@ func (r *Report) blameOnlyDrafts(ctx context.Context, drafted, stored *snapshot.
 			return true
 		}
 		// It is read with the drafts between two reads without them, so that no change of its trigger can pass for their doing.
-		before, with, after := standing(ctx, stored, o), standing(ctx, drafted, o), standing(ctx, stored, o)
+		before, with, after := proofOf(ctx, stored, o), proofOf(ctx, drafted, o), proofOf(ctx, stored, o)
 		return before == decide.Orphan || with == decide.NoOrphan || after == decide.Orphan
 	})
 }
 
-// standing reads an object live. One that has gone since was an orphan.
-func standing(ctx context.Context, s *snapshot.Snapshot, o *downstream.Object) decide.Standing {
+// proofOf reads an object live. One that has gone since was an orphan.
+func proofOf(ctx context.Context, s *snapshot.Snapshot, o *downstream.Object) decide.Proof {
 	for _, r := range s.Judge.Live(ctx, judge.Case{Subject: o.Subject}, o.Ref()) {
 		if r.Object.UID == o.UID {
-			return r.Standing
+			return r.Proof
 		}
 	}
 	return decide.Orphan

@@ -32,7 +32,7 @@ func Adopt(ctx context.Context, s *snapshot.Snapshot, a Adoption) (*Plan, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.BeforeDeleting(ctx); a.Replace && err != nil {
+	if err := s.BeforeDeleting(); a.Replace && err != nil {
 		return nil, err
 	}
 	if a.Replace && len(found.Missing) > 0 {

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
@@ -49,16 +50,10 @@ func (h handover) each(ctx context.Context, items []*Item, act func(*downstream.
 
 // free fails if the object has come to be another policy's, or may not be replaced.
 func (h handover) free(ctx context.Context, o *downstream.Object) error {
-	kept, err := h.s.Judge.Kept(o)
-	switch unproven := o.LegacyCopied || o.Origin == downstream.Copied; {
-	case h.Replace && o.Cleanup == annotation.Off:
-		return fmt.Errorf("it has the annotation %s=off, and is never deleted", annotation.Key)
-	case h.Replace && err != nil:
-		return err
-	case h.Replace && kept == annotation.Off:
-		return errors.New("someone asked to keep it for good")
-	case h.Replace && unproven && len(h.Named) == 0:
-		return errors.New("its labels were not written by Kyverno, so it is replaced only if it is named")
+	if h.Replace {
+		if r := h.s.Judge.Confirm(ctx, judge.Case{Subject: o.Subject, By: decide.Replace, Named: len(h.Named) > 0}, o)[0]; r.Action != decide.Delete {
+			return errors.New(r.Message)
+		}
 	}
 	if o.Legacy != nil {
 		if back, err := h.s.Finder().LegacyExists(ctx, *o.Legacy); err != nil || back {

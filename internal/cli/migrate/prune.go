@@ -33,7 +33,7 @@ type Pruning struct {
 // Prune plans to delete what a policy of either kind left, and that no policy wants.
 func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error) {
 	objects, err := pr.objects(ctx, s)
-	if err = cmp.Or(err, s.BeforeDeleting(ctx)); err != nil {
+	if err = cmp.Or(err, s.BeforeDeleting()); err != nil {
 		return nil, err
 	}
 	legacy, err := readLegacyRules(ctx, s)
@@ -120,7 +120,7 @@ func (pr Pruning) rule(ctx context.Context, s *snapshot.Snapshot, key cel.Key, u
 		return judge.Ruling{Decision: decide.Decide(facts), Facts: facts}, true
 	}
 	named := judge.Settings{HoldKinds: pr.Kinds}.Protects(key.GroupKind)
-	return s.Judge.Confirm(ctx, judge.Case{Subject: o.Subject, Pruned: true, Of: func(*downstream.Object) judge.OnRecord { return judge.OnRecord{Approved: named} }}, o)[0], true
+	return s.Judge.Confirm(ctx, judge.Case{Subject: o.Subject, By: decide.Prune, Named: named}, o)[0], true
 }
 
 func (pr Pruning) remove(ctx context.Context, s *snapshot.Snapshot, reaper *reap.Reaper, item *Item, saved map[types.UID]string) {

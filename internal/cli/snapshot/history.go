@@ -10,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -24,15 +24,11 @@ func (s *Snapshot) installed() bool {
 }
 
 func (s *Snapshot) readHistory(ctx context.Context) {
-	byName := map[string]*api.Cleanup{}
-	s.Judge.Kept = func(o *downstream.Object) (annotation.Cleanup, error) {
-		return records.Keeps(byName[records.KeepName(o.Key)]), nil
-	}
 	read := func(namespace string, options metav1.ListOptions) error {
 		client, err := records.NewClient(s.config, namespace)
 		if err == nil && s.installed() {
 			_, err = kube.Each(ctx, client, options, func(c *api.Cleanup) error {
-				s.History, byName[c.Name] = append(s.History, c), c
+				s.History, s.byName[c.Name] = append(s.History, c), c
 				return nil
 			})
 		}
@@ -57,24 +53,27 @@ func (s *Snapshot) Caveat() string {
 	return ""
 }
 
-// BeforeDeleting fails if it is not known which objects someone asked to keep. From then on, the Judge reads that live.
-func (s *Snapshot) BeforeDeleting(ctx context.Context) error {
+// BeforeDeleting fails if it is not known which objects someone asked to keep.
+func (s *Snapshot) BeforeDeleting() error {
 	if s.HistoryErr != nil {
 		return fmt.Errorf("the Cleanups in --reaper-namespace %s say which objects must be kept, and could not be read: %w", s.options.Namespace, s.HistoryErr)
 	}
-	client, err := records.NewClient(s.config, s.options.Namespace)
-	if err != nil || !s.installed() {
-		return err
-	}
-	listed := s.Judge.Kept
-	s.Judge.Kept = func(o *downstream.Object) (annotation.Cleanup, error) {
-		c, err := client.Get(ctx, records.KeepName(o.Key), metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			return listed(o)
-		}
-		return records.Keeps(c), err
-	}
 	return nil
+}
+
+// standing reads the records as they were listed. For a command that deletes, it also reads a request to keep the object live.
+func (s *Snapshot) standing(ctx context.Context, o *downstream.Object) (judge.Standing, error) {
+	standing := records.StandingOf(o, func(name string) *api.Cleanup { return s.byName[name] })
+	if !s.options.Deletes || !s.installed() {
+		return standing, nil
+	}
+	c, err := s.cleanups.Get(ctx, records.KeepName(o.Key), metav1.GetOptions{})
+	if err == nil {
+		standing = records.StandingOf(o, func(name string) *api.Cleanup { return map[string]*api.Cleanup{c.Name: c}[name] })
+	} else if apierrors.IsNotFound(err) {
+		err = nil
+	}
+	return standing, err
 }
 
 // failures has what the server recorded of Kyverno's failed requests, which are gone by now.
@@ -92,4 +91,4 @@ func failures(history []*api.Cleanup) func(policy string, trigger types.UID) (st
 }
 
 // Finder looks for gaps without the server's history.
-func (s *Snapshot) Finder() *gaps.Finder { return s.Gaps(failures(nil)) }
+func (s *Snapshot) Finder() *gaps.Finder { return s.Gaps(s.Judge, failures(nil)) }

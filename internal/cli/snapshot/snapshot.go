@@ -11,9 +11,12 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // Options say how to judge.
@@ -21,6 +24,8 @@ type Options struct {
 	engine.Options
 	// Namespace is where gpol-reaper keeps its Cleanups, if it is installed.
 	Namespace string
+	// Deletes is set for a command that may delete.
+	Deletes bool
 	// Progress may be nil.
 	Progress func(step string)
 }
@@ -28,10 +33,13 @@ type Options struct {
 // Snapshot is an Engine whose indexes have settled. Close it.
 type Snapshot struct {
 	*engine.Engine
+	Judge *judge.Judge
 	Close func()
 	// History is every Cleanup. HistoryErr says why it could not be read; where none is installed, it is just empty.
 	History    []*api.Cleanup
 	HistoryErr error
+	byName     map[string]*api.Cleanup
+	cleanups   *records.Client
 	config     *rest.Config
 	options    Options
 }
@@ -47,13 +55,18 @@ func Take(ctx context.Context, config *rest.Config, options Options) (*Snapshot,
 	if err != nil {
 		return nil, err
 	}
+	cleanups, err := records.NewClient(config, options.Namespace)
+	if err != nil {
+		return nil, err
+	}
 	running, stop := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		e.Run(running)
 	}()
-	s := &Snapshot{Engine: e, Close: func() { stop(); <-done }, config: config, options: options}
+	s := &Snapshot{Engine: e, Close: func() { stop(); <-done }, byName: map[string]*api.Cleanup{}, cleanups: cleanups, config: config, options: options}
+	s.Judge = e.NewJudge(func(o *downstream.Object) (judge.Standing, error) { return s.standing(running, o) })
 	if err := s.load(ctx); err != nil {
 		s.Close()
 		return nil, err
@@ -81,7 +94,7 @@ func (s *Snapshot) Sweep(ctx context.Context) (_ report.Sweep, note string, _ er
 	found := sweep.Take(ctx, s.Judge, s.Index, s.History, time.Now()).Report
 	s.options.Progress("Looking for what is missing")
 	var unseen []report.Unseen
-	found.Gaps, unseen = s.Gaps(failures(s.History)).Find(ctx, gaps.Search{})
+	found.Gaps, unseen = s.Gaps(s.Judge, failures(s.History)).Find(ctx, gaps.Search{})
 	found.Unseen = report.MergeUnseen(s.Index.Unseen(), unseen)
 	return found, s.Caveat(), ctx.Err()
 }

@@ -18,7 +18,7 @@ const (
 	patience = 8
 	// freshFor is how long a live read is acted on.
 	freshFor = 2 * time.Second
-	// lateSettle is for an object that Kyverno has put back after an earlier record's settle.
+	// lateSettle is the longest that it must stay gone while Kyverno still has requests for the trigger.
 	lateSettle = 30 * time.Second
 )
 
@@ -103,9 +103,7 @@ func (r *Controller) rest(d *records.Draft) time.Duration {
 // unsettled is how much longer the objects that went must stay gone.
 func (r *Controller) unsettled(d *records.Draft) (left time.Duration) {
 	for _, e := range d.Status.Downstreams {
-		if e.GoneAt != nil && e.Tried && r.deletedBefore(d, e) {
-			left = max(left, lateSettle-d.Since(e.GoneAt.Time))
-		} else if e.GoneAt != nil {
+		if e.GoneAt != nil {
 			left = max(left, settle-d.Since(e.GoneAt.Time))
 		}
 		// Under an objectSelector, Kyverno answers the very update that removed the label by generating again.

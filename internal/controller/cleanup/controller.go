@@ -92,7 +92,7 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, later []*api.Cl
 	switch newer := slices.IndexFunc(later, records.WholeTrigger); {
 	case d.Spec.Evidence == api.Reviewed, r.inFlight(d.Cleanup):
 		return r.await(d), nil
-	case newer >= 0 && !seconds(d.Cleanup, later[newer]):
+	case newer >= 0 && !owesMore(d.Cleanup, later[newer]):
 		supersede(d, later[newer])
 		return 0, nil
 	}
@@ -105,8 +105,8 @@ func (r *Controller) inFlight(c *api.Cleanup) bool {
 	return !c.Landed() && c.Spec.FromResourceVersion != "" && c.Spec.FromResourceVersion == version
 }
 
-// seconds reports whether a record knows of a refused deletion that the newer one does not, and so must see it through.
-func seconds(c, newer *api.Cleanup) bool {
+// owesMore reports whether a record knows of a refused deletion that the newer one does not, and so must see it through.
+func owesMore(c, newer *api.Cleanup) bool {
 	return !c.Landed() && slices.ContainsFunc(c.Spec.Downstreams, func(ref api.ObjectRef) bool {
 		return c.RefusedDeletion(ref.UID) && !newer.RefusedDeletion(ref.UID)
 	})

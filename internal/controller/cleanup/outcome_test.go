@@ -23,7 +23,7 @@ func found(uid types.UID, action decide.Action, reason api.Reason) []judge.Rulin
 
 // after returns a record that has seen some live reads, and has tried to delete whatever they orphans.
 func after(reads ...[]judge.Ruling) *records.Draft {
-	d := records.NewStore(nil, clock.RealClock{}, nil).Edit(&api.Cleanup{Spec: api.CleanupSpec{
+	d := records.NewStore(nil, nil, clock.RealClock{}, nil).Edit(&api.Cleanup{Spec: api.CleanupSpec{
 		ChangedAt: *records.At(time.Now()), Downstreams: []api.ObjectRef{ref}, Approved: []types.UID{ref.UID},
 	}})
 	d.ListNominated()

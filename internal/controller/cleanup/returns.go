@@ -2,7 +2,6 @@ package cleanup
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -47,14 +46,4 @@ func (r *Controller) whyItReturns(o *downstream.Object) (api.Reason, string) {
 	}
 	return api.GateUnreachable, "Kyverno puts it back, because the API server cannot reach the gate, or gets no answer in time. " +
 		"Check the way from the API server to gpol-reaper's webhook port, and --kyverno-service-account"
-}
-
-// deletedBefore reports whether an earlier record has just deleted the same object,
-// which Kyverno then put back too late for the gate to know of that record.
-func (r *Controller) deletedBefore(d *records.Draft, now api.DownstreamStatus) bool {
-	return slices.ContainsFunc(r.Records.Of(downstream.SubjectOf(d.Cleanup)), func(c *api.Cleanup) bool {
-		e := records.EntryOf(c, downstream.KeyOf(now.ObjectRef))
-		sameChange := c.Spec.ChangedAt.Equal(&d.Spec.ChangedAt) || d.Spec.Evidence == api.Inferred
-		return c.Name != d.Name && sameChange && e != nil && e.Tried && e.GoneAt != nil && d.Since(e.GoneAt.Time) < records.LateReturn
-	})
 }

@@ -44,18 +44,11 @@ func (g *Gate) deletion(ctx context.Context, claimed *downstream.Object) (*answe
 			cs = g.Records.CaseOf(c)
 		}
 	}
-	onRecord := cs.Of
-	cs.Of = func(o *downstream.Object) (known judge.OnRecord) {
-		if onRecord != nil {
-			known = onRecord(o)
-		}
-		known.KyvernoDeletes = true
-		return known
-	}
+	cs.By = decide.Kyverno
 	limited, cancel := context.WithTimeout(ctx, lookups)
 	defer cancel()
 	ruling := g.Judge.Recheck(limited, passesUnlessShared, func() []judge.Ruling { return g.Judge.Confirm(ctx, cs, o) })[0]
-	a := newAnswer(admissionv1.Delete, ruling, !ruling.RefusesDeletion())
+	a := newAnswer(admissionv1.Delete, ruling, ruling.Action == decide.Delete)
 	if unstored {
 		a.cause = &cause
 	}
@@ -64,7 +57,7 @@ func (g *Gate) deletion(ctx context.Context, claimed *downstream.Object) (*answe
 
 // passesUnlessShared reports whether the deletion is allowed, and would be refused if another trigger wanted the object.
 func passesUnlessShared(r judge.Ruling) bool {
-	return r.Deletes() || (len(r.Candidates) > 0 && r.Standing != decide.NoOrphan && !r.Transient() && !r.RefusesDeletion())
+	return r.Deletes() && r.Proof != decide.NoOrphan && (len(r.Candidates) > 0 || r.Approved)
 }
 
 // askedFor reports whether the leader has just proven the object an orphan, and the indexes still agree.

@@ -165,7 +165,7 @@ func (h *History) prove(a *answer) bool {
 	}
 	// After an edit, Kyverno deletes surplus long after its requests have ended.
 	was, now := h.replaced[o.Subject.Policy], a.ruling.Policy()
-	a.edited = h.Clock.Since(was.at) < policyMemory && (was.uid != now.UID || a.ruling.Standing == decide.Orphan)
+	a.edited = h.Clock.Since(was.at) < policyMemory && (was.uid != now.UID || a.ruling.Proof == decide.Orphan)
 	a.proven = a.cause != nil || a.edited || a.ruling.First().SourceGone || (a.Allowed && o.SourceUID != "")
 	return a.proven
 }

@@ -42,10 +42,11 @@ func (h *History) write(ctx context.Context, a *answer) error {
 
 func (h *History) nameFor(a *answer) string {
 	o := a.ruling.Object
-	history := h.Records.Of(o.Subject)
 	// A wanted object's open record is about an earlier change.
-	if c := records.Covering(history, o.Key); c != nil && a.Reason != api.Wanted {
+	if c := records.Covering(h.Records.Of(o.Subject), o.Key); c != nil && a.Reason != api.Wanted {
 		return c.Name
+	} else if a.Reason == api.WantedByOther {
+		return records.OwedName(o.UID)
 	}
 	from := "policy " + strconv.FormatInt(a.ruling.Policy().Generation, 10)
 	switch {

@@ -7,6 +7,7 @@ import (
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
@@ -33,7 +34,7 @@ func (g *Gate) recreation(ctx context.Context, o *downstream.Object) (*answer, e
 		o.UID = e.UID
 	}
 	ruling := g.Judge.Confirm(ctx, cs, o)[0]
-	if !ruling.RefusesRecreation() {
+	if !decide.RefusesRecreation(ruling.Facts) {
 		if ruling.Transient() {
 			return nil, errUnsure
 		}

@@ -1,5 +1,5 @@
-// Package keep copies the annotation gpol-reaper.io/cleanup from a downstream into a record.
-// Kyverno strips it from the object within milliseconds, and cannot touch the record.
+// Package keep looks after the standing records. It copies the annotation gpol-reaper.io/cleanup from a downstream
+// into one, since Kyverno strips it from the object within milliseconds, and says when such a record has ended.
 package keep
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
@@ -67,8 +68,8 @@ func (k *Keeper) Listen() {
 	}})
 }
 
-// Kept returns the annotation that is on record for an object, or about to be.
-func (k *Keeper) Kept(o *downstream.Object) (annotation.Cleanup, error) {
+// Standing returns what is on record for an object, or about to be.
+func (k *Keeper) Standing(o *downstream.Object) (judge.Standing, error) {
 	err := k.Records.Err()
 	if listed := k.Index.Downstream(o.Key); listed != nil && listed.UID == o.UID {
 		// One of the revisions in between may have had the annotation.
@@ -79,10 +80,11 @@ func (k *Keeper) Kept(o *downstream.Object) (annotation.Cleanup, error) {
 	k.mu.Lock()
 	annotated := k.annotated[o.Key]
 	k.mu.Unlock()
-	if kept := records.Keeps(k.Records.Get(records.KeepName(o.Key))); annotated == nil || kept == annotation.Off {
-		return kept, err
+	standing := records.StandingOf(o, k.Records.Get)
+	if annotated != nil && standing.KeepRequest != annotation.Off {
+		standing.KeepRequest = annotated.Cleanup
 	}
-	return annotated.Cleanup, nil
+	return standing, err
 }
 
 // Review takes an update by someone other than Kyverno. If that removes the annotation, and lands, the record goes too.

@@ -26,6 +26,12 @@ func (n *Nominator) record(ctx context.Context, subject downstream.Subject) (tim
 			return 0, nil
 		}
 		n.authorOf(w).sign(&spec)
+		for _, attempt := range n.Records.Of(subject) {
+			if records.NeverLanded(attempt) && records.SameTransition(attempt.Name, w.record) {
+				// Kyverno acted on this very update, which has landed after all, and it does not ask again.
+				spec.Gate = attempt.RefusedDeletions()
+			}
+		}
 		var withdrawn bool
 		err := n.Records.Create(ctx, w.record, spec, func(c *api.Cleanup) {
 			if withdrawn = records.NeverLanded(c); !withdrawn {
@@ -93,7 +99,7 @@ func confirm(c *api.Cleanup, witnessed api.CleanupSpec) {
 	}
 	if !c.Landed() && !c.Finished() {
 		was := c.Spec
-		witnessed.Gate, witnessed.Approved, witnessed.EarlierAttempts = was.Gate, was.Approved, was.EarlierAttempts
+		witnessed.Gate, witnessed.Approved, witnessed.EarlierAttempts = slices.Concat(witnessed.Gate, was.Gate), was.Approved, was.EarlierAttempts
 		witnessed.ChangedBy, witnessed.ReviewedAt = was.ChangedBy, was.ReviewedAt
 		witnessed.Downstreams = merge(witnessed.Downstreams, refused(c))
 		c.Spec = witnessed

@@ -16,8 +16,8 @@ import (
 // LateReturn is how long after a deletion an object of the same name counts as put back.
 const LateReturn = 15 * time.Minute
 
-// CaseOf returns what a record adds to the facts. history are the records of its subject.
-func CaseOf(c *api.Cleanup, history []*api.Cleanup, now time.Time) judge.Case {
+// CaseOf returns what a record adds to the facts. open are the open records of its subject.
+func CaseOf(c *api.Cleanup, open []*api.Cleanup, now time.Time) judge.Case {
 	cs := judge.Case{Subject: downstream.SubjectOf(c), OverBudget: c.Spec.OverBudget, Witnessed: c.Spec.Evidence == api.Witnessed}
 	if c.Spec.Evidence == api.Witnessed && c.Spec.Reason == api.MatchLost {
 		cs.LostMatch = c.Spec.Policy
@@ -31,7 +31,7 @@ func CaseOf(c *api.Cleanup, history []*api.Cleanup, now time.Time) judge.Case {
 		var known judge.OnRecord
 		if (e == nil && Lists(c, o.Key)) || (e != nil && slices.Contains(uids, e.UID) && !NoOrphan(e)) {
 			known.OrphanedAt = orphanedAt(c, e)
-			for _, later := range history {
+			for _, later := range open {
 				// The trigger dropped it once more, so it was wanted in between, whether or not this record saw that.
 				if later.Spec.Reason == api.NoLongerGenerated && later.Spec.Evidence == api.Witnessed && Lists(later, o.Key) && later.Spec.ChangedAt.After(known.OrphanedAt) {
 					known.OrphanedAt = later.Spec.ChangedAt.Time
@@ -40,21 +40,16 @@ func CaseOf(c *api.Cleanup, history []*api.Cleanup, now time.Time) judge.Case {
 		}
 		for _, uid := range uids {
 			known.Approved = known.Approved || slices.Contains(c.Spec.Approved, uid)
-			known.KyvernoDeletes = known.KyvernoDeletes || c.RefusedDeletion(uid) || slices.ContainsFunc(history, func(earlier *api.Cleanup) bool {
-				shared := EntryOf(earlier, o.Key)
-				// If its update lands after all, Kyverno does not ask again.
-				late := NeverLanded(earlier) && SameTransition(c.Name, earlier.Name) && earlier.RefusedDeletion(uid)
-				return late || (shared != nil && shared.UID == uid && Owes(earlier, shared))
-			})
+			known.Owed = known.Owed || c.RefusedDeletion(uid)
 		}
 		return known
 	}
 	return cs
 }
 
-// CaseOf is CaseOf with the history and the time that the Store has.
+// CaseOf is CaseOf with the open records and the time that the Store has.
 func (s *Store) CaseOf(c *api.Cleanup) judge.Case {
-	return CaseOf(c, s.Of(downstream.SubjectOf(c)), s.clock.Now())
+	return CaseOf(c, s.Open(downstream.SubjectOf(c)), s.clock.Now())
 }
 
 // Covering returns the newest of a subject's records that is cleaning up an object, or nil.
@@ -65,12 +60,6 @@ func Covering(history []*api.Cleanup, key cel.Key) *api.Cleanup {
 		}
 	}
 	return nil
-}
-
-// Owes reports whether Kyverno's deletion of an object was refused for another trigger's sake.
-// It falls to us when that one leaves, however much later.
-func Owes(c *api.Cleanup, e *api.DownstreamStatus) bool {
-	return e.Reason == api.WantedByOther && c.RefusedDeletion(e.UID)
 }
 
 // NeverLanded reports whether a record was withdrawn because its update was not seen to land.

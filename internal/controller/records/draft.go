@@ -68,9 +68,7 @@ func (d *Draft) Save(ctx context.Context) error {
 		return fmt.Errorf("saving Cleanup %s: %w", d.Name, err)
 	}
 	s.remember(written, false)
-	if s.Written != nil {
-		s.Written(d.saved, written)
-	}
+	s.written(d.saved, written)
 	d.saved, d.Cleanup = written, written.DeepCopy()
 	return nil
 }

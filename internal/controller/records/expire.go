@@ -18,20 +18,20 @@ const BudgetWindow = time.Hour
 type Retention struct {
 	MaxAge   time.Duration
 	MaxCount int
-	// Exists, if set, keeps a record for as long as an object exists whose deletion it owes.
-	Exists func(api.ObjectRef) bool
-	// Abandoned, if set, lets a request to keep an object expire.
-	Abandoned func(api.ObjectRef) bool
 }
 
-// Expired returns the finished records that are too old or too many.
-func (r Retention) Expired(all []*api.Cleanup, now time.Time) []*api.Cleanup {
+// Expired returns the finished records that are too old or too many, and the standing ones that have ended.
+func (r Retention) Expired(all []*api.Cleanup, now time.Time, ended func(standing *api.Cleanup) bool) []*api.Cleanup {
 	var finished, expired []*api.Cleanup
 	for _, c := range all {
 		// The budget is counted from these, so forgetting one would raise it.
 		spent := c.Spec.Evidence == api.Inferred && !c.IsRepair() && c.Status.Phase == api.Done && now.Sub(finishedAt(c)) < BudgetWindow
 		switch {
-		case !c.Finished() || (spent && len(c.Spec.Approved) == 0) || r.owed(c):
+		case !c.Finished() || (spent && len(c.Spec.Approved) == 0) || len(owedIn(c)) > 0:
+		case c.Spec.Reason == api.KeepRequested, IsOwed(c) && c.Status.Phase == api.Withdrawn:
+			if ended(c) {
+				expired = append(expired, c)
+			}
 		case now.Sub(finishedAt(c)) > r.MaxAge:
 			expired = append(expired, c)
 		default:
@@ -51,18 +51,11 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time) []*api.Cleanup {
 	return append(expired, finished[:max(0, len(finished)-r.MaxCount)]...)
 }
 
-func (r Retention) owed(c *api.Cleanup) bool {
-	if c.Spec.Reason == api.KeepRequested {
-		return c.Spec.Keep == nil || r.Abandoned == nil || !r.Abandoned(c.Spec.Keep.Object)
-	}
-	return r.Exists != nil && slices.ContainsFunc(c.Status.Downstreams, func(e api.DownstreamStatus) bool { return Owes(c, &e) && r.Exists(e.ObjectRef) })
-}
-
 func finishedAt(c *api.Cleanup) time.Time { return cmp.Or(c.Status.FinishedAt, &c.Spec.ChangedAt).Time }
 
 // Expire deletes them.
-func (s *Store) Expire(ctx context.Context, r Retention) error {
-	for _, c := range r.Expired(s.All(), s.clock.Now()) {
+func (s *Store) Expire(ctx context.Context, r Retention, ended func(standing *api.Cleanup) bool) error {
+	for _, c := range r.Expired(s.All(), s.clock.Now(), ended) {
 		if err := s.Remove(ctx, c); err != nil && !apierrors.IsConflict(err) {
 			return err
 		}

@@ -27,7 +27,7 @@ type Loop struct {
 }
 
 func (l *Loop) open(subject downstream.Subject) []*api.Cleanup {
-	return slices.DeleteFunc(l.Store.Of(subject), func(c *api.Cleanup) bool { return c.Finished() || c.IsRepair() != l.Repairs })
+	return slices.DeleteFunc(l.Store.Open(subject), func(c *api.Cleanup) bool { return c.IsRepair() != l.Repairs })
 }
 
 // Later returns the subject's open records that are newer than one.

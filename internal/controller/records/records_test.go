@@ -46,7 +46,7 @@ func TestExpired(t *testing.T) {
 	}
 	for count, want := range map[int][]string{3: {"ancient"}, 2: {"ancient", "forged"}, 1: {"ancient", "forged", "old"}} {
 		var got []string
-		for _, c := range (records.Retention{MaxAge: 24 * time.Hour, MaxCount: count}).Expired(all, now) {
+		for _, c := range (records.Retention{MaxAge: 24 * time.Hour, MaxCount: count}).Expired(all, now, nil) {
 			got = append(got, c.Name)
 		}
 		if !slices.Equal(got, want) {
@@ -56,7 +56,7 @@ func TestExpired(t *testing.T) {
 }
 
 func TestTimelineIsBounded(t *testing.T) {
-	d := records.NewStore(nil, clock.RealClock{}, nil).Edit(&api.Cleanup{})
+	d := records.NewStore(nil, nil, clock.RealClock{}, nil).Edit(&api.Cleanup{})
 	for i := range 1000 {
 		d.Note("%d %s", i, strings.Repeat("x", 10_000))
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,7 +20,11 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
-const reasonLabel = "gpol-reaper.io/reason"
+const (
+	reasonLabel = "gpol-reaper.io/reason"
+	// movedLabel marks a finished record whose owed deletions have records of their own.
+	movedLabel = "gpol-reaper.io/owed-moved"
+)
 
 // Labels are those of a record. A value that no label can hold is left out; the field selectors still find it.
 func Labels(spec api.CleanupSpec) labels.Set {
@@ -57,11 +62,12 @@ func setConditions(c *api.Cleanup, now time.Time) {
 
 // Complete gives labels and conditions to the records that lack them: those of earlier releases, and requests to keep
 // an object. It tries each once and adds it to tried, since the CRD of an earlier release would drop the conditions again.
+// It also moves the deletions that a finished record owes into standing records, so that it can expire.
 func (s *Store) Complete(ctx context.Context, tried sets.Set[types.UID]) error {
 	for _, c := range s.All() {
 		settled := c.Finished() || c.Status.Phase == api.Held || c.Status.Phase == api.Failed
 		stale := c.Spec.Reason == api.KeepRequested && c.Status.Message != c.Spec.Message
-		if !stale && (!settled || tried.Has(c.UID) || (len(c.Status.Conditions) > 0 && c.Labels[reasonLabel] != "")) {
+		if !stale && len(owedIn(c)) == 0 && (!settled || tried.Has(c.UID) || (len(c.Status.Conditions) > 0 && c.Labels[reasonLabel] != "")) {
 			continue
 		}
 		if err := s.complete(ctx, c.DeepCopy()); err == nil {
@@ -73,10 +79,30 @@ func (s *Store) Complete(ctx context.Context, tried sets.Set[types.UID]) error {
 	return nil
 }
 
+// owedIn returns the refused deletions that a record left undone for another trigger's sake, and that have no standing record yet.
+func owedIn(c *api.Cleanup) []api.GateReview {
+	if !c.Finished() || len(c.Spec.Gate) == 0 || c.Labels[movedLabel] != "" || IsOwed(c) {
+		return nil
+	}
+	return slices.DeleteFunc(c.RefusedDeletions(), func(refusal api.GateReview) bool {
+		return !slices.ContainsFunc(c.Status.Downstreams, func(e api.DownstreamStatus) bool { return e.UID == refusal.Object.UID && e.Reason == api.WantedByOther })
+	})
+}
+
 func (s *Store) complete(ctx context.Context, c *api.Cleanup) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
 	defer cancel()
-	if c.Labels[reasonLabel] == "" {
+	lacking := c.Labels[reasonLabel] == ""
+	for _, refusal := range owedIn(c) {
+		spec := c.Spec
+		spec.Reason, spec.Evidence, spec.FromResourceVersion, spec.Approved = api.KyvernoDeletion, api.Requested, "", nil
+		spec.Downstreams, spec.Gate = []api.ObjectRef{refusal.Object}, []api.GateReview{refusal}
+		if err := s.Create(ctx, OwedName(refusal.Object.UID), spec, nil); err != nil {
+			return err
+		}
+		c.Labels, lacking = labels.Merge(c.Labels, labels.Set{movedLabel: "true"}), true
+	}
+	if lacking {
 		c.Labels = labels.Merge(c.Labels, Labels(c.Spec))
 		if c, err = s.client.Update(ctx, c, metav1.UpdateOptions{}); err != nil {
 			return err
@@ -84,7 +110,7 @@ func (s *Store) complete(ctx context.Context, c *api.Cleanup) (err error) {
 	}
 	if c.Spec.Reason == api.KeepRequested {
 		c.Status = api.CleanupStatus{Phase: api.Kept, Reason: api.CleanupOff, Message: c.Spec.Message, Trigger: c.Spec.Trigger.String()}
-		if Keeps(c) == annotation.Confirm {
+		if KeepRequest(c) == annotation.Confirm {
 			c.Status.Reason = api.ConfirmRequired
 		}
 	}

@@ -24,11 +24,10 @@ import (
 // It is no informer, because an informer does not say when its watch is broken. The budget and the
 // gate must know that. Its handlers would also hear of our own writes only a round trip later.
 type Store struct {
-	client *Client
-	clock  clock.PassiveClock
-	log    *slog.Logger
-	// Written hears of each status that this replica writes.
-	Written   func(before, after *api.Cleanup)
+	client    *Client
+	clock     clock.PassiveClock
+	log       *slog.Logger
+	written   func(before, after *api.Cleanup)
 	listeners []func(before, after *api.Cleanup)
 	health    kube.Health
 	unlisted  map[string]*api.Cleanup
@@ -38,9 +37,9 @@ type Store struct {
 	bySubject map[downstream.Subject][]string
 }
 
-// NewStore returns an empty Store.
-func NewStore(client *Client, clock clock.PassiveClock, log *slog.Logger) *Store {
-	return &Store{client: client, clock: clock, log: log, byName: map[string]*api.Cleanup{}, bySubject: map[downstream.Subject][]string{}}
+// NewStore returns an empty Store. written hears of each status that it writes.
+func NewStore(client *Client, written func(before, after *api.Cleanup), clock clock.PassiveClock, log *slog.Logger) *Store {
+	return &Store{client: client, written: written, clock: clock, log: log, byName: map[string]*api.Cleanup{}, bySubject: map[downstream.Subject][]string{}}
 }
 
 // Listen must be called before Run. One of before and after may be nil.
@@ -87,6 +86,11 @@ func (s *Store) Of(subject downstream.Subject) []*api.Cleanup {
 		return cmp.Or(a.Spec.ChangedAt.Compare(b.Spec.ChangedAt.Time), cmp.Compare(a.Name, b.Name))
 	})
 	return found
+}
+
+// Open is Of without the finished ones.
+func (s *Store) Open(subject downstream.Subject) []*api.Cleanup {
+	return slices.DeleteFunc(s.Of(subject), (*api.Cleanup).Finished)
 }
 
 func newer(a, b metav1.Object) bool {
@@ -166,18 +170,14 @@ func (s sink) Delete(_ context.Context, c *api.Cleanup) { s.forget(c) }
 
 // FreeName returns the name, with a number if a finished record has it: a finished
 // one must not hide a later event. Only the leader may rely on it.
-func (s *Store) FreeName(name string) string {
-	for n, next := 2, name; ; n, next = n+1, name+"-"+strconv.Itoa(n) {
-		if c := s.Get(next); c == nil || !c.Finished() {
-			return next
-		}
-	}
-}
+func (s *Store) FreeName(name string) string { return s.numbered(name, (*api.Cleanup).Finished) }
 
 // Attempt returns the name for a transition, with a number if earlier attempts at it were withdrawn. Their records stay as they are.
-func (s *Store) Attempt(name string) string {
+func (s *Store) Attempt(name string) string { return s.numbered(name, NeverLanded) }
+
+func (s *Store) numbered(name string, taken func(*api.Cleanup) bool) string {
 	for n, next := 2, name; ; n, next = n+1, name+"-"+strconv.Itoa(n) {
-		if c := s.Get(next); c == nil || !NeverLanded(c) {
+		if c := s.Get(next); c == nil || !taken(c) {
 			return next
 		}
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func TestACutTimelineSaysSo(t *testing.T) {
-	d := records.NewStore(nil, clock.RealClock{}, nil).Edit(&api.Cleanup{})
+	d := records.NewStore(nil, nil, clock.RealClock{}, nil).Edit(&api.Cleanup{})
 	for i := range 47 {
 		d.Note("step %d", i)
 	}

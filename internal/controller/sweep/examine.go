@@ -13,14 +13,14 @@ import (
 
 // examine splits a subject's downstreams into those that need no new record, and those
 // that do. postponed are likely orphans that could not be confirmed this time.
-func examine(ctx context.Context, reads *readings, subject downstream.Subject, history []*api.Cleanup) (known, fresh, postponed []judge.Ruling) {
+func examine(ctx context.Context, reads *readings, subject downstream.Subject, open []*api.Cleanup) (known, fresh, postponed []judge.Ruling) {
 	// A record may add a witness, an approval or a spent budget, so each has a live read of its own.
 	live := map[*api.Cleanup][]judge.Ruling{}
 	all := reads.judge.Cached(judge.Case{Subject: subject})
 	for _, cached := range all {
-		c := records.Covering(history, cached.Object.Key)
+		c := records.Covering(open, cached.Object.Key)
 		if e := held(c, cached, reads.judge.Observe); e != nil {
-			cached.Decision = decide.Decision{Action: decide.Hold, Standing: decide.Orphan, Reason: e.Reason, Message: e.Message}
+			cached.Decision = decide.Decision{Action: decide.Hold, Proof: decide.Orphan, Reason: e.Reason, Message: e.Message}
 			known = append(known, cached)
 			continue
 		}
@@ -31,7 +31,7 @@ func examine(ctx context.Context, reads *readings, subject downstream.Subject, h
 		if _, read := live[c]; !read && c == nil {
 			live[c] = reads.confirm(ctx, judge.Case{Subject: subject}, nil, all)
 		} else if !read {
-			live[c] = reads.confirm(ctx, records.CaseOf(c, history, reads.now), c, all)
+			live[c] = reads.confirm(ctx, records.CaseOf(c, open, reads.now), c, all)
 		}
 		i := slices.IndexFunc(live[c], func(r judge.Ruling) bool { return r.Object.Key == cached.Object.Key })
 		if i < 0 {
@@ -54,7 +54,7 @@ func examine(ctx context.Context, reads *readings, subject downstream.Subject, h
 // held returns the entry of a record that holds the object, where a live read would only repeat the leader's.
 func held(c *api.Cleanup, r judge.Ruling, observe bool) *api.DownstreamStatus {
 	// A reason to keep it is newer than the hold, which the leader is about to end.
-	if c == nil || (r.Action == decide.Keep && !r.Transient() && r.Reason != api.PolicyGone && r.Standing != decide.Undecided) {
+	if c == nil || (r.Action == decide.Keep && !r.Transient() && r.Reason != api.PolicyGone && r.Proof != decide.Undecided) {
 		return nil
 	}
 	e := records.EntryOf(c, r.Object.Key)

@@ -43,7 +43,9 @@ func take(ctx context.Context, reads *readings, x *index.Index, history []*api.C
 	downstreams, owners := x.Count()
 	bySubject := map[downstream.Subject][]*api.Cleanup{}
 	for _, c := range slices.SortedFunc(slices.Values(history), func(a, b *api.Cleanup) int { return a.Spec.ChangedAt.Compare(b.Spec.ChangedAt.Time) }) {
-		bySubject[downstream.SubjectOf(c)] = append(bySubject[downstream.SubjectOf(c)], c)
+		if !c.Finished() {
+			bySubject[downstream.SubjectOf(c)] = append(bySubject[downstream.SubjectOf(c)], c)
+		}
 	}
 	var (
 		survey = Survey{Report: report.Sweep{Downstreams: downstreams, Unseen: x.Unseen(), Orphans: []report.Finding{}, Undecided: []report.Finding{}, Gaps: report.NoGaps()}}
@@ -90,7 +92,7 @@ func take(ctx context.Context, reads *readings, x *index.Index, history []*api.C
 
 func (s *Survey) list(rulings ...judge.Ruling) {
 	for _, r := range rulings {
-		switch r.Standing {
+		switch r.Proof {
 		case decide.Orphan:
 			s.Report.Orphans = append(s.Report.Orphans, r.Finding())
 		case decide.Undecided:

@@ -35,7 +35,7 @@ type Sweeper struct {
 	Leading func() bool
 	// Witnessed reports a subject whose Cleanup is on its way from a watch.
 	Witnessed func(downstream.Subject) bool
-	// Wants, if set, sweeps for the other differences.
+	// Wants sweeps for the other differences.
 	Wants *Wants
 
 	seen map[sighting]bool
@@ -83,9 +83,7 @@ func (s *Sweeper) survey(ctx context.Context, started time.Time) (Survey, error)
 		reads.before = s.reads
 	}
 	survey := take(ctx, reads, s.Index, s.Records.All())
-	if s.Wants != nil {
-		s.Wants.survey(ctx, &survey.Report, between)
-	}
+	s.Wants.survey(ctx, &survey.Report, between)
 	if ctx.Err() != nil {
 		return survey, ctx.Err()
 	}

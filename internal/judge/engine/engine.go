@@ -1,5 +1,5 @@
-// Package engine assembles the read-only half of gpol-reaper: the policies, the
-// two indexes and the judge. The server and the CLI share it.
+// Package engine assembles the read-only half of gpol-reaper: the policies and
+// the two indexes. The server and the CLI share it.
 package engine
 
 import (
@@ -25,6 +25,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
@@ -66,7 +67,6 @@ type Engine struct {
 	Catalog  *kube.Catalog
 	Policies *policies.Store
 	Index    *index.Index
-	Judge    *judge.Judge
 	// Kyverno returns the current settings.
 	Kyverno func() kyverno.Settings
 
@@ -110,21 +110,25 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 	e.Policies = policies.NewStore(reader, catalog, options.Log, func() {
 		e.Index.Replan()
 		options.PoliciesChanged()
-	}, options.Drafts...)
-	e.Policies.OnlyDrafts = options.OnlyDrafts
+	}, policies.Drafts{Objects: options.Drafts, Only: options.OnlyDrafts})
 	e.Index = index.New(index.Options{
 		Reader: reader, Catalog: catalog, Policies: e.Policies, Managers: options.Managers, Once: options.Once, Clock: options.Clock, Log: options.Log,
 	})
-	e.Judge = &judge.Judge{
-		Settings: options.Settings, Reader: reader, Catalog: catalog, Policies: e.Policies, Index: e.Index, Kyverno: e.Kyverno, Clock: options.Clock,
-	}
 	return e, nil
 }
 
+// NewJudge returns a Judge that reads the standing records through standing.
+func (e *Engine) NewJudge(standing func(*downstream.Object) (judge.Standing, error)) *judge.Judge {
+	return &judge.Judge{
+		Settings: e.options.Settings, Reader: e.Reader, Catalog: e.Catalog, Policies: e.Policies, Index: e.Index, Kyverno: e.Kyverno,
+		Standing: standing, Clock: e.options.Clock,
+	}
+}
+
 // Gaps returns a Finder. failure gives Kyverno's message if its last request for a trigger failed.
-func (e *Engine) Gaps(failure func(policy string, trigger types.UID) (string, bool)) *gaps.Finder {
+func (e *Engine) Gaps(j *judge.Judge, failure func(policy string, trigger types.UID) (string, bool)) *gaps.Finder {
 	return &gaps.Finder{
-		Judge: e.Judge, Index: e.Index, Reader: e.Reader, Catalog: e.Catalog, Policies: e.Policies, Kyverno: e.Kyverno, Failure: failure,
+		Judge: j, Index: e.Index, Reader: e.Reader, Catalog: e.Catalog, Policies: e.Policies, Kyverno: e.Kyverno, Failure: failure,
 		Access: e.Kube.AuthorizationV1().SubjectAccessReviews(),
 	}
 }

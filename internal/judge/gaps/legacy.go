@@ -81,7 +81,7 @@ func (s *search) leftovers() {
 		if legacy := s.legacyOf(o); legacy.exists || legacy.err != nil || o.DeletedAt != nil {
 			continue
 		}
-		if r := s.Judge.Leftover(o); r.Standing != decide.NoOrphan {
+		if r := s.Judge.Leftover(o); r.Proof != decide.NoOrphan {
 			f := r.Finding()
 			if f.Action = report.None; r.Action == decide.Delete || r.Reason == api.ProtectedKind {
 				f.Action = report.Prune

@@ -44,16 +44,14 @@ type revision struct {
 
 // Store follows policies and exceptions, and compiles each revision once.
 type Store struct {
-	// OnlyDrafts, if set before it runs, leaves out the cluster's policies.
-	OnlyDrafts bool
-
-	reader  *kube.Reader
-	log     *slog.Logger
-	catalog *kube.Catalog
-	changed func()
-	drafts  map[objectKey]*unstructured.Unstructured
-	streams *kube.Group[schema.GroupVersionResource]
-	set     atomic.Pointer[Set]
+	onlyDrafts bool
+	reader     *kube.Reader
+	log        *slog.Logger
+	catalog    *kube.Catalog
+	changed    func()
+	drafts     map[objectKey]*unstructured.Unstructured
+	streams    *kube.Group[schema.GroupVersionResource]
+	set        atomic.Pointer[Set]
 
 	mu         sync.Mutex
 	policies   map[objectKey]*unstructured.Unstructured
@@ -62,18 +60,23 @@ type Store struct {
 	compiled   map[objectKey]revision
 }
 
-// NewStore returns an empty Store that calls changed after each new Set. Drafts
-// take the place of the cluster's policies of the same name.
-func NewStore(reader *kube.Reader, catalog *kube.Catalog, log *slog.Logger, changed func(), drafts ...*unstructured.Unstructured) *Store {
+// Drafts take the place of the cluster's policies of the same name or, with Only, of all.
+type Drafts struct {
+	Objects []*unstructured.Unstructured
+	Only    bool
+}
+
+// NewStore returns an empty Store that calls changed after each new Set.
+func NewStore(reader *kube.Reader, catalog *kube.Catalog, log *slog.Logger, changed func(), drafts Drafts) *Store {
 	s := &Store{
-		reader: reader, catalog: catalog, log: log, changed: changed,
+		reader: reader, catalog: catalog, log: log, changed: changed, onlyDrafts: drafts.Only,
 		streams:    kube.NewGroup[schema.GroupVersionResource](),
 		drafts:     map[objectKey]*unstructured.Unstructured{},
 		policies:   map[objectKey]*unstructured.Unstructured{},
 		exceptions: map[objectKey]*unstructured.Unstructured{},
 		compiled:   map[objectKey]revision{},
 	}
-	for _, draft := range drafts {
+	for _, draft := range drafts.Objects {
 		s.drafts[keyOf(draft)] = draft
 	}
 	s.set.Store(NewSet(nil))
@@ -133,7 +136,7 @@ func (s *Store) Live(ctx context.Context, namespace, name string) (Policy, bool,
 		gk = NamespacedKind
 	}
 	object := s.drafts[objectKey{gk.Kind, namespace, name}]
-	if kind, served := s.catalog.ByKind(gk); object == nil && served && !s.OnlyDrafts {
+	if kind, served := s.catalog.ByKind(gk); object == nil && served && !s.onlyDrafts {
 		var err error
 		// Usually no tenant has a policy of that name, and one read says so for all of them.
 		exists := namespace == "" || slices.ContainsFunc(s.Set().Named(name), func(p Policy) bool { return p.Namespace != "" })
@@ -206,7 +209,7 @@ func (s *Store) compile(key objectKey, object *unstructured.Unstructured, byPoli
 
 // publish must be called with the lock held.
 func (s *Store) publish() {
-	if s.OnlyDrafts {
+	if s.onlyDrafts {
 		clear(s.policies)
 	}
 	maps.Copy(s.policies, s.drafts)

@@ -4,12 +4,31 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
+
+// A standing record is state, and no history: it has a name that follows from its object, and goes when that does. A
+// request to keep an object and a deletion that we owe Kyverno each have their own, so that undoing one leaves the other.
+
+// StandingOf reads an object's standing records. get returns nil for a name that no record has.
+func StandingOf(o *downstream.Object, get func(name string) *api.Cleanup) judge.Standing {
+	return judge.Standing{KeepRequest: KeepRequest(get(KeepName(o.Key))), Owed: get(OwedName(o.UID)) != nil}
+}
+
+// OwedName is the name of the record of a deletion that the gate refused Kyverno for another trigger's sake.
+// That deletion falls to us when the other trigger leaves, however much later.
+func OwedName(object types.UID) string { return Name("owed", string(object)) }
+
+// IsOwed reports whether a record is one of those.
+func IsOwed(c *api.Cleanup) bool {
+	return len(c.Spec.Downstreams) > 0 && c.Name == OwedName(c.Spec.Downstreams[0].UID)
+}
 
 // KeepsOnly selects the records that keep an object.
 var KeepsOnly = metav1.ListOptions{LabelSelector: reasonLabel + "=" + string(api.KeepRequested)}
@@ -30,8 +49,8 @@ func KeepSpec(o *downstream.Object, keep api.Keep, now time.Time) api.CleanupSpe
 	}
 }
 
-// Keeps returns the annotation that a record stands in for. c may be nil.
-func Keeps(c *api.Cleanup) annotation.Cleanup {
+// KeepRequest returns the annotation that a record stands in for. c may be nil.
+func KeepRequest(c *api.Cleanup) annotation.Cleanup {
 	switch {
 	case c == nil || c.Spec.Reason != api.KeepRequested:
 		return annotation.Unset

@@ -1,0 +1,78 @@
+package decide
+
+// Deleter is who would delete an object. Its zero value is our cleanup.
+type Deleter uint8
+
+// The deleters.
+const (
+	Cleanup Deleter = iota
+	// Owed is our cleanup, for a deletion that the gate once refused Kyverno. Kyverno alone would
+	// have made it, so our own doubts about the trigger do not hold it.
+	Owed
+	// Kyverno is at the gate.
+	Kyverno
+	Prune
+	// Replace deletes an object to have it generated again.
+	Replace
+)
+
+type deleters uint8
+
+const (
+	cleanup deleters = 1 << iota
+	owed
+	kyverno
+	prune
+	replace
+
+	ours     = cleanup | owed
+	everyone = ours | kyverno | prune | replace
+)
+
+// table has every rule about deleting a downstream. The first that finds its case, and that names the deleter,
+// decides: it stops those whom it binds, and ends the search for those whom it lets through. If none does, the
+// object is deleted. An approval skips a rule that would hold the object, and no other.
+var table = []struct {
+	rule        rule
+	binds, lets deleters
+}{
+	// Whose object is it?
+	{rule: readFailed, binds: everyone},
+	{rule: notGenerated, binds: ours | prune, lets: kyverno},
+	{rule: namespaceTerminating, binds: ours | prune | replace, lets: kyverno},
+	{rule: policyExists, binds: prune | replace},
+	{rule: policyDeleted, binds: owed, lets: kyverno},
+
+	// Does a trigger want it?
+	{rule: wanted, binds: ours | kyverno},
+	{rule: wantedByOther, binds: ours | kyverno | prune},
+	{rule: triggerUnread, binds: ours},
+	{rule: notProvenOrphan, binds: cleanup},
+
+	// Is it meant to stay?
+	{rule: notSynchronized, binds: ours},
+	{rule: cleanupOff, binds: everyone},
+	{rule: indexNotReady, binds: cleanup | prune | replace},
+
+	// Must a person look first?
+	{rule: unprovenOrigin, binds: ours | prune | replace},
+	{rule: sharersUnlisted, binds: ours | prune},
+	{rule: confirmRequired, binds: everyone},
+	{rule: protectedKind, binds: ours | kyverno | replace},
+	{rule: unprovenDeletion, binds: owed},
+	{rule: restored, binds: cleanup},
+	{rule: noUpdateRule, binds: cleanup},
+	{rule: missingKey, binds: cleanup},
+	{rule: possibleSharer, binds: ours | prune},
+	{rule: possiblyRenamed, binds: cleanup},
+	{rule: overBudget, binds: cleanup},
+	{rule: kindNotNamed, binds: prune},
+	// After those, so that a hold which needs a person shows at once.
+	{rule: delayed, binds: ours | kyverno},
+
+	// The gate may fail open on these two, so they come after all that it can refuse for sure.
+	{rule: triggerUnread, binds: kyverno},
+	{rule: indexNotReady, binds: owed | kyverno},
+
+	{rule: observeMode, binds: ours},
+}
