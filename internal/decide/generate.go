@@ -9,13 +9,13 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
+	settings "github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 // Generation is what a policy generates for a trigger now.
 type Generation struct {
-	Kyverno kyverno.Settings
+	Kyverno settings.Settings
 	Policy  policies.Policy
 	Trigger api.ObjectRef
 	// Admitted is the evaluation at admission. Requested is Kyverno's for an UpdateRequest of ours, which differs.
