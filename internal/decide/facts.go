@@ -26,6 +26,8 @@ type Facts struct {
 	Protected bool
 	// Candidates are the policies that its label can mean.
 	Candidates []Candidate
+	// LegacyExists is set if the ClusterPolicy or Policy on its labels exists.
+	LegacyExists bool
 
 	// Claims are the triggers, of any policy, that name the object or may.
 	Claims []Claim

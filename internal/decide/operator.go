@@ -60,7 +60,7 @@ func confirmRequired(f *Facts, _ Decision) (Decision, bool) {
 func protectedKind(f *Facts, _ Decision) (Decision, bool) {
 	switch {
 	case f.By == Replace:
-		return hold(api.ProtectedKind, "a %s is never replaced", f.Object.Kind), f.Protected
+		return hold(api.ProtectedKind, "a %s is never replaced: adopt it in place", f.Object.Kind), f.Protected
 	case len(f.Candidates) == 0:
 		return hold(api.ProtectedKind, "its policy was deleted, and a %s is only deleted on approval", f.Object.Kind), f.Protected
 	}

@@ -26,7 +26,7 @@ func namespaceTerminating(f *Facts, _ Decision) (Decision, bool) {
 }
 
 func policyExists(f *Facts, _ Decision) (Decision, bool) {
-	return keep(NoOrphan, api.Wanted, "policy %s exists", f.Object.Subject.Policy), len(f.Candidates) > 0
+	return keep(NoOrphan, api.Wanted, "policy %s exists", f.Object.Subject.Policy), len(f.Candidates) > 0 || f.LegacyExists
 }
 
 // policyDeleted leaves the downstreams of a deleted policy to Kyverno, unless the operator asked for the object itself.

@@ -14,6 +14,8 @@ const (
 	Prune
 	// Replace deletes an object to have it generated again.
 	Replace
+	// Adopt deletes nothing, but takes an object from the policy on its labels.
+	Adopt
 )
 
 type deleters uint8
@@ -24,6 +26,7 @@ const (
 	kyverno
 	prune
 	replace
+	adopt
 
 	ours     = cleanup | owed
 	everyone = ours | kyverno | prune | replace
@@ -37,10 +40,10 @@ var table = []struct {
 	binds, lets deleters
 }{
 	// Whose object is it?
-	{rule: readFailed, binds: everyone},
+	{rule: readFailed, binds: everyone | adopt},
 	{rule: notGenerated, binds: ours | prune, lets: kyverno},
 	{rule: namespaceTerminating, binds: ours | prune | replace, lets: kyverno},
-	{rule: policyExists, binds: prune | replace},
+	{rule: policyExists, binds: prune | replace | adopt},
 	{rule: policyDeleted, binds: owed, lets: kyverno},
 
 	// Does a trigger want it?

@@ -62,7 +62,9 @@ func Adopt(ctx context.Context, s *snapshot.Snapshot, a Adoption) (*Plan, error)
 	h := handover{a, s, p, reap.New(s.Reader.Dynamic, s.Catalog), a.writer(s)}
 	var protected atomic.Bool
 	plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
-		if errors.Is(h.rehearse(ctx, trigger, items), reap.ErrLabelsProtected) {
+		if why := obstacle(ctx, s, p, trigger, items, a.Replace); why != "" {
+			end(items, skipped, why)
+		} else if _, err := h.each(ctx, trigger, items, true); errors.Is(err, reap.ErrLabelsProtected) {
 			protected.Store(true)
 		}
 	})
@@ -99,8 +101,6 @@ func (a Adoption) obstacle(ctx context.Context, s *snapshot.Snapshot, f report.F
 	switch {
 	case f.Action != report.Adopt, f.Reason == api.Unlabelled && len(a.Named) == 0:
 		return f.Message
-	case a.Replace && s.Judge.Protects(key.GroupKind):
-		return fmt.Sprintf("a %s is never replaced: adopt it in place", key.Kind)
 	case a.Replace && !s.Kyverno().ScopesByTrigger():
 		return "before 1.19, Kyverno cannot safely be asked to generate it again: adopt it in place"
 	case a.Replace && s.Finder().KyvernoMayNotCreate(ctx, key):

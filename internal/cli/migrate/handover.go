@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
@@ -26,20 +25,20 @@ type handover struct {
 	writer *urwriter.Writer
 }
 
-// each acts on the live state of the planned objects, and returns those for which that worked.
-func (h handover) each(ctx context.Context, items []*Item, act func(*downstream.Object) error) (done []*Item, first error) {
+// each acts on the live state of the planned objects that the table lets it, and returns those for which that worked.
+func (h handover) each(ctx context.Context, trigger api.ObjectRef, items []*Item, dryRun bool) (done []*Item, first error) {
+	c := judge.Case{By: decide.Adopt, Named: len(h.Named) > 0}
+	if h.Replace {
+		c.By = decide.Replace
+	}
 	for _, item := range items {
-		o, err := h.s.Judge.Read(ctx, downstream.KeyOf(item.Object))
-		if err == nil && (o == nil || o.UID != item.Object.UID) {
-			err = reap.ErrChanged
-		}
-		if err == nil {
-			err = h.free(ctx, o)
-		}
-		if err == nil {
-			err = act(o)
-		}
-		if err != nil {
+		if r := rule(ctx, h.s, c, item.Object); r.Object == nil {
+			item.Outcome, item.Message = failed, reap.ErrChanged.Error()
+		} else if own := r.Object.Adopted && r.Object.Legacy == nil && r.Object.Subject.Policy == h.policy.Name; own && !h.Replace {
+			done = append(done, item)
+		} else if r.Action != decide.Delete {
+			item.Outcome, item.Message = skipped, r.Message
+		} else if err := h.act(ctx, r.Object, trigger, dryRun); err != nil {
 			item.Outcome, item.Message, first = failed, err.Error(), cmp.Or(first, err)
 		} else {
 			done = append(done, item)
@@ -48,50 +47,13 @@ func (h handover) each(ctx context.Context, items []*Item, act func(*downstream.
 	return done, first
 }
 
-// free fails if the object has come to be another policy's, or may not be replaced.
-func (h handover) free(ctx context.Context, o *downstream.Object) error {
-	if h.Replace {
-		if r := h.s.Judge.Confirm(ctx, judge.Case{Subject: o.Subject, By: decide.Replace, Named: len(h.Named) > 0}, o)[0]; r.Action != decide.Delete {
-			return errors.New(r.Message)
-		}
-	}
-	if o.Legacy != nil {
-		if back, err := h.s.Finder().LegacyExists(ctx, *o.Legacy); err != nil || back {
-			return cmp.Or(err, fmt.Errorf("the ClusterPolicy or Policy %s exists", o.Legacy))
-		}
-	}
-	for _, namespace := range slices.Compact([]string{"", o.Tenant()}) {
-		if o.Origin == downstream.Foreign || o.Subject.Policy == h.policy.Name {
-			break
-		}
-		if p, back, err := h.s.Policies.Live(ctx, namespace, o.Subject.Policy); err != nil {
-			return err
-		} else if back {
-			return fmt.Errorf("policy %s exists", p.Key())
-		}
-	}
-	return nil
-}
-
-func (h handover) relabel(ctx context.Context, trigger api.ObjectRef, dryRun bool) func(*downstream.Object) error {
-	return func(o *downstream.Object) error {
-		if o.Adopted && o.Legacy == nil && o.Subject.Policy == h.policy.Name {
-			return nil
-		}
+func (h handover) act(ctx context.Context, o *downstream.Object, trigger api.ObjectRef, dryRun bool) error {
+	if !h.Replace {
 		return h.reaper.Adopt(ctx, o, h.policy.Name, trigger, dryRun)
+	} else if dryRun {
+		return nil
 	}
-}
-
-// rehearse changes nothing, and finds what would be refused.
-func (h handover) rehearse(ctx context.Context, trigger api.ObjectRef, items []*Item) (err error) {
-	if why := obstacle(ctx, h.s, h.policy, trigger, items, h.Replace); why != "" {
-		end(items, skipped, why)
-	} else if !h.Replace {
-		_, err = h.each(ctx, items, h.relabel(ctx, trigger, true))
-	} else {
-		_, err = h.each(ctx, items, func(*downstream.Object) error { return nil })
-	}
-	return err
+	return h.reaper.Delete(ctx, o)
 }
 
 func (h handover) carryOut(ctx context.Context, trigger api.ObjectRef, items []*Item) {
@@ -100,7 +62,7 @@ func (h handover) carryOut(ctx context.Context, trigger api.ObjectRef, items []*
 		end(items, skipped, why)
 	} else if h.Replace {
 		h.replace(ctx, trigger, items)
-	} else if relabelled, _ := h.each(ctx, items, h.relabel(ctx, trigger, false)); len(relabelled) > 0 {
+	} else if relabelled, _ := h.each(ctx, trigger, items, false); len(relabelled) > 0 {
 		h.render(ctx, trigger, relabelled)
 	}
 }
@@ -136,7 +98,7 @@ func (h handover) replace(ctx context.Context, trigger api.ObjectRef, items []*I
 	}
 	// From the first delete on, Ctrl-C must not leave the trigger without its objects.
 	ctx = context.WithoutCancel(ctx)
-	if deleted, _ := h.each(ctx, items, func(o *downstream.Object) error { return h.reaper.Delete(ctx, o) }); len(deleted) > 0 {
+	if deleted, _ := h.each(ctx, trigger, items, false); len(deleted) > 0 {
 		generate(ctx, h.s, h.writer, h.policy, trigger, deleted, "replaced")
 	}
 }

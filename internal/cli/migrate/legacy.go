@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
@@ -63,16 +65,14 @@ func (l legacyRules) add(object *unstructured.Unstructured) error {
 	return err
 }
 
-// obstacle names a policy that may generate the object, or returns "".
-func (l legacyRules) obstacle(key cel.Key) string {
+// claims names the policies that may generate the object.
+func (l legacyRules) claims(key cel.Key) (all []decide.Claim) {
 	for policy, rules := range l {
-		for _, g := range rules {
-			if (policy.Namespace == "" || policy.Namespace == key.Namespace) && g.mayGenerate(key) {
-				return fmt.Sprintf("the ClusterPolicy or Policy %s may generate it too", policy)
-			}
+		if (policy.Namespace == "" || policy.Namespace == key.Namespace) && slices.ContainsFunc(rules, func(g generation) bool { return g.mayGenerate(key) }) {
+			all = append(all, decide.Claim{Policy: policy, Doubt: "is a ClusterPolicy or Policy, which gpol-reaper cannot evaluate"})
 		}
 	}
-	return ""
+	return all
 }
 
 func (g generation) mayGenerate(key cel.Key) bool {

@@ -26,8 +26,8 @@ func TestWhatAClusterPolicyMayGenerateIsNotPruned(t *testing.T) {
 		if err := rules.add(kubetest.Parse("{kind: ClusterPolicy, metadata: {name: other}, spec: {rules: [{%s}]}}", rule)); err != nil {
 			t.Fatal(err)
 		}
-		if got := rules.obstacle(key); (got != "") != may {
-			t.Errorf("%s: got %q", rule, got)
+		if got := rules.claims(key); (len(got) > 0) != may {
+			t.Errorf("%s: got %v", rule, got)
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
@@ -32,21 +31,29 @@ type Pruning struct {
 
 // Prune plans to delete what a policy of either kind left, and that no policy wants.
 func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error) {
-	objects, err := pr.objects(ctx, s)
+	legacy, err := readLegacyRules(ctx, s)
 	if err = cmp.Or(err, s.BeforeDeleting()); err != nil {
 		return nil, err
 	}
-	legacy, err := readLegacyRules(ctx, s)
+	objects, err := pr.objects(s, legacy)
 	if err != nil {
 		return nil, err
+	}
+	// left is false if someone else has removed the object, begun to, or relabelled it.
+	decided := func(ctx context.Context, ref api.ObjectRef) (r judge.Ruling, left bool) {
+		key := downstream.KeyOf(ref)
+		r = rule(ctx, s, judge.Case{By: decide.Prune, Named: judge.Settings{HoldKinds: pr.Kinds}.Protects(key.GroupKind)}, ref, legacy.claims(key)...)
+		return r, r.ReadError != "" || (r.Object != nil && r.Object.Subject.Policy == pr.ref().Name && r.Object.DeletedAt == nil)
 	}
 	plan := &Plan{Items: []*Item{}, empty: fmt.Sprintf("Policy %s has left nothing in namespace %s.", pr.Policy, pr.Namespace)}
 	if unseen := s.Index.Unseen(); len(unseen) > 0 {
 		plan.Notes = append(plan.Notes, fmt.Sprintf("%s could not be searched, so the policy may have left more: `gpol-reaper audit` names them.", display.Count(len(unseen), "resource", "resources")))
 	}
 	for _, o := range objects {
-		if r, exists := pr.rule(ctx, s, o.Key, o.UID); exists && pr.has(r.Finding()) && r.Reason != api.NamespaceTerminating {
-			plan.add(Item{Object: o.Ref(), Message: r.Message}, cmp.Or(obstacleOf(r), legacy.obstacle(o.Key)))
+		if r, left := decided(ctx, o.Ref()); left && pr.has(r.Finding()) && r.Reason != api.NamespaceTerminating {
+			if item := plan.add(Item{Object: o.Ref(), Message: r.Message}, ""); r.Action != decide.Delete {
+				item.Outcome = skipped
+			}
 		}
 	}
 	plan.Run = func(ctx context.Context) error {
@@ -58,8 +65,18 @@ func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error)
 		}
 		reaper := reap.New(s.Reader.Dynamic, s.Catalog)
 		for _, item := range plan.Items {
-			if item.Outcome == planned && ctx.Err() == nil {
-				pr.remove(ctx, s, reaper, item, saved)
+			if item.Outcome != planned || ctx.Err() != nil {
+				continue
+			} else if r, left := decided(ctx, item.Object); !left {
+				item.Outcome, item.Message = "gone", "someone else removed or relabelled it"
+			} else if r.Action != decide.Delete {
+				item.Outcome, item.Message = skipped, r.Message
+			} else if saved != nil && saved[r.Object.UID] != r.Object.ResourceVersion {
+				item.Outcome, item.Message = skipped, "it changed after it was written to the backup"
+			} else if err := reaper.Delete(ctx, r.Object); errors.Is(err, reap.ErrGone) {
+				item.Outcome, item.Message = "gone", "someone else removed it"
+			} else if item.Outcome = "deleted"; err != nil {
+				item.Outcome, item.Message = failed, err.Error()
 			}
 		}
 		return ctx.Err()
@@ -67,20 +84,10 @@ func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error)
 	return plan, nil
 }
 
-func obstacleOf(r judge.Ruling) string {
-	if r.Action == decide.Delete {
-		return ""
-	}
-	return r.Message
-}
-
 // objects returns all that have the labels of the policy, which must be gone.
-func (pr Pruning) objects(ctx context.Context, s *snapshot.Snapshot) (objects []*downstream.Object, _ error) {
+func (pr Pruning) objects(s *snapshot.Snapshot, legacy legacyRules) (objects []*downstream.Object, _ error) {
 	ref := pr.ref()
-	legacyExists, err := s.Finder().LegacyExists(ctx, ref)
-	if err != nil {
-		return nil, fmt.Errorf("finding out whether a ClusterPolicy or Policy %s exists: %w", pr.Policy, err)
-	}
+	_, legacyExists := legacy[ref]
 	for _, o := range s.Index.Legacy() {
 		if *o.Legacy == ref && !legacyExists && !s.Policies.Set().LooksAfter(o) {
 			objects = append(objects, o)
@@ -103,63 +110,39 @@ func (pr Pruning) objects(ctx context.Context, s *snapshot.Snapshot) (objects []
 	return objects, nil
 }
 
-// rule reads the object and its policy live.
-func (pr Pruning) rule(ctx context.Context, s *snapshot.Snapshot, key cel.Key, uid types.UID) (_ judge.Ruling, exists bool) {
-	o, err := s.Judge.Read(ctx, key)
-	if err == nil && (o == nil || o.UID != uid || o.Subject.Policy != pr.ref().Name || o.DeletedAt != nil) {
-		return judge.Ruling{}, false
-	}
-	if err == nil && o.Legacy != nil {
-		var back bool
-		if back, err = s.Finder().LegacyExists(ctx, *o.Legacy); back {
-			err = fmt.Errorf("the ClusterPolicy or Policy %s exists", o.Legacy)
-		}
-	}
+// rule reads an object and its old policy live, and asks the table in package decide. The ruling has no object if that is gone.
+func rule(ctx context.Context, s *snapshot.Snapshot, c judge.Case, ref api.ObjectRef, claims ...decide.Claim) (r judge.Ruling) {
+	o, err := s.Judge.Read(ctx, downstream.KeyOf(ref))
 	if err != nil {
-		facts := decide.Facts{Object: &downstream.Object{Key: key}, ReadError: err.Error()}
-		return judge.Ruling{Decision: decide.Decide(facts), Facts: facts}, true
+		r.Object = &downstream.Object{Key: downstream.KeyOf(ref)}
+	} else if o == nil || o.UID != ref.UID {
+		return r
+	} else if r = s.Judge.Confirm(ctx, c, o)[0]; o.Legacy != nil {
+		r.LegacyExists, err = s.Finder().LegacyExists(ctx, *o.Legacy)
 	}
-	named := judge.Settings{HoldKinds: pr.Kinds}.Protects(key.GroupKind)
-	return s.Judge.Confirm(ctx, judge.Case{Subject: o.Subject, By: decide.Prune, Named: named}, o)[0], true
+	if err = cmp.Or(err, askOwnTrigger(ctx, s, &r.Facts)); err != nil {
+		r.ReadError = err.Error()
+	}
+	r.Claims = append(r.Claims, claims...)
+	r.Decision = decide.Decide(r.Facts)
+	return r
 }
 
-func (pr Pruning) remove(ctx context.Context, s *snapshot.Snapshot, reaper *reap.Reaper, item *Item, saved map[types.UID]string) {
-	r, exists := pr.rule(ctx, s, downstream.KeyOf(item.Object), item.Object.UID)
-	switch {
-	case !exists:
-		item.Outcome, item.Message = "gone", "someone else removed or relabelled it"
-	case r.Action != decide.Delete:
-		item.Outcome, item.Message = skipped, r.Message
-	case saved != nil && saved[r.Object.UID] != r.Object.ResourceVersion:
-		item.Outcome, item.Message = skipped, "it changed after it was written to the backup"
-	default:
-		item.Outcome = "deleted"
-		if why := wantedNow(ctx, s, r.Object); why != "" {
-			item.Outcome, item.Message = skipped, why
-		} else if err := reaper.Delete(ctx, r.Object); errors.Is(err, reap.ErrGone) {
-			item.Outcome, item.Message = "gone", "someone else removed it"
-		} else if err != nil {
-			item.Outcome, item.Message = failed, err.Error()
-		}
-	}
-}
-
-// wantedNow reads the object's own trigger live. The indexes are as old as the run, and that
+// askOwnTrigger reads the object's own trigger live. The indexes are as old as the run, and that
 // trigger is the likeliest to have come to want the object under another policy since.
-func wantedNow(ctx context.Context, s *snapshot.Snapshot, o *downstream.Object) string {
-	trigger := o.Subject.Trigger
+func askOwnTrigger(ctx context.Context, s *snapshot.Snapshot, f *decide.Facts) error {
+	o, trigger := f.Object, f.Object.Subject.Trigger
 	trigger.Name = cmp.Or(trigger.Name, s.Index.NameOf(trigger, o.TriggerUID))
 	kind, _ := s.Catalog.ByKind(trigger.GroupKind)
 	for _, p := range s.Policies.Set().For(kind.GroupResource()) {
-		if trigger.Name == "" || !policies.MayGenerate(p, o.Key, s.Catalog) {
+		if f.By != decide.Prune || trigger.Name == "" || !policies.MayGenerate(p, o.Key, s.Catalog) {
 			continue
 		}
-		switch g, err := s.Judge.Generation(ctx, policies.Ref(p), downstream.RefOf(trigger, o.TriggerVersion, o.TriggerUID)); {
-		case err != nil:
-			return err.Error()
-		case g != nil && slices.Contains(g.Keys, o.Key):
-			return fmt.Sprintf("%s, under policy %s, has come to want it", trigger, p.Key())
+		if g, err := s.Judge.Generation(ctx, policies.Ref(p), downstream.RefOf(trigger, o.TriggerVersion, o.TriggerUID)); err != nil {
+			return err
+		} else if g != nil && slices.Contains(g.Keys, o.Key) {
+			f.Claims = append(f.Claims, decide.Claim{Policy: policies.Ref(p), Trigger: trigger, Named: true, Matched: true})
 		}
 	}
-	return ""
+	return nil
 }
