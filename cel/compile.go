@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/cel-go/cel"
 	policies "github.com/kyverno/api/api/policies.kyverno.io/v1alpha1"
@@ -86,7 +87,7 @@ func (c *compiler) fail(field, format string, args ...any) {
 
 // program is one compiled expression.
 type program struct {
-	cel.Program
+	limited[cel.Program]
 	clause Clause
 	facts
 	breaker breaker
@@ -118,17 +119,35 @@ func (c *compiler) program(clause Clause, want ...*cel.Type) *program {
 		c.fail(field, "%v", err)
 		return nil
 	}
-	return &program{Program: compiled, clause: clause, facts: facts}
+	return &program{limited: compiled, clause: clause, facts: facts}
 }
 
 // plan makes a checked expression runnable.
-func (c *compiler) plan(checked *cel.Ast, facts facts) (cel.Program, error) {
+func (c *compiler) plan(checked *cel.Ast, facts facts) (limited[cel.Program], error) {
+	env := c.env
 	// Counting the cost is most of the work, so skip it where the text alone bounds it.
-	var options []cel.ProgramOption
-	if cost, err := c.env.EstimateCost(checked, &library.CostEstimator{}); err != nil || facts.loops || cost.Max > costLimit {
-		options = limits{}.ProgramOptions()
+	if cost, err := env.EstimateCost(checked, &library.CostEstimator{}); err == nil && !facts.loops && cost.Max <= costLimit {
+		bounded, err := env.Program(checked)
+		return limited[cel.Program]{bounded, func() cel.Program { return bounded }}, err
 	}
-	return c.env.Program(checked, options...)
+	full, err := env.Program(checked, limits{costLimit}.ProgramOptions()...)
+	return limited[cel.Program]{full, sync.OnceValue(func() cel.Program {
+		// Only the number differs, so it cannot fail where the first did not.
+		resting, _ := env.Program(checked, limits{restingLimit}.ProgramOptions()...)
+		return resting
+	})}, err
+}
+
+// planTemplate is plan for a template.
+func (env environment) planTemplate(source *policies.GenerationTemplate) (*limited[*template.Template], field.ErrorList) {
+	full, errs := template.Compile(field.NewPath("template"), env.limited, source)
+	if len(errs) > 0 {
+		return nil, errs
+	}
+	return &limited[*template.Template]{full, sync.OnceValue(func() *template.Template {
+		resting, _ := template.Compile(field.NewPath("template"), env.resting, source)
+		return resting
+	})}, nil
 }
 
 func (c *compiler) returns(field string, checked *cel.Ast, facts facts, want []*cel.Type) bool {
@@ -176,7 +195,7 @@ func (c *compiler) variables(variables []admissionregistrationv1.Variable) {
 type generation struct {
 	field      string
 	expression *program
-	template   *template.Template
+	template   *limited[*template.Template]
 }
 
 func (c *compiler) generate(entries []policies.Generation) {
@@ -198,7 +217,7 @@ func (c *compiler) generate(entries []policies.Generation) {
 	}
 }
 
-func (c *compiler) template(path string, source *policies.GenerationTemplate) *template.Template {
+func (c *compiler) template(path string, source *policies.GenerationTemplate) *limited[*template.Template] {
 	before, known := len(c.errs), shapes{}
 	if source.Interpolate == policies.InterpolationModeCEL {
 		for _, expression := range template.ExtractExpressions(source.Value) {
@@ -209,7 +228,7 @@ func (c *compiler) template(path string, source *policies.GenerationTemplate) *t
 	if len(c.errs) > before {
 		return nil
 	}
-	compiled, errs := template.Compile(field.NewPath("template"), c.env.limited, source)
+	compiled, errs := c.env.planTemplate(source)
 	for _, err := range errs {
 		c.fail(path, "%s", err.Detail)
 	}

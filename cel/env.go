@@ -36,8 +36,8 @@ const (
 // environment is shared by all policies of one scope, because building it is slow.
 type environment struct {
 	*cel.Env
-	// limited applies the limits by itself, for Kyverno's template compiler.
-	limited *cel.Env
+	// These apply the limits by themselves, for Kyverno's template compiler.
+	limited, resting *cel.Env
 }
 
 var (
@@ -67,8 +67,12 @@ func newEnvironment(namespaced bool) (environment, error) {
 	if err != nil {
 		return environment{}, fmt.Errorf("building the CEL environment: %w", err)
 	}
-	limited, err := env.Extend(cel.Lib(limits{}))
-	return environment{env, limited}, err
+	full, err := env.Extend(cel.Lib(limits{costLimit}))
+	if err != nil {
+		return environment{}, err
+	}
+	resting, err := env.Extend(cel.Lib(limits{restingLimit}))
+	return environment{env, full, resting}, err
 }
 
 func declare(env *cel.Env, options ...cel.EnvOption) (*cel.Env, error) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
@@ -44,6 +45,8 @@ type evaluation struct {
 	cause      Cause
 	detail     string
 	readSecret bool
+	// resting is set while a breaker lowers the cost limit, and costly when a program has needed more than that.
+	resting, costly bool
 
 	namespace map[string]any
 	variables *lazy.MapValue
@@ -72,13 +75,17 @@ func (e *evaluation) quote(err error) string {
 
 func (e *evaluation) run(p *program) ref.Val {
 	var (
-		out ref.Val
-		err error
+		out     ref.Val
+		details *cel.EvalDetails
+		err     error
 	)
-	if p.loops {
-		out, _, err = p.ContextEval(e.ctx, e)
+	if planned := p.under(e.resting); p.loops {
+		out, details, err = planned.ContextEval(e.ctx, e)
 	} else {
-		out, _, err = p.Eval(e)
+		out, details, err = planned.Eval(e)
+	}
+	if cost := details.ActualCost(); cost != nil && *cost > restingLimit {
+		e.costly = true
 	}
 	if err != nil {
 		e.noteLimit(err)
@@ -91,8 +98,10 @@ func (e *evaluation) run(p *program) ref.Val {
 
 func (e *evaluation) noteLimit(err error) {
 	var cancelled interpreter.EvalCancelledError
-	switch {
-	case errors.As(err, &cancelled) && cancelled.Cause == interpreter.CostLimitExceeded:
+	switch overCost := errors.As(err, &cancelled) && cancelled.Cause == interpreter.CostLimitExceeded; {
+	case overCost && e.resting:
+		_ = e.doubt(OverLimit, fmt.Sprintf("is resting, because it went over a limit several times, and this trigger costs more than the %d that it gets meanwhile", restingLimit))
+	case overCost:
 		_ = e.doubt(OverLimit, fmt.Sprintf("went over the cost limit of %d", costLimit))
 	case errors.Is(err, interpreter.InterruptError{}):
 		_ = e.doubt(OverLimit, "went over the time limit")

@@ -1,7 +1,7 @@
 package cel
 
 import (
-	"sync/atomic"
+	"errors"
 	"time"
 
 	"github.com/google/cel-go/cel"
@@ -11,48 +11,39 @@ import (
 const (
 	// costLimit is what Kubernetes allows one CEL expression.
 	costLimit = 1_000_000
+	// restingLimit takes its place during a rest. It is a few milliseconds' work, and more than most expressions ever need.
+	restingLimit = costLimit / 100
 	// maxWanted is the most objects that one trigger may generate under one policy.
 	maxWanted = 1000
 
 	computeDeadline = time.Second
 	lookupDeadline  = 10 * time.Second
-
-	strikesToRest = 3
-	restPeriod    = 30 * time.Second
 )
 
-// limits is the library that puts programs under the cost limit and the deadline.
-type limits struct{}
+// errTimeLimit tells our own deadline from the caller's, which says nothing about the trigger.
+var errTimeLimit = errors.New("the time limit has passed")
+
+// limits is the library that puts programs under a cost limit and the deadline.
+type limits struct{ cost uint64 }
 
 func (limits) CompileOptions() []cel.EnvOption { return nil }
 
-func (limits) ProgramOptions() []cel.ProgramOption {
+func (l limits) ProgramOptions() []cel.ProgramOption {
 	return []cel.ProgramOption{
-		cel.CostTracking(&library.CostEstimator{}), cel.CostLimit(costLimit), cel.InterruptCheckFrequency(100),
+		cel.CostTracking(&library.CostEstimator{}), cel.CostLimit(l.cost), cel.InterruptCheckFrequency(100),
 	}
 }
 
-// breaker rests an expression that keeps running into a limit. Without it, a
-// runaway policy would spend its deadline on every object and starve the others.
-type breaker struct {
-	strikes atomic.Int32
-	until   atomic.Int64
+// limited is something compiled under each cost limit, since CEL takes the limit when it plans.
+type limited[T any] struct {
+	full T
+	// resting compiles on its first call: most policies never rest.
+	resting func() T
 }
 
-func (b *breaker) resting() bool {
-	return b.tripped() && time.Now().UnixNano() < b.until.Load()
-}
-
-func (b *breaker) tripped() bool { return b.strikes.Load() >= strikesToRest }
-
-func (b *breaker) record(overLimit bool) {
-	switch {
-	case overLimit:
-		b.until.Store(time.Now().Add(restPeriod).UnixNano())
-		b.strikes.Add(1)
-	case b.strikes.Load() != 0:
-		b.strikes.Store(0)
+func (l limited[T]) under(resting bool) T {
+	if resting {
+		return l.resting()
 	}
+	return l.full
 }
-
-const restingDetail = "is resting, because it went over a limit several times in a row"

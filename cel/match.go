@@ -109,9 +109,9 @@ func (p *Policy) match(ctx context.Context, t Trigger, cluster Cluster, observe 
 
 func (p *Policy) withDeadline(ctx context.Context, cluster Cluster) (context.Context, context.CancelFunc) {
 	if cluster != nil && len(p.lookups) > 0 {
-		return context.WithTimeout(ctx, lookupDeadline)
+		return context.WithTimeoutCause(ctx, lookupDeadline, errTimeLimit)
 	}
-	return context.WithTimeout(ctx, computeDeadline)
+	return context.WithTimeoutCause(ctx, computeDeadline, errTimeLimit)
 }
 
 func (p *Policy) judgeNamespace(t Trigger) Verdict {
@@ -148,12 +148,9 @@ func (e *evaluation) all(conditions []*program, observe func(Verdict)) Verdict {
 }
 
 func (e *evaluation) condition(c *program) Verdict {
-	if c.breaker.resting() {
-		return unknown(OverLimit, &c.clause, restingDetail)
-	}
-	e.cause = ""
+	e.cause, e.resting, e.costly = "", c.breaker.resting(e.trigger), false
 	out := e.run(c)
-	c.breaker.record(e.cause == OverLimit)
+	c.breaker.record(e)
 	result, isBool := out.(types.Bool)
 	switch {
 	// CEL absorbs an error only where the result is the same either way. That

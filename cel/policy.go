@@ -40,6 +40,7 @@ type Policy struct {
 	lookups                     []Lookup
 	outputs                     []Output
 	names                       patterns
+	targets                     []target
 	leavesNamespace             bool
 	unrepeatable, unknownFields []string
 	loops                       bool
@@ -56,6 +57,9 @@ type Trigger struct {
 	// Background judges it as Kyverno does for an UpdateRequest with an empty
 	// context: as a CREATE by nobody, of which every part is known.
 	Background bool
+	// Unverified is for an object that anyone could have made up, as in an admission review.
+	// What it costs has no effect on the evaluation of any other.
+	Unverified bool
 }
 
 // Cluster answers the questions that a policy asks. Callers must not modify what it returns.

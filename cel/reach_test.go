@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
 )
 
 func named(name string) string {
@@ -63,6 +65,45 @@ func TestMayName(t *testing.T) {
 		var got []string
 		for _, candidate := range strings.Fields(all) {
 			if p.MayName(candidate) {
+				got = append(got, candidate)
+			}
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestMayGenerateFor(t *testing.T) {
+	const all = "team/app-x team/other-x away/app-x team-dev/app-x /app-x /other-x"
+	into := func(namespace, name string) string {
+		return "generator.Apply(" + namespace + ", [" + named(name) + "])"
+	}
+	document := func(name string) string {
+		return templated("kind: Secret\nmetadata:\n  namespace: away\n  name: " + name)
+	}
+	const own, computed = "object.metadata.name + '-x'", "object.metadata.labels.k"
+	for name, c := range map[string]struct {
+		source        source
+		trigger, want string
+	}{
+		"own namespace":      {source{generate: into("request.namespace", computed)}, "app", "team/app-x team/other-x /app-x /other-x"},
+		"own name":           {source{generate: into(computed, own)}, "app", "team/app-x away/app-x team-dev/app-x /app-x"},
+		"any trigger":        {source{generate: into("'away'", own)}, "", "away/app-x /app-x /other-x"},
+		"derived namespace":  {source{rest: variables("object.metadata"), generate: into("variables.v0.namespace + '-dev'", own)}, "app", "team-dev/app-x /app-x"},
+		"each call apart":    {source{generate: into("'away'", own) + " && " + into("'team'", "'other-x'")}, "app", "team/other-x away/app-x /app-x /other-x"},
+		"computed":           {source{generate: into(computed, computed)}, "app", all},
+		"transformed":        {source{generate: into(computed, "object.metadata.name.replace('app', 'other') + '-x'")}, "app", all},
+		"shadowed":           {source{generate: "object.secrets.all(object, " + into(computed, own) + ")"}, "app", all},
+		"template":           {source{generate: document("(( object.metadata.name ))-x")}, "app", "away/app-x /app-x"},
+		"template, computed": {source{generate: document("(( object.metadata.name.trim() ))-x")}, "app", "away/app-x /app-x /other-x"},
+		"unknown field":      {source{generate: into("request.namespace", own), rest: "twins: true"}, "app", all},
+	} {
+		p := c.source.mustCompile(t)
+		var got []string
+		for _, candidate := range strings.Fields(all) {
+			namespace, name, _ := strings.Cut(candidate, "/")
+			if p.MayGenerateFor("team", c.trigger, cel.Key{Namespace: namespace, Name: name}) {
 				got = append(got, candidate)
 			}
 		}

@@ -58,6 +58,9 @@ func (c *compiler) shapeOf(e ast.Expr, s shapes) shape {
 		if parent.path != "" && !strings.Contains(key, ".") {
 			out.path = parent.path + "." + key
 		}
+		if mark, found := marks[out.path]; found {
+			out.text = exactly(mark)
+		}
 		return out
 	}
 	switch e.Kind() {

@@ -77,7 +77,7 @@ func (p pruner) skeleton(whole *program, r role) *program {
 	if err != nil {
 		return whole
 	}
-	return &program{Program: compiled, clause: whole.clause, facts: whole.facts}
+	return &program{limited: compiled, clause: whole.clause, facts: whole.facts}
 }
 
 // variable defines the skeleton of a variable beside it, and returns its name.

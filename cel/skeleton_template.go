@@ -6,9 +6,7 @@ import (
 
 	"github.com/google/cel-go/common/ast"
 	policies "github.com/kyverno/api/api/policies.kyverno.io/v1alpha1"
-	"github.com/kyverno/kyverno/pkg/cel/policies/gpol/template"
 	"go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 // generation returns the skeleton of one entry of spec.generate. source is its template, if it has one.
@@ -30,7 +28,7 @@ func (p pruner) generation(g generation, source *policies.GenerationTemplate) ge
 		texts = append(texts, string(text))
 	}
 	skeleton := &policies.GenerationTemplate{Interpolate: source.Interpolate, Value: strings.Join(texts, "---\n")}
-	if compiled, errs := template.Compile(field.NewPath("template"), p.env.limited, skeleton); len(errs) == 0 {
+	if compiled, errs := p.env.planTemplate(skeleton); len(errs) == 0 {
 		g.template = compiled
 	}
 	return g

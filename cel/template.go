@@ -68,10 +68,21 @@ func yamlShape(value any, known shapes) shape {
 				return placeholder
 			}
 		}
-		out.text = exactly(value)
-		if prefix, _, found := strings.Cut(value, "(("); found {
-			out.text = patterns{{prefix: strings.TrimSuffix(prefix, `\`), suffix: value[strings.LastIndexAny(value, "()")+1:]}}
-		}
+		out.text = interpolated(value, known)
 	}
 	return out
+}
+
+// interpolated returns what a scalar can be once its placeholders are filled in.
+func interpolated(scalar string, known shapes) patterns {
+	before, after, found := strings.Cut(scalar, "((")
+	if !found {
+		return exactly(scalar)
+	}
+	// Without parentheses, quotes or escapes in it, the placeholder surely ends at the first "))".
+	expression, rest, _ := strings.Cut(after, "))")
+	if placeholder, ok := known[strings.TrimSpace(expression)]; ok && !strings.ContainsAny(before+expression, `\()'"`) {
+		return exactly(before).plus(placeholder.text).plus(interpolated(rest, known))
+	}
+	return patterns{{prefix: strings.TrimSuffix(before, `\`), suffix: scalar[strings.LastIndexAny(scalar, "()")+1:]}}
 }

@@ -44,15 +44,13 @@ func (p *Policy) Wanted(ctx context.Context, t Trigger, cluster Cluster) Set {
 		return Set{Incomplete: Broken, Detail: "the policy does not compile"}
 	case cluster == nil:
 		return Set{Incomplete: LookupFailed, Detail: "spec.generate needs a cluster"}
-	case p.generateBreaker.resting():
-		return Set{Incomplete: OverLimit, Detail: "spec.generate " + restingDetail}
 	}
 	if p.loops || len(p.lookups) > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = p.withDeadline(ctx, cluster)
 		defer cancel()
 	}
-	e := &evaluation{ctx: ctx, policy: p, trigger: t, cluster: cluster}
+	e := &evaluation{ctx: ctx, policy: p, trigger: t, cluster: cluster, resting: p.generateBreaker.resting(t)}
 	e.recorder = &recorder{e: e}
 	var set Set
 	entries := p.generate
@@ -74,7 +72,7 @@ func (p *Policy) Wanted(ctx context.Context, t Trigger, cluster Cluster) Set {
 	if set.Incomplete == "" && len(p.unknownFields) > 0 {
 		set.Incomplete, set.Detail = UnknownField, p.unknownFields[0]+" is a field that gpol-reaper does not know, so the policy may generate more"
 	}
-	p.generateBreaker.record(e.cause == OverLimit)
+	p.generateBreaker.record(e)
 	if e.cause != OverLimit {
 		set.Keys = slices.Clip(e.recorder.keys)
 	}
@@ -88,7 +86,7 @@ func (e *evaluation) generate(g generation) error {
 		}
 		return nil
 	}
-	documents, err := g.template.Render(e.ctx, e)
+	documents, err := g.template.under(e.resting).Render(e.ctx, e)
 	if err != nil {
 		e.noteLimit(err)
 		return err

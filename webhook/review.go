@@ -49,11 +49,11 @@ func (h *handler) review(ctx context.Context, request *admissionv1.AdmissionRequ
 			break
 		}
 		// The old object first: of many policies, it matched few.
-		previous := p.Match(ctx, cel.Trigger{Object: before, Resource: resource, Namespace: namespace}, nil)
+		previous := p.Match(ctx, cel.Trigger{Object: before, Resource: resource, Namespace: namespace, Unverified: true}, nil)
 		if !previous.MightMatch() {
 			continue
 		}
-		verdict := p.Match(ctx, cel.Trigger{Object: after, Resource: resource, Namespace: namespace}, nil)
+		verdict := p.Match(ctx, cel.Trigger{Object: after, Resource: resource, Namespace: namespace, Unverified: true}, nil)
 		if !verdict.Lapsed() {
 			continue
 		}

@@ -44,6 +44,8 @@ type change struct {
 	from    string
 	at      time.Time
 	lookups func() cel.Cluster
+	// home and name are those of its triggers, where they all have the same.
+	home, name string
 	// remaining counts the triggers that have yet to be evaluated for it.
 	remaining int
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
-// work evaluates until the queue is empty.
+// work evaluates one revision a turn, until no turn is left for it.
 func (q *queue) work(ctx context.Context) {
 	x := q.of.index
 	x.mu.Lock()
@@ -20,28 +20,28 @@ func (q *queue) work(ctx context.Context) {
 	defer func() { q.running-- }()
 	// Used again for each trigger: under many policies it was most of the garbage.
 	var due []evaluation
-	for t := q.dequeue(); t != nil && ctx.Err() == nil; t = q.dequeue() {
-		b := q.backlogs[t]
-		if b == nil || b.active || len(b.revisions) == 0 {
-			continue
+	for ctx.Err() == nil {
+		t, b := q.dequeue()
+		if t == nil {
+			return
 		}
+		end := q.beginTurn(t, b)
 		// Taken together: a namespace that is relabelled after this marks the trigger anew.
-		revisions, marks, namespace := b.revisions, b.marks, x.namespaces.packed(t.namespace)
-		b.revisions, b.marks, b.active = nil, nil, true
-		for i, r := range revisions {
-			done := r.changes
-			if b.taken = slices.Concat(r.changes, marks); i == len(revisions)-1 {
-				done = b.taken
-			}
-			due = q.due(due[:0], t, r.object, b.taken)
-			x.mu.Unlock()
-			q.evaluate(ctx, t, r.object, namespace.unpack(), due)
-			q.commit(ctx, t, due, done)
-			x.mu.Lock()
-			q.bytes -= r.size
+		r, namespace := b.revisions[0], x.namespaces.packed(t.namespace)
+		b.revisions, b.taken, b.active = slices.Delete(b.revisions, 0, 1), slices.Concat(r.changes, b.marks), true
+		done := r.changes
+		if len(b.revisions) == 0 {
+			done, b.marks = b.taken, nil
 		}
+		due = q.due(due[:0], t, r.object, b.taken)
+		x.mu.Unlock()
+		q.evaluate(ctx, t, r.object, namespace.unpack(), due)
+		q.commit(ctx, t, due, done)
+		x.mu.Lock()
+		end()
+		q.hold(b.lane, -r.size)
 		if b.active = false; len(b.revisions) > 0 {
-			q.enqueue(t, updated)
+			q.enqueue(t, b, updated)
 		}
 		q.tidy(t)
 		q.of.room.Broadcast()

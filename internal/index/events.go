@@ -29,7 +29,7 @@ func (ts *triggers) End(context.Context) {
 		}
 	}
 	for q := range ts.busy {
-		q.fetch("", listed)
+		q.fetch(scope{cause: listed})
 	}
 }
 
@@ -38,7 +38,7 @@ func (ts *triggers) Put(ctx context.Context, object *unstructured.Unstructured) 
 	ts.index.mu.Lock()
 	defer ts.index.mu.Unlock()
 	if ts.listing != nil {
-		ts.local.awaitRoom(ctx)
+		ts.local.awaitRoom(ctx, quick)
 	}
 	ts.put(object, ts.listing == nil)
 }
@@ -69,6 +69,7 @@ func (ts *triggers) put(object *unstructured.Unstructured, watched bool) {
 		var c *change
 		if len(due) > 0 {
 			c = ts.newChange(cause, from, due)
+			c.home, c.name = t.home(), t.name
 		}
 		q.offer(t, object, c, cause)
 	}

@@ -24,11 +24,13 @@ const (
 type scope struct {
 	namespace string
 	cause     cause
+	// pace is that of the lanes for whose room it waits.
+	pace pace
 }
 
 // fetch gets the objects of the marked triggers, in the background. It must be called with the lock held.
-func (q *queue) fetch(namespace string, cause cause) {
-	x, s := q.of.index, scope{namespace, cause}
+func (q *queue) fetch(s scope) {
+	x := q.of.index
 	_, underWay := q.fetching[s]
 	if q.fetching[s] = true; underWay {
 		return
@@ -45,7 +47,7 @@ func (q *queue) fetch(namespace string, cause cause) {
 			}
 			x.mu.Unlock()
 			if err != nil && again {
-				x.logFor(q.of.resource).Warn("triggers could not be read again", "namespace", namespace, "error", err)
+				x.logFor(q.of.resource).Warn("triggers could not be read again", "namespace", s.namespace, "error", err)
 				kube.Sleep(ctx, fetchRetry)
 			}
 		}
@@ -72,7 +74,7 @@ func (q *queue) fetchOnce(ctx context.Context, s scope) error {
 	if len(marked) > few {
 		client, options := ts.client(s.namespace)
 		_, err := kube.Each(ctx, client, options, func(object *unstructured.Unstructured) error {
-			q.supply(ctx, object, s.cause)
+			q.supply(ctx, object, s)
 			return ctx.Err()
 		})
 		if err != nil {
@@ -82,9 +84,9 @@ func (q *queue) fetchOnce(ctx context.Context, s scope) error {
 	// What is left was listed in a revision that the watch does not have. A read is at least as new as the
 	// watch, so it either fits, or an event is on its way that will bring the object.
 	for _, t := range marked {
-		x.mu.RLock()
-		waiting := q.waiting(t)
-		x.mu.RUnlock()
+		x.mu.Lock()
+		waiting := q.waiting(t) && !q.handOver(t, s)
+		x.mu.Unlock()
 		if !waiting {
 			continue
 		}
@@ -93,7 +95,7 @@ func (q *queue) fetchOnce(ctx context.Context, s scope) error {
 		case err != nil:
 			return err
 		case object != nil:
-			q.supply(ctx, object, s.cause)
+			q.supply(ctx, object, s)
 		case x.options.Once:
 			x.mu.Lock()
 			q.unmark(t)
@@ -116,18 +118,32 @@ func (q *queue) marked(namespace string) []*trigger {
 	return slices.DeleteFunc(slices.Collect(candidates), func(t *trigger) bool { return !q.waiting(t) })
 }
 
-// supply hands over an object if it is the revision that the watch has, also to other queues that have room.
-func (q *queue) supply(ctx context.Context, object *unstructured.Unstructured, cause cause) {
+// handOver leaves a trigger to another fetch if its lane is of the other pace, and has no room. A quick
+// fetch that waited for a slow lane would hold up every trigger after it.
+func (q *queue) handOver(t *trigger, s scope) bool {
+	if !q.waiting(t) {
+		return false
+	}
+	l := q.backlogs[t].lane
+	if l.pace == s.pace || q.bytes[l.pace] <= roomBytes {
+		return false
+	}
+	q.fetch(l.scope(t, s.cause))
+	return true
+}
+
+// supply offers an object if it is the revision that the watch has, also to other queues that have room.
+func (q *queue) supply(ctx context.Context, object *unstructured.Unstructured, s scope) {
 	ts, x := q.of, q.of.index
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	q.awaitRoom(ctx)
+	q.awaitRoom(ctx, s.pace)
 	switch t := ts.byName[object.GetNamespace()][object.GetName()]; {
-	case t == nil:
+	case t == nil, q.handOver(t, s):
 	case t.version == object.GetResourceVersion():
 		for other := range ts.busy {
-			if other.waiting(t) && other.bytes <= roomBytes {
-				other.offer(t, object, nil, cause)
+			if other.waiting(t) && other.bytes[other.backlogs[t].lane.pace] <= roomBytes {
+				other.offer(t, object, nil, s.cause)
 			}
 		}
 	case x.options.Once:

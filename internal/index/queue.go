@@ -14,8 +14,8 @@ const (
 	lookupWorkers = 8
 	// refreshWorkers are fewer: nothing waits for a refresh, and its calls compete with those of revocations.
 	refreshWorkers = 3
-	// A list waits while a queue holds roomBytes of objects. A watch never waits: past
-	// maxBytes its objects are dropped, and fetched again when their turn comes.
+	// A list waits while a queue holds roomBytes of objects. A watch never waits: past maxBytes its objects
+	// are dropped, and fetched again when their turn comes. Quick and slow lanes are counted apart.
 	roomBytes, maxBytes = 1 << 20, 8 << 20
 )
 
@@ -36,17 +36,17 @@ type backlog struct {
 	// taken are with a worker.
 	taken  []*change
 	active bool
+	lane   *lane
+	// priority is that of its best place in the lane.
+	priority int
 }
 
 // queue evaluates some policies, each trigger on one worker at a time. The Index's lock guards it.
 type queue struct {
-	of               *triggers
-	workers, running int
-	backlogs         map[*trigger]*backlog
-	// turns has the triggers that are ready for a worker, by priority.
-	turns [3][]*trigger
-	bytes int
-	open  map[*change]struct{}
+	of       *triggers
+	backlogs map[*trigger]*backlog
+	schedule
+	open map[*change]struct{}
 	// fetching says of each fetch under way whether more was marked since it began.
 	fetching map[scope]bool
 	// err is why the last fetch failed.
@@ -59,7 +59,7 @@ type queue struct {
 
 func newQueue(ts *triggers, workers int) *queue {
 	return &queue{
-		of: ts, workers: workers, backlogs: map[*trigger]*backlog{}, open: map[*change]struct{}{}, fetching: map[scope]bool{},
+		of: ts, schedule: newSchedule(workers), backlogs: map[*trigger]*backlog{}, open: map[*change]struct{}{}, fetching: map[scope]bool{},
 		lookingUp: map[*trigger]bool{}, rechecks: map[string]*recheck{},
 	}
 }
@@ -67,7 +67,7 @@ func newQueue(ts *triggers, workers int) *queue {
 // owe returns the trigger's backlog, and counts the trigger as remaining for a change.
 func (q *queue) owe(t *trigger, c *change) *backlog {
 	if q.backlogs[t] == nil {
-		q.backlogs[t] = &backlog{}
+		q.backlogs[t] = &backlog{lane: q.join(t)}
 	}
 	c.remaining++
 	q.open[c], q.of.busy[q] = struct{}{}, struct{}{}
@@ -86,10 +86,12 @@ func (q *queue) settle(changes []*change) {
 func (q *queue) tidy(t *trigger) {
 	if b := q.backlogs[t]; b != nil && !b.active && len(b.marks)+len(b.revisions) == 0 {
 		delete(q.backlogs, t)
+		q.leave(t)
 	}
 	if _, busy := q.of.busy[q]; busy && len(q.backlogs) == 0 {
 		// A map does not shrink.
 		q.backlogs, q.open, q.err = map[*trigger]*backlog{}, map[*change]struct{}{}, nil
+		q.lanes = map[tenant]*lane{}
 		clear(q.rechecks)
 		delete(q.of.busy, q)
 	}
@@ -101,8 +103,8 @@ func (q *queue) markAll(all iter.Seq[*trigger], namespace string, c *change) {
 		b := q.owe(t, c)
 		b.marks = append(b.marks, c)
 	}
-	if c.remaining > 0 {
-		q.fetch(namespace, c.cause)
+	if c.home = namespace; c.remaining > 0 {
+		q.fetch(scope{namespace: namespace, cause: c.cause})
 	}
 }
 
@@ -147,46 +149,41 @@ func (q *queue) offer(t *trigger, object *unstructured.Unstructured, c *change, 
 	if c != nil {
 		b, changes = q.owe(t, c), []*change{c}
 	}
-	switch full := q.bytes > maxBytes; {
-	case b == nil, c == nil && len(b.revisions)+len(b.marks) == 0:
+	if b == nil || (c == nil && len(b.revisions)+len(b.marks) == 0) {
 		return
-	case len(b.revisions) > 0 && (c == nil || full):
+	}
+	ready := len(b.revisions) > 0
+	switch full := q.bytes[b.lane.pace] > maxBytes; {
+	case ready && (c == nil || full):
 		last := &b.revisions[len(b.revisions)-1]
 		last.object, last.changes = object, append(last.changes, changes...)
 	case full:
 		if b.marks = append(b.marks, changes...); q.of.listing == nil {
-			q.fetch("", updated)
+			q.fetch(b.lane.scope(t, updated))
 		}
 		return
 	default:
 		b.revisions = append(b.revisions, revision{object, sizeOf(object.Object), changes})
-		q.bytes += b.revisions[len(b.revisions)-1].size
+		q.hold(b.lane, b.revisions[len(b.revisions)-1].size)
 	}
-	q.enqueue(t, cause)
-	if q.running < q.workers && (q.running < refreshWorkers || !q.onlyRefreshing()) {
+	// A trigger that waits already needs another place only to move ahead.
+	if !ready || cause.priority() < b.priority {
+		q.enqueue(t, b, cause)
+	}
+	q.wake()
+}
+
+// wake starts a worker if there is a turn that it could take.
+func (q *queue) wake() {
+	if q.wantsWorker() && (q.running < refreshWorkers || !q.onlyRefreshing()) {
 		q.running++
 		q.of.spawn(q.work)
 	}
 }
 
-func (q *queue) enqueue(t *trigger, cause cause) {
-	q.turns[cause.priority()] = append(q.turns[cause.priority()], t)
-}
-
-// dequeue returns nil if no trigger is ready.
-func (q *queue) dequeue() *trigger {
-	for i, ready := range q.turns {
-		if len(ready) > 0 {
-			q.turns[i] = ready[1:]
-			return ready[0]
-		}
-	}
-	return nil
-}
-
 // awaitRoom gives up the lock while it waits.
-func (q *queue) awaitRoom(ctx context.Context) {
-	for q.bytes > roomBytes && ctx.Err() == nil {
+func (q *queue) awaitRoom(ctx context.Context, of pace) {
+	for q.bytes[of] > roomBytes && ctx.Err() == nil {
 		q.of.room.Wait()
 	}
 }

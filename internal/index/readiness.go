@@ -71,7 +71,7 @@ func (x *Index) BlindSpots(key cel.Key, since time.Time) []decide.BlindSpot {
 			continue
 		}
 		for q := range ts.busy {
-			for p := range q.behind(since) {
+			for p := range q.behind(key, since) {
 				add(p, what, cmp.Or(q.err, ErrEvaluating), apierrors.IsForbidden(q.err))
 			}
 		}
@@ -86,8 +86,9 @@ func (ts *triggers) notStarted() error {
 	return nil
 }
 
-// behind yields the policies that have yet to evaluate a list, their new revision, or a change from before since.
-func (q *queue) behind(since time.Time) iter.Seq[*cel.Policy] {
+// behind yields the policies that have yet to evaluate a list, their new revision, or a change
+// from before since, for a trigger that may generate an object of the key's namespace and name.
+func (q *queue) behind(key cel.Key, since time.Time) iter.Seq[*cel.Policy] {
 	return func(yield func(*cel.Policy) bool) {
 		for c := range q.open {
 			// A refresh that cannot get its triggers leaves what they look up unknown, for however long that lasts.
@@ -96,12 +97,21 @@ func (q *queue) behind(since time.Time) iter.Seq[*cel.Policy] {
 			}
 			for _, p := range c.policies {
 				// The other queues have one policy each.
-				if q.of.assigned[p] != nil && (!yield(p) || q != q.of.local) {
+				if q.of.assigned[p] != nil && q.mayChange(c, p, key) && (!yield(p) || q != q.of.local) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// mayChange reports whether what a change has yet to evaluate could make a policy want an object.
+func (q *queue) mayChange(c *change, p *cel.Policy, key cel.Key) bool {
+	if c.home != "" || key.Namespace == "" || !p.StaysInNamespace() {
+		return p.MayGenerateFor(c.home, c.name, key)
+	}
+	// A change for all namespaces, such as a policy edit, is done with one when nothing waits there.
+	return q.lanes[tenant{home: key.Namespace}] != nil
 }
 
 // Broken returns a policy that may generate the object, and that has not compiled since we began to follow it.

@@ -32,7 +32,9 @@ type trigger struct {
 	created              int64
 	list                 uint32
 	terminating, deleted bool
-	cleanup              annotation.Cleanup
+	// pace is that of its last turn.
+	pace    pace
+	cleanup annotation.Cleanup
 }
 
 func (t *trigger) key() cel.Key {

@@ -116,7 +116,7 @@ func (x *Index) Claims(key cel.Key) []*Entry {
 	return slices.DeleteFunc(slices.Clone(x.wanted.claims[hash(key)]), func(e *Entry) bool { return !e.Claims(key) })
 }
 
-// PossibleSharer returns a trigger, of any policy that may generate the object, whose set is
+// PossibleSharer returns a trigger for which some policy may generate the object, whose set is
 // incomplete and that is not ruled out by skip. Of several it always returns the same.
 func (x *Index) PossibleSharer(o *downstream.Object, skip func(*Entry) bool) *Entry {
 	x.mu.RLock()
@@ -133,7 +133,8 @@ func (x *Index) PossibleSharer(o *downstream.Object, skip func(*Entry) bool) *En
 				continue
 			}
 			for e := range entries {
-				if (first == nil || cmp.Or(cmp.Compare(e.trigger.uid, first.trigger.uid), cmp.Compare(p.Name, first.Policy.Name)) < 0) && !x.accountedFor(e, o.GroupKind) && !skip(e) {
+				if (first == nil || cmp.Or(cmp.Compare(e.trigger.uid, first.trigger.uid), cmp.Compare(p.Name, first.Policy.Name)) < 0) &&
+					p.MayGenerateFor(e.trigger.home(), e.trigger.name, o.Key) && !x.accountedFor(e, o.GroupKind) && !skip(e) {
 					first = e
 				}
 			}
