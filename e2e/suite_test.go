@@ -151,7 +151,7 @@ func (st *stage) runAll(t *testing.T) {
 	witnessed, swept := slices.Concat(watchScenarios, updateScenarios), slices.Concat(survivorScenarios, orphanScenarios)
 	if !alone {
 		st.runAtMost(t, 1, requestScenarios)
-		witnessed = slices.Concat(recordScenarios, historyScenarios, witnessed)
+		witnessed = slices.Concat(recordScenarios, historyScenarios, stallScenarios, witnessed)
 		swept = slices.Concat(sweepScenarios, holdScenarios, swept, keepScenarios, proofScenarios)
 	}
 	st.run(t, witnessed)

@@ -184,3 +184,21 @@ func FuzzReview(f *testing.F) {
 		}
 	})
 }
+
+func TestAForgedReviewPutsNoNamespaceToRest(t *testing.T) {
+	p := policyWith(t, true, "lists.range(int(object.metadata.labels.size)).all(i, !object.metadata.labels.text.contains('yz'))")
+	sized := func(size int) string {
+		return fmt.Sprintf(`"size": "%d", "text": %q`, size, strings.Repeat("x", 10_000))
+	}
+	h := handlerFor(func(webhook.Nomination) {}, p)
+	for range 3 {
+		allowed(t, post(h, "/validate", strings.NewReader(update(sized(2000), sized(2001), ""))))
+	}
+	stored := &unstructured.Unstructured{}
+	if err := yaml.Unmarshal([]byte(`{apiVersion: v1, kind: Namespace, metadata: {name: a, labels: {`+sized(20)+`}}}`), stored); err != nil {
+		t.Fatal(err)
+	}
+	if v := p.Match(t.Context(), cel.Trigger{Object: stored, Resource: corev1.SchemeGroupVersion.WithResource("namespaces")}, nil); v.Result != cel.Match {
+		t.Errorf("the real Namespace gets %s", v)
+	}
+}
