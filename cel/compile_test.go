@@ -2,6 +2,8 @@ package cel_test
 
 import (
 	"bytes"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -42,11 +44,56 @@ func TestCompileErrorsNameTheField(t *testing.T) {
 	}
 }
 
+// TestWhatKyvernoAcceptsCompiles has one policy for each part of the language that users' policies rely on.
+func TestWhatKyvernoAcceptsCompiles(t *testing.T) {
+	in := func(objects string) string { return "generator.Apply(object.metadata.namespace, " + objects + ")" }
+	one := func(name string) string { return in("[" + named(name) + "]") }
+	const clone = "resource.Get('v1', 'secrets', 'team', 'source')"
+	for name, c := range map[string]struct {
+		source source
+		// want has the names that it generates for the ServiceAccount team/app.
+		want string
+	}{
+		"lower-case apply":       {source{generate: strings.Replace(one("'a'"), "Apply", "apply", 1)}, "a"},
+		"mixed types in a map":   {source{generate: in("[{'apiVersion': 'v1', 'kind': 'Secret', 'immutable': true, 'metadata': {'name': 'a'}}]")}, "a"},
+		"variables":              {source{rest: variables("object.metadata.name", "["+named("variables.v0")+"]"), generate: in("variables.v1")}, "app"},
+		"a branch":               {source{generate: "has(object.secrets) ? " + one("'a'") + " : true"}, "a"},
+		"a loop of calls":        {source{generate: "object.metadata.labels.names.split('.').all(n, " + one("n") + ")"}, "a b"},
+		"two loop variables":     {source{generate: in("['a', 'b'].transformList(i, n, " + named("n + string(i)") + ")")}, "a0 b1"},
+		"a binding":              {source{generate: "cel.bind(n, request.name.upperAscii().lowerAscii(), " + one("n") + ")"}, "app"},
+		"optionals":              {source{generate: one("object.metadata.?annotations[?'name'].orValue('a')")}, "a"},
+		"orValue, plain":         {source{generate: one("object.metadata.name.orValue('a')")}, "app"},
+		"the namespace":          {source{generate: one("namespaceObject.metadata.labels.tier")}, "gold"},
+		"a clone":                {source{generate: in("[" + clone + "]")}, "source"},
+		"a cloned list":          {source{generate: in("[resource.List('v1', 'secrets', 'team')]")}, "source"},
+		"namespaced, 1.18 style": {source{namespace: "team", generate: in("[" + clone + "]")}, "source"},
+		"namespaced, 1.19 style": {source{namespace: "team", generate: "generator.Apply([resource.Get('v1', 'secrets', 'source')])"}, "source"},
+		"a template":             {source{generate: templated("apiVersion: v1\nkind: Secret\nmetadata: {name: 'of-(( object.metadata.name ))', namespace: team}")}, "of-app"},
+		"a random password":      {source{generate: in("[{'apiVersion': 'v1', 'kind': 'Secret', 'metadata': {'name': 'a'}, 'stringData': {'p': random('[a-z]{8}')}}]")}, "a"},
+		"Kubernetes' libraries":  {source{conditions: []string{"quantity('1Gi').isGreaterThan(quantity('1Mi'))", "cidr('10.0.0.0/8').containsIP('10.1.1.1')", "isSemver('1.2.3')"}}, "a"},
+		"Kyverno's libraries":    {source{generate: one("string(json.unmarshal('{\"n\": \"a\"}').n) + string(size(sha256('x')))")}, "a64"},
+		"audit annotations":      {source{rest: "auditAnnotations: [{key: k, valueExpression: 'string(object.metadata.name)'}]"}, "a"},
+	} {
+		p := c.source.compile(t)
+		verdict, set := p.Match(t.Context(), account(t), &world{}), p.Wanted(t.Context(), account(t), &world{})
+		var got []string
+		for _, key := range set.Keys {
+			got = append(got, key.Name)
+		}
+		if verdict.Result != cel.Match || set.Incomplete != "" || strings.Join(got, " ") != c.want {
+			t.Errorf("%s: got %s, %+v and the error %v, want %s", name, verdict, set, p.Err, c.want)
+		}
+	}
+}
+
+// TestPublicPoliciesCompile reads other people's policies, which are no part of this repository.
 func TestPublicPoliciesCompile(t *testing.T) {
 	const dir = "../../shared/policies"
 	table, err := os.ReadFile(filepath.Join(dir, "accepted.tsv"))
-	if err != nil {
-		t.Skipf("skipped: the public sample policies are absent: %v", err)
+	if errors.Is(err, fs.ErrNotExist) {
+		t.Skipf("skipped: no public policy was compiled, since there is no %s", dir)
+	} else if err != nil {
+		t.Fatal(err)
 	}
 	compiled := 0
 	for line := range strings.Lines(string(table)) {
@@ -69,7 +116,7 @@ func TestPublicPoliciesCompile(t *testing.T) {
 			}
 		}
 	}
-	if accepted := strings.Count(string(table), "\tyes\t"); compiled < accepted {
+	if accepted := strings.Count(string(table), "\tyes\t"); compiled < max(accepted, 1) {
 		t.Errorf("compiled %d policies from %d accepted files", compiled, accepted)
 	}
 }
