@@ -102,7 +102,7 @@ func (u uninstaller) removeWebhooks(ctx context.Context) error {
 func (u uninstaller) removeReports(ctx context.Context) error {
 	var errs []error
 	for _, api := range reports.APIs {
-		removed, err := reports.Remove(ctx, u.reader.Dynamic, api)
+		removed, err := reports.Remove(ctx, reports.ClientOf(u.reader), api)
 		if removed > 0 {
 			u.Say("Deleted %s in %s.", display.Count(removed, "report", "reports"), api.Resource.Group)
 		}

@@ -14,7 +14,7 @@ const Name = "gpol-reaper"
 
 const managedBy = "app.kubernetes.io/managed-by"
 
-// named selects the only reports that the chart lets us see.
+// named selects the only reports that the chart lets us see. A server may ignore it, so every reader checks the name again.
 var named = metav1.ListOptions{FieldSelector: "metadata.name=" + Name}
 
 // API is one group's kind of report. The groups agree in every field that we write.

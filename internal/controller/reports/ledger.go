@@ -41,7 +41,7 @@ func inherit(stored []*policyReport) *ledger {
 			if r.Rule == truncated {
 				l.cut[s.Namespace] = true
 			} else {
-				l.shown[place{s.Namespace, r.id()}] = r
+				l.shown[place{s.Namespace, r.id()}] = r.identified(s.Namespace)
 			}
 		}
 	}

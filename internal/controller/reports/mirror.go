@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
 // stored is a report of our name, as the watch last saw it. It never changes.
@@ -46,6 +48,9 @@ func (m *mirror) End(context.Context) {
 
 // Put implements kube.Sink.
 func (m *mirror) Put(_ context.Context, o *unstructured.Unstructured) {
+	if o.GetName() != Name {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	before := m.reports[o.GetNamespace()]
@@ -61,6 +66,9 @@ func (m *mirror) Put(_ context.Context, o *unstructured.Unstructured) {
 
 // Delete implements kube.Sink.
 func (m *mirror) Delete(_ context.Context, o *unstructured.Unstructured) {
+	if o.GetName() != Name {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.reports, o.GetNamespace())
@@ -69,23 +77,24 @@ func (m *mirror) Delete(_ context.Context, o *unstructured.Unstructured) {
 // patient is a client for a Stream, which would repeat a refused call every few
 // seconds. Reports can wait, and the permission may never come.
 type patient struct {
-	client   dynamic.ResourceInterface
+	dynamic.ResourceInterface
 	refusal  error
 	refusals int
 	until    time.Time
 }
 
-func (p *patient) List(ctx context.Context, opts metav1.ListOptions) (list *unstructured.UnstructuredList, err error) {
-	err = p.try(func() error {
-		list, err = p.client.List(ctx, opts)
+// Page gives the whole list as one page, which leaves it to the client how to decode it.
+func (p *patient) Page(ctx context.Context, opts metav1.ListOptions, visit func(*unstructured.Unstructured) error) (metav1.ListInterface, error) {
+	list := &metav1.ListMeta{}
+	return list, p.try(func() (err error) {
+		list.ResourceVersion, err = kube.Each(ctx, p.ResourceInterface, opts, visit)
 		return err
 	})
-	return list, err
 }
 
 func (p *patient) Watch(ctx context.Context, opts metav1.ListOptions) (w watch.Interface, err error) {
 	if err = p.try(func() error {
-		w, err = p.client.Watch(ctx, opts)
+		w, err = p.ResourceInterface.Watch(ctx, opts)
 		return err
 	}); err == nil {
 		p.refusals = 0

@@ -2,11 +2,14 @@ package reports
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -78,7 +81,7 @@ func resultOf(namespace, rule string, f report.Finding) result {
 	var state string
 	state, r.Result, r.Severity = grade(rule, f)
 	r.Message = fmt.Sprintf("%s %s. %s What an operator can do: %s", name, state, f.Reason.Gloss(), f.Reason.Remedy())
-	return r
+	return r.identified(namespace)
 }
 
 func kindOf(ref api.ObjectRef) string { return ref.GroupVersionKind().GroupKind().String() }
@@ -95,8 +98,16 @@ func (r result) id() string {
 	return strings.Join(parts, "\x00")
 }
 
+// identified adds the property that Policy Reporter takes as a result's id. The id that it would compute
+// leaves out the namespace, and so is the same for objects of one name in many namespaces.
+func (r result) identified(namespace string) result {
+	sum := sha256.Sum256([]byte(namespace + "\x00" + r.id()))
+	r.Properties = labels.Merge(r.Properties, labels.Set{"resultID": hex.EncodeToString(sum[:16])})
+	return r
+}
+
 // contentOf puts the gravest first, so that a cut takes the mildest.
-func contentOf(results []result) Content {
+func contentOf(namespace string, results []result) Content {
 	slices.SortFunc(results, func(a, b result) int {
 		if order := cmp.Compare(slices.Index(severities, a.Severity), slices.Index(severities, b.Severity)); order != 0 {
 			return order
@@ -107,7 +118,7 @@ func contentOf(results []result) Content {
 		results = append(results[:maxResults:maxResults], result{
 			Source: Name, Category: category, Policy: Name, Rule: truncated, Result: "warn", Severity: "info", Timestamp: results[0].Timestamp,
 			Message: fmt.Sprintf("This report is cut: it lists %d findings, and leaves out %d. `gpol-reaper audit` shows them all.", maxResults, more),
-		})
+		}.identified(namespace))
 	}
 	c := Content{Results: results, Summary: map[string]int64{"pass": 0, "fail": 0, "warn": 0, "error": 0, "skip": 0}}
 	for _, r := range results {

@@ -96,3 +96,46 @@ func TestALargeReportIsCut(t *testing.T) {
 		r.writes(time.Hour, nothing)
 	})
 }
+
+func TestResultIDsAreUniqueAndStable(t *testing.T) {
+	run(t, func(r *rig) {
+		ids := func() map[string]bool {
+			all := map[string]bool{}
+			for _, result := range append(r.report(wg, "a").Results, r.report(wg, "b").Results...) {
+				all[result.Properties["resultID"]] = true
+			}
+			return all
+		}
+		find := func(action string, reason api.Reason) func() {
+			return func() {
+				r.sweep.Orphans = nil
+				for i := range maxResults + 1 {
+					r.sweep.Orphans = append(r.sweep.Orphans, finding("a", fmt.Sprint(i), action, reason), finding("b", fmt.Sprint(i), action, reason))
+				}
+			}
+		}
+		r.set(soon, find("hold", api.ConfirmRequired))
+		first := ids()
+		if len(first) != 2*(maxResults+1) || first[""] {
+			r.Fatalf("%d ids for %d results", len(first), 2*(maxResults+1))
+		}
+		if calls := r.set(soon, find("keep", api.CleanupOff)); len(calls) != 2 || !maps.Equal(ids(), first) {
+			r.Errorf("after %q, the ids are others", calls)
+		}
+	})
+}
+
+func TestAnEarlierReportGetsItsIDsAndKeepsItsTimes(t *testing.T) {
+	run(t, func(r *rig) {
+		r.writes(soon, func() { r.sweep.Orphans = holds("a") }, "create policyreports a")
+		want := r.report(wg, "a").Results[0]
+		r.stop()
+		earlier := r.object(wg, "a")
+		delete(earlier.Object["results"].([]any)[0].(map[string]any)["properties"].(map[string]any), "resultID")
+		r.must(r.client.Tracker().Update(wg.Resource, earlier, "a"))
+		r.writes(time.Hour, func() { r.start((*Writer).Run) }, "update policyreports a")
+		if got := r.report(wg, "a").Results[0]; !maps.Equal(got.Properties, want.Properties) || got.Timestamp != want.Timestamp {
+			r.Errorf("got %+v, want %+v", got, want)
+		}
+	})
+}

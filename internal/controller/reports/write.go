@@ -33,7 +33,7 @@ type change struct {
 // plan lists the differences between the reports that exist and those that should.
 func (w *Writer) plan(preferred API, wanted map[string][]result, existing map[API]map[string]*stored) (changes []change) {
 	write := func(at target, before *stored) {
-		content := contentOf(wanted[at.namespace])
+		content := contentOf(at.namespace, wanted[at.namespace])
 		if before == nil || before.Labels[managedBy] != Name || !reflect.DeepEqual(before.Content, content) {
 			changes = append(changes, change{at, before, &content})
 		}

@@ -77,7 +77,7 @@ func (w *Writer) served() []API {
 
 func (t *term) follow(ctx context.Context, a API, health *kube.Health) {
 	kube.Stream[*unstructured.Unstructured, *unstructured.UnstructuredList]{
-		Client: &patient{client: t.Client.Resource(a.Resource)}, Options: named, Sink: t.mirrors[a], Health: health, Log: t.Log.With("resource", a.String()),
+		Client: &patient{ResourceInterface: t.Client.Resource(a.Resource)}, Options: named, Sink: t.mirrors[a], Health: health, Log: t.Log.With("resource", a.String()),
 	}.Run(ctx)
 }
 
