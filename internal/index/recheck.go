@@ -67,7 +67,7 @@ func (x *Index) joinRechecks(orphans []Orphan) (all []*recheck) {
 					namespace = o.Key.Namespace
 				}
 				for t := range a.queue.lookingUpIn(namespace) {
-					if !o.Ignores(a.Policy, t.ref()) {
+					if t.tenantMayGenerate(a.Policy, o.Key) && !o.Ignores(a.Policy, t.ref()) {
 						all = append(all, a.queue.joinRecheck(a.Policy, namespace))
 						break
 					}
@@ -76,6 +76,14 @@ func (x *Index) joinRechecks(orphans []Orphan) (all []*recheck) {
 		}
 	}
 	return all
+}
+
+// tenantMayGenerate keeps a deletion from waiting for the lookups of a tenant that could never want the object.
+func (t *trigger) tenantMayGenerate(p *cel.Policy, key cel.Key) bool {
+	if t.namespace != "" {
+		return p.MayGenerateFor(t.namespace, "", key)
+	}
+	return p.MayGenerateFor(t.home(), t.name, key)
 }
 
 // recheck is one pass over a policy's triggers in a namespace, or in all. Everyone who asks before it begins shares it.

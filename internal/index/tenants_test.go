@@ -2,10 +2,14 @@ package index_test
 
 import (
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -97,7 +101,8 @@ func TestATriggerThatMayGenerateAnywhereIsWaitedFor(t *testing.T) {
 }
 
 func TestATriggerOverALimitMayShareOnlyWhatItCouldGenerate(t *testing.T) {
-	const runaway = "{'k': string(lists.range(3000).all(a, lists.range(3000).all(b, a + b >= 0)))}"
+	// CEL charges for a search by the length of the text.
+	runaway := "{'k': string(lists.range(2000).all(i, !'" + strings.Repeat("x", 10_000) + "'.contains('yz')))}"
 	for name, c := range map[string]struct {
 		policy kubetest.Policy
 		want   []string
@@ -119,6 +124,60 @@ func TestATriggerOverALimitMayShareOnlyWhatItCouldGenerate(t *testing.T) {
 				}
 				r.same("the objects that it may share", got, c.want)
 			})
+		})
+	}
+}
+
+func TestADeletionWaitsForNoLookupOfATenantThatCouldNotWantTheObject(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.account("a/x")
+		r.start(kubetest.Policy{Name: "p", Condition: "!(" + lookup + ")", Into: "'shared'", Names: "'of-' + object.metadata.namespace"})
+		for key, want := range map[string]bool{"shared/of-a": true, "shared/of-b": false} {
+			orphan := index.Orphan{Key: keyOf("ConfigMap", key), Ignores: func(*cel.Policy, v1alpha1.ObjectRef) bool { return false }}
+			if waited, _ := r.Recheck(r.Context(), []index.Orphan{orphan}); waited != want {
+				r.Errorf("%s: waited is %t", key, waited)
+			}
+		}
+	})
+}
+
+// However lanes slow down, overflow and empty, no turn is lost.
+func TestRandomLoadsSettle(t *testing.T) {
+	for seed := range uint64(2) {
+		inBubble(t, func(r *rig) {
+			random, on := rand.New(rand.NewPCG(seed, 0)), map[string]bool{}
+			for i := range 12 {
+				r.Apply(kubetest.Plain("Namespace", fmt.Sprint("n", i), "opted=in"))
+			}
+			r.start(kubetest.Policy{Name: "p", Condition: slowForSome})
+			lift := r.Hold(lookups)
+			for range 300 {
+				key := fmt.Sprintf("n%d/x%d", random.IntN(1+random.IntN(12)), random.IntN(20))
+				switch random.IntN(40) {
+				case 0:
+					lift()
+					pass(time.Millisecond)
+					lift = r.Hold(lookups)
+				case 1:
+					r.Refresh()
+				case 2, 3:
+					pass(150 * time.Millisecond)
+				case 4, 5, 6:
+					if _, exists := on[key]; exists {
+						r.Delete(accounts, key)
+						delete(on, key)
+					}
+				default:
+					on[key] = random.IntN(4) > 0
+					o := kubetest.Plain("ServiceAccount", key, "p="+map[bool]string{true: "on", false: "off"}[on[key]], "slow=on")
+					o.SetAnnotations(map[string]string{"ballast": strings.Repeat("x", random.IntN(2)<<17)})
+					r.Apply(o)
+				}
+			}
+			lift()
+			r.wantSettled()
+			maps.DeleteFunc(on, func(_ string, matches bool) bool { return !matches })
+			r.wantMatches("p", len(on))
 		})
 	}
 }
