@@ -174,7 +174,7 @@ func (st *stage) runAll(t *testing.T) {
 		}
 	})
 	if !alone {
-		st.run(t, gapScenarios)
+		st.run(t, slices.Concat(gapScenarios, grantScenarios))
 		st.runThrough(t, unheardScenarios, func() { must(t, st.StopAdmission(t.Context())) }, func() { must(t, st.StartAdmission(t.Context())) })
 		if len(picked(ungatedScenarios)) > 0 {
 			st.restart(t, "--gate=recreation")

@@ -45,6 +45,7 @@ func TestSettings(t *testing.T) {
 		{"renamed-account", renamedAccount},
 		{"unreadable", unreadableSettings},
 		{"unknown-field", unknownField},
+		{"left-out", leftOutTriggers},
 		{"filtered", filteredTrigger},
 		{"label-protection", labelProtection},
 	} {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -15,9 +17,18 @@ import (
 
 // Generation is what a policy generates for a trigger now.
 type Generation struct {
-	Kyverno settings.Settings
-	Policy  policies.Policy
-	Trigger api.ObjectRef
+	Kyverno  settings.Settings
+	Policy   policies.Policy
+	Trigger  api.ObjectRef
+	Resource schema.GroupResource
+	// Metadata is the trigger's. It has no UID if its labels were not read.
+	Metadata metav1.ObjectMeta
+	// Namespace holds the trigger, or is the trigger. It is nil outside namespaces.
+	Namespace *corev1.Namespace
+	// Output is set if the trigger has a downstream's labels, and OutputWanted if the policy that they name does generate it.
+	Output, OutputWanted bool
+	// ListsOutput is set if the policy lists objects that it generated, or that another policy with lookups did.
+	ListsOutput bool
 	// Admitted is the evaluation at admission. Requested is Kyverno's for an UpdateRequest of ours, which differs.
 	Admitted, Requested Candidate
 	// Keys are the wanted objects, less those of namespaces that are terminating or do not exist.
@@ -31,9 +42,17 @@ type Generation struct {
 // The cause is DownstreamLost for a repair, DownstreamMissing for the server's backfill, and empty if a person asks.
 func Obstacle(g *Generation, cause api.Cause, missing []cel.Key) string {
 	const instead = "; update the trigger to have Kyverno generate it"
+	exclusion, why := Excluded(g)
+	if cause == "" && exclusion == UserMayBeExcluded && g.Metadata.CreationTimestamp.Unix() < g.Policy.Created {
+		// There was no policy yet to exclude its creation from.
+		exclusion = NotExcluded
+	}
 	switch {
-	case g.Kyverno.Filters(g.Trigger.GroupVersionKind(), g.Trigger.Namespace, g.Trigger.Name):
-		return "Kyverno's resourceFilters make it ignore the trigger; take the trigger out of them to have Kyverno generate it"
+	// A repair has passed Repairable, which answers the weaker exclusions.
+	case exclusion == TriggerExcluded, exclusion != NotExcluded && cause != api.DownstreamLost:
+		return why
+	case cause == api.DownstreamMissing && (g.Output || g.ListsOutput):
+		return "it follows from another generated object, and generating such objects unasked might never end"
 	case g.Admitted.Verdict.Result != cel.Match:
 		return g.Admitted.Verdict.String() + instead
 	case g.Admitted.Wanted.Incomplete != "":

@@ -3,10 +3,16 @@ package judge
 import (
 	"context"
 	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
@@ -19,8 +25,24 @@ func (j *Judge) Harmless(policy v1alpha1.PolicyRef) bool {
 // Expected is as much of a Generation as needs no read. It takes Kyverno to evaluate a request of ours as it does at admission.
 func (j *Judge) Expected(p policies.Policy, trigger v1alpha1.ObjectRef, verdict cel.Verdict, wanted cel.Set) *decide.Generation {
 	c := decide.Candidate{Verdict: verdict, Wanted: wanted}
-	return &decide.Generation{Kyverno: j.Kyverno(), Policy: p, Trigger: trigger, Admitted: c, Requested: c, Keys: wanted.Keys,
-		Harmless: j.Harmless(policies.Ref(p.Policy)), Holdings: j.Index.Holdings(p.Policy)}
+	key := downstream.KeyOf(trigger)
+	kind, _ := j.Catalog.ByKind(key.GroupKind)
+	g := &decide.Generation{
+		Kyverno: j.Kyverno(), Policy: p, Trigger: trigger, Resource: kind.GroupResource(), Namespace: j.Index.Namespace(home(key)),
+		Admitted: c, Requested: c, Keys: wanted.Keys, Harmless: j.Harmless(policies.Ref(p.Policy)), Holdings: j.Index.Holdings(p.Policy),
+	}
+	if o := j.Index.Labelled(key); o != nil {
+		g.Output, g.OutputWanted = true, slices.ContainsFunc(j.Index.Claims(key), func(e *index.Entry) bool { return e.Policy.Name == o.Subject.Policy })
+	}
+	return g
+}
+
+// home is the namespace whose labels a webhook's namespaceSelector looks at.
+func home(trigger cel.Key) string {
+	if trigger.GroupKind == (schema.GroupKind{Kind: "Namespace"}) {
+		return trigger.Name
+	}
+	return trigger.Namespace
 }
 
 // Generation reads it live. It returns nil if the policy or the trigger is gone or going, or they do not match.
@@ -30,6 +52,8 @@ func (j *Judge) Generation(ctx context.Context, policy v1alpha1.PolicyRef, trigg
 		return nil, err
 	}
 	r, key, hint := j.reading(ctx), downstream.KeyOf(trigger), trigger.GroupVersionKind().Version
+	lists := &outputLists{Cluster: r.lookups, policies: j.Policies.Set()}
+	r.lookups = lists
 	c := r.evaluateAs(p.Policy, key, hint, false).Candidate
 	if c.Trigger.Presence == decide.ReadFailed {
 		return nil, fmt.Errorf("the trigger could not be read: %s", c.Trigger.Problem)
@@ -40,6 +64,16 @@ func (j *Judge) Generation(ctx context.Context, policy v1alpha1.PolicyRef, trigg
 	}
 	g := j.Expected(p, c.Trigger.Ref, c.Verdict, c.Wanted)
 	g.Requested, g.HoldingsUnknown, g.Keys = r.evaluateAs(p.Policy, key, hint, true).Candidate, !j.Index.InventoryKnown(p.Policy), nil
+	// The evaluation has read it.
+	object, _ := r.startTrigger(g.Resource.WithVersion(g.Trigger.GroupVersionKind().Version), key)()
+	g.Metadata = metav1.ObjectMeta{
+		UID: object.GetUID(), CreationTimestamp: object.GetCreationTimestamp(),
+		Labels: object.GetLabels(), Annotations: object.GetAnnotations(), ManagedFields: object.GetManagedFields(),
+	}
+	g.Output, g.ListsOutput = g.Metadata.Labels[downstream.PolicyLabel] != "", lists.found
+	if g.Namespace, err = r.namespace(home(key)); err != nil {
+		return nil, err
+	}
 	for _, key := range c.Wanted.Keys {
 		namespace, err := r.namespace(key.Namespace)
 		if err != nil {
@@ -50,4 +84,19 @@ func (j *Judge) Generation(ctx context.Context, policy v1alpha1.PolicyRef, trigg
 		}
 	}
 	return g, nil
+}
+
+// outputLists notes whether an evaluation lists what a policy with lookups has generated. Only those can feed each other that way.
+type outputLists struct {
+	cel.Cluster
+	policies *policies.Set
+	found    bool
+}
+
+func (l *outputLists) List(ctx context.Context, resource schema.GroupVersionResource, namespace string, labels map[string]string) (*unstructured.UnstructuredList, error) {
+	list, err := l.Cluster.List(ctx, resource, namespace, labels)
+	l.found = l.found || (err == nil && slices.ContainsFunc(list.Items, func(o unstructured.Unstructured) bool {
+		return slices.ContainsFunc(l.policies.Named(o.GetLabels()[downstream.PolicyLabel]), func(p policies.Policy) bool { return len(p.Lookups()) > 0 })
+	}))
+	return list, err
 }

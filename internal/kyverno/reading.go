@@ -76,7 +76,7 @@ func (o Options) read(seen observed) *Reading {
 	r.LabelProtection = settleText(r, "labelProtection", LabelProtectionFlag, protection, o.LabelProtection)
 	r.ProtectManagedResources = settleText(r, "protectManagedResources", ProtectManagedFlag, admitting.protect, o.ProtectManagedResources)
 	r.WebhookNamespaceSelector, r.WebhookObjectSelector = c.value.selectors.Namespace, c.value.selectors.Object
-	r.WebhookMatchConditions = c.value.matchConditions
+	r.WebhookMatchConditions, r.Excluded = c.value.matchConditions, c.value.excluded
 	r.Report.Warnings = o.warnings(r.Settings, generating.account)
 	return r
 }

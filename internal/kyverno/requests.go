@@ -64,6 +64,8 @@ type Requests struct {
 	health kube.Health
 	// failures has the last message by owner.
 	failures *lru.Cache
+	// generated has what finished requests generated, and for which triggers.
+	generated *lru.Cache
 	// Only the stream's goroutine uses these.
 	unlisted map[string]*tracked
 	unmarked map[string]*time.Timer
@@ -77,7 +79,7 @@ type Requests struct {
 
 // NewRequests returns an empty Requests. stuck hears of each request of gpol-reaper's that is still not marked Pending after markWithin.
 func NewRequests(clock clock.PassiveClock, stuck func(name string)) *Requests {
-	return &Requests{clock: clock, stuck: stuck, failures: lru.New(maxFailures), unmarked: map[string]*time.Timer{}, byName: map[string]*tracked{}, byOwner: map[owner][]*tracked{}}
+	return &Requests{clock: clock, stuck: stuck, failures: lru.New(maxFailures), generated: lru.New(maxGenerated), unmarked: map[string]*time.Timer{}, byName: map[string]*tracked{}, byOwner: map[owner][]*tracked{}}
 }
 
 // Run follows the requests until ctx ends.
@@ -152,6 +154,7 @@ func (r *Requests) Put(_ context.Context, object *unstructured.Unstructured) {
 	name := object.GetName()
 	delete(r.unlisted, name)
 	r.noteFailure(object.Object)
+	r.noteGenerated(object.Object)
 	if object.GetLabels()[downstream.ManagedByLabel] == "gpol-reaper" {
 		if r.stopTimer(name); text(object.Object, "status", "state") == "" {
 			r.unmarked[name] = time.AfterFunc(markWithin, func() { r.stuck(name) })

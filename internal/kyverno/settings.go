@@ -38,6 +38,8 @@ type Settings struct {
 	// These narrow each of Kyverno's webhooks. They are nil if there are none, or if they are not known.
 	WebhookNamespaceSelector, WebhookObjectSelector *metav1.LabelSelector
 	WebhookMatchConditions                          []admissionregistrationv1.MatchCondition
+	// Excluded are those whose requests Kyverno ignores.
+	Excluded []Requester
 }
 
 var (

@@ -50,7 +50,7 @@ func (s *server) wire(client *records.Client) {
 	s.cleaner.Listen()
 	s.repairer = &repair.Controller{
 		Judge: s.Judge, Index: s.Index, Records: s.records, Requests: s.requests, Policies: s.Policies,
-		Busy: s.theirs.Busy, Pending: s.theirs.Pending, Failure: s.theirs.Failure, Observe: s.Observe, Recheck: s.SweepInterval, Clock: now, Log: s.log,
+		Theirs: s.theirs, Observe: s.Observe, Recheck: s.SweepInterval, Clock: now, Log: s.log,
 	}
 	s.repairer.Listen()
 	s.sweeper = &sweep.Sweeper{

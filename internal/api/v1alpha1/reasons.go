@@ -88,6 +88,7 @@ const (
 	SourceMissing       Reason = "SourceMissing"
 	NamespaceMissing    Reason = "NamespaceMissing"
 	RequestFailed       Reason = "RequestFailed"
+	MayBeExcluded       Reason = "MayBeExcluded"
 )
 
 // Reasons that an object is unadopted or left over, besides PolicyGone.

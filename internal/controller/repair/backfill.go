@@ -39,7 +39,7 @@ func (r *Controller) backfills(e *index.Entry) bool {
 func (r *Controller) nominateBackfill(ctx context.Context, u unmet) (time.Duration, error) {
 	subject := downstream.Subject{Policy: u.policy.Name, Trigger: downstream.KeyOf(u.trigger)}
 	p, exists := r.Policies.Set().Get(u.policy.Namespace, u.policy.Name)
-	if !exists || slices.ContainsFunc(r.Records.Of(subject), func(c *api.Cleanup) bool { return c.IsRepair() && !c.Finished() }) {
+	if !exists || r.repairing(subject) {
 		return 0, nil
 	}
 	// Where the index cannot tell, the next sweep will.
@@ -48,7 +48,10 @@ func (r *Controller) nominateBackfill(ctx context.Context, u unmet) (time.Durati
 		decide.Obstacle(r.Judge.Expected(p, u.trigger, state.Entry.Verdict, state.Entry.Wanted), api.DownstreamMissing, state.Entry.Wanted.Keys) != "" {
 		return 0, nil
 	}
-	if r.Pending(p.Name, u.trigger.UID) {
+	if wait := crowded(r.Records.Of(subject), r.Clock.Now()); wait > 0 {
+		return wait, nil
+	}
+	if r.Theirs.Pending(p.Name, u.trigger.UID) {
 		return grace, nil
 	}
 	g, err := r.Judge.Generation(ctx, u.policy, u.trigger)
@@ -73,7 +76,7 @@ func (r *Controller) nominateBackfill(ctx context.Context, u unmet) (time.Durati
 	for _, key := range missing[:min(len(missing), records.MaxDownstreams)] {
 		spec.Downstreams = append(spec.Downstreams, r.Judge.Ref(key))
 	}
-	return 0, r.Records.Create(ctx, r.Records.FreeName(records.Name(p.Name, "backfill", string(g.Trigger.UID))), spec, nil)
+	return 0, r.record(ctx, records.Name(p.Name, "backfill", string(g.Trigger.UID)), spec)
 }
 
 // neverSeen leaves an object that was lost to an ordinary repair, and one of a kind that we cannot list alone.

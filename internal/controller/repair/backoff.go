@@ -1,9 +1,12 @@
 package repair
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
 
@@ -19,6 +22,34 @@ func fight(history []*api.Cleanup, now time.Time) (repairs int, wait time.Durati
 		return repairs, 0
 	}
 	return repairs, min(maxBackoff, time.Minute<<min(repairs-fightRepairs, 8)) - now.Sub(last)
+}
+
+func finishedRepairs(history []*api.Cleanup) []*api.Cleanup {
+	return slices.DeleteFunc(slices.Clone(history), func(c *api.Cleanup) bool { return !c.IsRepair() || !c.Finished() })
+}
+
+// crowded says how long a subject's next record must wait, once it has had many in a short time. Unlike
+// a fight, this also counts the repairs that were withdrawn or needed no request, which a tenant can repeat.
+func crowded(history []*api.Cleanup, now time.Time) time.Duration {
+	repairs := finishedRepairs(history)
+	if len(repairs) < maxRepairs || now.Sub(repairs[len(repairs)-maxRepairs].Spec.ChangedAt.Time) > fightWindow {
+		return 0
+	}
+	return time.Minute - now.Sub(repairs[len(repairs)-1].Spec.ChangedAt.Time)
+}
+
+// record opens a repair. It takes the place of the subject's oldest, if that has its fill.
+func (r *Controller) record(ctx context.Context, name string, spec api.CleanupSpec) error {
+	repairs := finishedRepairs(r.Records.Of(downstream.SubjectOf(&api.Cleanup{Spec: spec})))
+	if err := r.Records.Create(ctx, r.Records.FreeName(name), spec, nil); err != nil {
+		return err
+	}
+	for _, c := range repairs[:max(0, len(repairs)-maxRepairs+1)] {
+		if err := r.Records.Remove(ctx, c); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // futile reports whether Kyverno has carried out a request that brought nothing back, or nothing for long.

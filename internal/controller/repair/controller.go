@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"k8s.io/utils/keymutex"
 
@@ -19,6 +19,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
@@ -36,6 +37,8 @@ const (
 	fightRepairs = 5
 	fightWindow  = 30 * time.Minute
 	maxBackoff   = 10 * time.Minute
+	// maxRepairs is the number of records that one trigger keeps. It is enough for a fight to reach maxBackoff.
+	maxRepairs = 10
 )
 
 // Controller never creates an object itself, and asks for one that it has not seen exist only where the policy says so.
@@ -45,12 +48,8 @@ type Controller struct {
 	Policies *policies.Store
 	Records  *records.Store
 	Requests *urwriter.Writer
-	// Busy reports whether Kyverno has, or may have, requests of its own to carry out for a policy.
-	Busy func(policy string) bool
-	// Pending reports whether one of those is for a trigger.
-	Pending func(policy string, trigger types.UID) bool
-	// Failure returns Kyverno's message if its last request for a trigger failed.
-	Failure func(policy string, trigger types.UID) (string, bool)
+	// Theirs follows the UpdateRequests that Kyverno has, and how they end.
+	Theirs  *kyverno.Requests
 	Observe bool
 	// Recheck is how often a failed repair is looked at.
 	Recheck time.Duration
@@ -60,10 +59,16 @@ type Controller struct {
 	loop    records.Loop
 	missing work.Queue[cel.Key]
 	unmet   work.Queue[unmet]
+	changed work.Queue[downstream.Subject]
 	turns   keymutex.KeyMutex
+	started time.Time
 
 	mu     sync.Mutex
 	losses map[cel.Key]loss
+	// planted are the objects of the inventory that appeared while we watched, until a request is seen to have generated them.
+	planted sets.Set[cel.Key]
+	// uncleared is how many were left when that was last checked.
+	uncleared int
 }
 
 // Run repairs, on the leader, until ctx ends.
@@ -83,6 +88,12 @@ func (r *Controller) Run(ctx context.Context) {
 	running.Go(func() {
 		r.unmet.Run(ctx, work.Job[unmet]{Workers: backfillWorkers, Handle: r.nominateBackfill, Log: r.Log})
 	})
+	running.Go(func() {
+		r.changed.Run(ctx, work.Job[downstream.Subject]{Workers: 1, Log: r.Log, Handle: func(_ context.Context, subject downstream.Subject) (time.Duration, error) {
+			r.loop.Poke(subject)
+			return 0, nil
+		}})
+	})
 	r.loop.Run(ctx)
 }
 
@@ -90,7 +101,7 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanu
 	d.ListNominated()
 	// Asked first: what Kyverno finishes after this, the reads below will see. Before 1.19, a request that
 	// is overtaken by one of Kyverno's finds nothing to generate, so there we wait for as long as it takes.
-	if r.Busy(d.Spec.Policy.String()) && (d.Since(d.CreationTimestamp.Time) < busyLimit || !r.Judge.Harmless(d.Spec.Policy)) {
+	if r.Theirs.Busy(d.Spec.Policy.String()) && (d.Since(d.CreationTimestamp.Time) < busyLimit || !r.Judge.Harmless(d.Spec.Policy)) {
 		if d.Status.Phase == "" || d.Status.Phase == api.Pending {
 			mark(d, api.Pending, api.OutcomePending, api.Missing, "waiting for Kyverno's own requests")
 		}
@@ -101,7 +112,8 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanu
 		return 0, err
 	}
 	backfill := d.Spec.Reason == api.DownstreamMissing
-	if g != nil && ((backfill && !g.Policy.Backfills()) || (!backfill && !g.Policy.Synchronized)) {
+	// What was proved for one trigger does not hold for its namesake.
+	if g != nil && (g.Trigger.UID != d.Spec.Trigger.UID || (backfill && !g.Policy.Backfills()) || (!backfill && !g.Policy.Synchronized)) {
 		g = nil
 	}
 	defer r.takeTurn(g)()
@@ -144,7 +156,7 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanu
 }
 
 func (r *Controller) whyNot(g *decide.Generation) string {
-	if message, failed := r.Failure(g.Policy.Name, g.Trigger.UID); failed && !policies.TouchesSecrets(g.Policy.Policy) {
+	if message, failed := r.Theirs.Failure(g.Policy.Name, g.Trigger.UID); failed && !policies.TouchesSecrets(g.Policy.Policy) {
 		return "Kyverno did not generate it when asked: " + message
 	}
 	return "Kyverno did not generate it when asked; its background controller's log may say why"

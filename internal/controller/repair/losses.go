@@ -10,11 +10,13 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/keymutex"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
@@ -25,6 +27,10 @@ const (
 	grace = 2 * time.Second
 	// vanishMemory is how long an object that nobody wanted when it vanished may still turn out to be wanted.
 	vanishMemory = 2 * time.Minute
+	// maxLosses is the number of losses above which only those that a trigger wants are remembered.
+	maxLosses = 10_000
+	// clearEvery is the number of new objects after which their requests are looked up.
+	clearEvery = 1000
 )
 
 // loss is a downstream that was seen to exist, and does not.
@@ -34,12 +40,14 @@ type loss struct {
 	at     time.Time
 	// record is the Cleanup that remembers it, if one does. The loss lasts as long as that.
 	record string
+	// planted is set if the object appeared while we watched, and no UpdateRequest is known to have generated it.
+	planted bool
 }
 
 // Listen must be called before the index and the records run. Every replica
 // remembers the losses, so that a takeover forgets none.
 func (r *Controller) Listen() {
-	r.losses, r.turns = map[cel.Key]loss{}, keymutex.NewHashed(workers)
+	r.losses, r.planted, r.turns, r.started = map[cel.Key]loss{}, sets.New[cel.Key](), keymutex.NewHashed(workers), r.Clock.Now()
 	r.Index.Listen(index.Listener{Downstream: r.downstreamChanged, Wants: func(e *index.Entry, news bool) {
 		if news && r.backfills(e) {
 			// Kyverno hears of an update of the trigger, but not of one of its namespace or of what it looks up.
@@ -64,15 +72,57 @@ func (r *Controller) lossOf(key cel.Key) (loss, bool) {
 }
 
 func (r *Controller) downstreamChanged(before, after *downstream.Object) {
-	defer r.loop.Poke(cmp.Or(after, before).Subject)
+	o := cmp.Or(after, before)
+	if r.repairing(o.Subject) {
+		// Not at once: anyone can change an object with these labels, and each look costs reads.
+		r.changed.Add(o.Subject, busyPoll)
+	}
+	// What a list brings was there before, and the request that generated it may be long gone.
+	appeared := before == nil && r.Index.Inventories(o.GroupKind) && r.Theirs.Err() == nil
+	wanted := after == nil && len(r.Index.Claims(o.Key)) > 0
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	earlier, lost := r.losses[o.Key]
 	if after != nil {
-		delete(r.losses, after.Key)
+		// Kyverno puts a deleted object back without a request.
+		if appeared && (!lost || earlier.planted) {
+			r.planted.Insert(o.Key)
+		}
+		// Not only once a sweep: by then the first requests of a burst would be forgotten.
+		if len(r.planted) > r.uncleared+clearEvery {
+			r.clearGenerated()
+		}
+		delete(r.losses, o.Key)
 		return
 	}
-	r.losses[before.Key] = loss{ref: before.Ref(), policy: before.Subject.Policy, at: r.Clock.Now()}
-	r.missing.Add(before.Key, grace)
+	l := loss{o.Ref(), o.Subject.Policy, r.Clock.Now(), earlier.record, r.planted.Has(o.Key) && !r.generated(o)}
+	if r.planted.Delete(o.Key); lost || wanted || (!l.planted && len(r.losses) < maxLosses) {
+		r.losses[o.Key] = l
+		r.missing.Add(o.Key, grace)
+	}
+}
+
+// clearGenerated must be called with the lock held.
+func (r *Controller) clearGenerated() {
+	for key := range r.planted {
+		if o := r.Index.Downstream(key); o != nil && r.generated(o) {
+			r.planted.Delete(key)
+		}
+	}
+	r.uncleared = len(r.planted)
+}
+
+// generated reports whether an UpdateRequest of the policy that an object's labels name was seen to generate it.
+func (r *Controller) generated(o *downstream.Object) bool {
+	return slices.ContainsFunc(r.Policies.Set().Named(o.Subject.Policy), func(p policies.Policy) bool {
+		// A tenant's policy of the same name must not vouch for the cluster's.
+		_, shadows := r.Policies.Set().Get("", p.Name)
+		return (p.Namespace == "" || !shadows) && r.Theirs.Generated(p.Key(), o.GroupKind, o.Namespace, o.Name)
+	})
+}
+
+func (r *Controller) repairing(subject downstream.Subject) bool {
+	return slices.ContainsFunc(r.Records.Of(subject), func(c *api.Cleanup) bool { return c.IsRepair() && !c.Finished() })
 }
 
 func (r *Controller) recordChanged(before, after *api.Cleanup) {
@@ -93,16 +143,22 @@ func (r *Controller) recordChanged(before, after *api.Cleanup) {
 			continue
 		}
 		r.mu.Lock()
-		r.losses[key] = loss{e.ObjectRef, after.Spec.Policy.Name, r.Clock.Now(), after.Name}
+		// A Cleanup also removes what a tenant planted. If we watched that happen and kept no loss, it was such an object.
+		seen, lost := r.losses[key]
+		planted := seen.planted || (!lost && after.Spec.ChangedAt.After(r.started))
+		r.losses[key] = loss{e.ObjectRef, after.Spec.Policy.Name, r.Clock.Now(), after.Name, planted}
 		r.mu.Unlock()
 		r.missing.Add(key, grace)
 	}
 }
 
-// Prune forgets the losses that nobody came to want.
+// Prune forgets the losses that nobody came to want, and clears the objects whose request has turned up.
 func (r *Controller) Prune() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.clearGenerated()
+	// No event tells of the objects of a kind that is no longer followed.
+	maps.DeleteFunc(r.planted, func(key cel.Key, _ sets.Empty) bool { return !r.Index.Inventories(key.GroupKind) && r.Index.Downstream(key) == nil })
 	maps.DeleteFunc(r.losses, func(key cel.Key, l loss) bool {
 		return l.record == "" && r.Clock.Since(l.at) > vanishMemory && r.claimant(key, l) == nil
 	})
@@ -137,12 +193,26 @@ func (r *Controller) nominate(ctx context.Context, key cel.Key) (time.Duration, 
 		return wait, nil
 	}
 	claim := r.claimant(key, l)
-	if claim == nil {
+	// The index reports the trigger again when its verdict is known.
+	if claim == nil || passing(claim.Verdict) {
 		return 0, nil
 	}
 	history := r.Records.Of(claim.Subject())
 	if slices.ContainsFunc(history, func(c *api.Cleanup) bool { return c.IsRepair() && records.Covers(c, key) }) {
 		return r.Recheck, nil
+	}
+	if wait := crowded(history, r.Clock.Now()); wait > 0 {
+		return wait, nil
+	}
+	proof := decide.Loss{Generated: r.Theirs.GeneratedFor(claim.Policy.Key(), claim.Trigger().UID), Planted: l.planted, Cleaned: l.record != ""}
+	switch {
+	case !proof.Generated && r.Theirs.Pending(claim.Policy.Name, claim.Trigger().UID) && r.Clock.Since(l.at) < busyLimit:
+		// The proof may be on its way.
+		return grace, nil
+	case !proof.Generated && proof.Planted:
+		// No read could prove it, so a look-alike costs none.
+		r.forget(key, l, nil)
+		return 0, nil
 	}
 	if exists, err := r.Judge.Read(ctx, key); err != nil || exists != nil {
 		r.forget(key, l, err)
@@ -151,6 +221,14 @@ func (r *Controller) nominate(ctx context.Context, key cel.Key) (time.Duration, 
 	g, err := r.Judge.Generation(ctx, policies.Ref(claim.Policy), claim.Trigger())
 	if err != nil || g == nil || !g.Policy.Synchronized || !slices.Contains(g.Keys, key) {
 		return 0, err
+	}
+	switch {
+	case passing(g.Admitted.Verdict), g.Trigger.UID != claim.Trigger().UID:
+		return r.Recheck, nil
+	case !decide.Repairable(g, proof):
+		// The sweep reports it as missing.
+		r.forget(key, l, nil)
+		return 0, nil
 	}
 	spec := api.CleanupSpec{
 		Policy: policies.Ref(g.Policy.Policy), Trigger: g.Trigger, Reason: api.DownstreamLost, Evidence: api.Witnessed,
@@ -162,10 +240,13 @@ func (r *Controller) nominate(ctx context.Context, key cel.Key) (time.Duration, 
 		}
 	}
 	name := records.Name(g.Policy.Name, "repair", string(g.Trigger.UID), string(l.ref.UID))
-	return 0, r.Records.Create(ctx, r.Records.FreeName(name), spec, nil)
+	return 0, r.record(ctx, name, spec)
 }
 
-// forget drops a loss whose object exists after all, unless the read failed.
+// passing reports a verdict that is unknown for the moment. Kyverno, which does know, may have been right to delete.
+func passing(v cel.Verdict) bool { return v.Cause == cel.OverLimit || v.Cause == cel.LookupFailed }
+
+// forget drops a loss that is none after all, unless the read that says so failed.
 func (r *Controller) forget(key cel.Key, l loss, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -24,7 +24,7 @@ type Wants struct {
 	Backfill func(report.Finding)
 	Clock    clock.PassiveClock
 
-	memory *gaps.Memory
+	memory gaps.Memory
 	// absent says since when an object has been wanted and not in the inventory. That is zero once it has been looked for.
 	absent map[cel.Key]time.Time
 	// swept are those that the last sweep found missing.
@@ -33,11 +33,11 @@ type Wants struct {
 
 func (w *Wants) survey(ctx context.Context, into *report.Sweep, between bool) {
 	if !between {
-		w.memory = &gaps.Memory{}
+		w.memory.Expire()
 	}
 	now, before, busy := w.Clock.Now(), w.absent, map[string]bool{}
 	w.absent = map[cel.Key]time.Time{}
-	found, unseen := w.Finder.Find(ctx, gaps.Search{Memory: w.memory, Due: func(p *cel.Policy, key cel.Key) bool {
+	found, unseen := w.Finder.Find(ctx, gaps.Search{Memory: &w.memory, Due: func(p *cel.Policy, key cel.Key) bool {
 		since, known := before[key]
 		if !known {
 			since = now

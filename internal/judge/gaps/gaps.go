@@ -17,6 +17,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
@@ -63,7 +64,8 @@ type search struct {
 // want is an object that a policy's name is not on.
 type want struct {
 	index.Unmet
-	policy policies.Policy
+	policy   policies.Policy
+	expected *decide.Generation
 	// source is what a clone lacks.
 	source string
 }
@@ -112,11 +114,17 @@ func (s *search) wants(only *cel.Policy) map[cel.Key]want {
 	for _, u := range s.Index.Unmet() {
 		trigger := u.Trigger()
 		p, exists := set.Get(u.Policy.Namespace, u.Policy.Name)
-		if !exists || p.Policy != u.Policy || (only != nil && only != u.Policy) || s.terminating(trigger.Namespace) ||
-			s.Kyverno().Filters(trigger.GroupVersionKind(), trigger.Namespace, trigger.Name) {
+		if !exists || p.Policy != u.Policy || (only != nil && only != u.Policy) || s.terminating(trigger.Namespace) {
 			continue
 		}
-		w := want{Unmet: u, policy: p}
+		w := want{Unmet: u, policy: p, expected: s.expected(p, u)}
+		if exclusion, _ := decide.Excluded(w.expected); exclusion >= decide.WriteExcluded {
+			// Nothing is missing for it. What another policy left it can still be adopted, unless Kyverno would never render that.
+			w.Keys = slices.DeleteFunc(w.Keys, func(key cel.Key) bool { return s.Index.Labelled(key) == nil })
+			if len(w.Keys) == 0 || exclusion == decide.TriggerExcluded {
+				continue
+			}
+		}
 		if len(w.Keys) == 0 {
 			known, read := s.before.sources[u.Entry]
 			if !read {
@@ -133,6 +141,31 @@ func (s *search) wants(only *cel.Policy) map[cel.Key]want {
 		}
 	}
 	return wants
+}
+
+// expected reads the trigger's labels only if Kyverno has an objectSelector, and then once for each revision of the trigger.
+// If that read fails, the trigger counts as not excluded: it is reported, and whoever asks Kyverno reads it again.
+func (s *search) expected(p policies.Policy, u index.Unmet) *decide.Generation {
+	g := s.Judge.Expected(p, u.Trigger(), u.Verdict, u.Wanted)
+	g.Metadata.CreationTimestamp = metav1.Unix(u.Created, 0)
+	if exclusion, _ := decide.Excluded(g); exclusion == decide.TriggerExcluded || g.Kyverno.WebhookObjectSelector.Size() == 0 {
+		return g
+	}
+	var at revision
+	at.uid, at.resourceVersion = s.Index.Revision(u.Subject().Trigger)
+	labels, read := s.labels[at]
+	if !read {
+		labels, read = s.before.labels[at]
+	}
+	if !read {
+		m, err := s.Reader.GetMetadata(s.ctx, g.Resource.WithVersion(g.Trigger.GroupVersionKind().Version), g.Trigger.Namespace, g.Trigger.Name)
+		if m == nil || err != nil {
+			return g
+		}
+		labels = m.Labels
+	}
+	s.labels[at], g.Metadata.UID, g.Metadata.Labels = labels, at.uid, labels
+	return g
 }
 
 func (s *search) terminating(name string) bool {

@@ -43,13 +43,15 @@ func (s *search) missing(w want, key cel.Key) {
 	if !s.generatesOnCreate(w) {
 		return
 	}
-	action := report.Backfill
+	action, automatic := report.Backfill, w.policy.Backfills() && !s.Judge.Observe
+	obstacle := decide.Obstacle(w.expected, api.DownstreamMissing, w.Keys)
 	switch {
-	case decide.Obstacle(s.Judge.Expected(w.policy, w.Trigger(), w.Verdict, w.Wanted), "", w.Keys) != "":
+	case decide.Obstacle(w.expected, "", w.Keys) != "":
 		action = report.None
-	case w.policy.Backfills() && !s.Judge.Observe:
+	case automatic && obstacle == "":
 		action = report.Generate
 	}
+	exclusion, why := decide.Excluded(w.expected)
 	reason, message := api.Missing, "Kyverno did not generate it, or it was deleted"
 	switch failure, failed := s.Failure(w.Policy.Name, w.Trigger().UID); {
 	case w.source != "":
@@ -62,11 +64,16 @@ func (s *search) missing(w want, key cel.Key) {
 		reason, message = api.RequestFailed, "Kyverno's request failed; its message is withheld, because it could quote a Secret"
 	case failed:
 		reason, message = api.RequestFailed, "Kyverno's request failed: "+failure
+	case exclusion != decide.NotExcluded && action == report.None:
+		reason, message = api.MayBeExcluded, why
 	case w.Created <= w.policy.Created && !w.policy.GenerateExisting:
 		reason, message = api.OlderThanPolicy, "its trigger is older than the policy, which has generateExisting off"
 	}
-	if action == report.None && reason != api.SourceMissing && reason != api.NamespaceMissing && reason != api.KyvernoNotPermitted {
+	switch {
+	case action == report.None && (reason == api.Missing || reason == api.RequestFailed || reason == api.OlderThanPolicy):
 		message += "; Kyverno cannot safely be asked for it, so update the trigger"
+	case action == report.Backfill && automatic:
+		message += "; it is not generated automatically: " + obstacle
 	}
 	s.gaps.Missing = append(s.gaps.Missing, w.finding(s.Judge.Ref(key), action, reason, message))
 }

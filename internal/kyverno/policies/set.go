@@ -2,6 +2,7 @@
 package policies
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -23,8 +24,10 @@ type Policy struct {
 	Delay            annotation.Delay
 	Backfill         annotation.Cleanup
 	GenerateExisting bool
-	// Created is in Unix time.
-	Created int64
+	// HearsBackground is set if skipBackgroundRequests is off.
+	HearsBackground bool
+	// Created and Edited, the last change of the spec, are in Unix time. Only a live read knows of an edit.
+	Created, Edited int64
 }
 
 // Annotated pairs a revision with its annotations.
@@ -37,6 +40,13 @@ func Stored(p *cel.Policy, object *unstructured.Unstructured) Policy {
 	stored := Annotated(p, object.GetAnnotations())
 	stored.GenerateExisting, _, _ = unstructured.NestedBool(object.Object, "spec", "evaluation", "generateExisting", "enabled")
 	stored.Created = object.GetCreationTimestamp().Unix()
+	skips, set, _ := unstructured.NestedBool(object.Object, "spec", "evaluation", "skipBackgroundRequests")
+	stored.HearsBackground, stored.Edited = set && !skips, stored.Created
+	for _, entry := range object.GetManagedFields() {
+		if object.GetGeneration() > 1 && entry.Time != nil && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`)) {
+			stored.Edited = max(stored.Edited, entry.Time.Unix())
+		}
+	}
 	return stored
 }
 
