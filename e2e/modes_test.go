@@ -15,6 +15,27 @@ import (
 
 // runModes runs the scenarios that need other flags, one after the other.
 func (st *stage) runModes(t *testing.T) {
+	st.play(t, scenario{"enforce-then-observe", func(p *play) {
+		p.needsDeletionGate()
+		st.restart(t)
+		a, _, held := p.volume(optIn(p))
+		b := p.Namespace("b", p.On())
+		fresh := held
+		fresh.Namespace = b.Name
+		p.generated(fresh)
+		p.Label(a, p.Off())
+		p.Record(a, api.Held, api.ProtectedKind)
+		st.restart(t, "--mode=observe")
+		p.Label(a, "unrelated=yes")
+		p.Label(b, p.Off())
+		p.unmount(fresh)
+		p.Must(st.reaper.Stop())
+		p.Label(a, "unrelated=again")
+		p.Must(p.Drain(p.Context()))
+		p.Must(st.reaper.Start(p.Context()))
+		p.Expect(scene.End{Untouched: refs(held)})
+	}}, nil, nil)
+
 	st.play(t, scenario{"observe-then-enforce", func(p *play) {
 		st.restart(t, "--mode=observe")
 		w := p.pair(optInByKey(p))

@@ -174,6 +174,8 @@ func (st *stage) runAll(t *testing.T) {
 		}
 	})
 	if !alone {
+		st.runAtMost(t, gatedAtOnce+1, harmScenarios)
+		st.runThrough(t, outageScenarios, func() { must(t, st.reaper.Stop()) }, func() { must(t, st.reaper.Start(t.Context())) })
 		st.run(t, slices.Concat(gapScenarios, grantScenarios))
 		st.runThrough(t, unheardScenarios, func() { must(t, st.StopAdmission(t.Context())) }, func() { must(t, st.StartAdmission(t.Context())) })
 		if len(picked(ungatedScenarios)) > 0 {
@@ -181,6 +183,7 @@ func (st *stage) runAll(t *testing.T) {
 			st.run(t, ungatedScenarios)
 		}
 		st.runModes(t)
+		st.play(t, burstOfVolumes, nil, nil)
 	}
 }
 

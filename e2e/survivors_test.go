@@ -99,13 +99,17 @@ var wrongDeletionScenarios = []scenario{
 	}},
 }
 
+func sharing(condition string) scene.Policy {
+	return scene.Policy{
+		Resource: "serviceaccounts", Conditions: []string{condition},
+		Generate: "generator.Apply(object.metadata.namespace, " + scene.ConfigMaps("'shared'") + ")",
+	}
+}
+
 // shared has two ServiceAccounts generate one ConfigMap, whose labels name the first.
 func (p *play) shared(condition string) (first, second, shared scene.Ref) {
 	namespace := p.Namespace("ns")
-	p.Policy(scene.Policy{
-		Resource: "serviceaccounts", Conditions: []string{condition},
-		Generate: "generator.Apply(object.metadata.namespace, " + scene.ConfigMaps("'shared'") + ")",
-	})
+	p.Policy(sharing(condition))
 	first = p.Account(namespace, "first", p.On())
 	shared = p.generated(scene.ConfigMap(namespace.Name, "shared"))
 	second = p.Account(namespace, "second", p.On())

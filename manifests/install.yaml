@@ -255,6 +255,11 @@ spec:
                     - kind
                     - name
                     type: object
+                  override:
+                    description: Override is set if it counts only as far as gpol-reaper.io/overrides
+                      lets an annotation. Those that earlier releases copied count
+                      in full.
+                    type: boolean
                 required:
                 - object
                 type: object
@@ -288,8 +293,8 @@ spec:
                 type: object
               reason:
                 description: Reason is MatchLost, TriggerDeleted, NoLongerGenerated,
-                  KyvernoDeletion, KeepRequested or, for a repair, DownstreamLost
-                  or DownstreamMissing.
+                  KyvernoDeletion, KeepRequested, KeptObjectGone or, for a repair,
+                  DownstreamLost or DownstreamMissing.
                 type: string
               reviewedAt:
                 description: ReviewedAt is when that review arrived.
@@ -457,11 +462,32 @@ spec:
                         back.
                       format: date-time
                       type: string
+                    enforced:
+                      description: Enforced is set once enforce mode has held it against
+                        Kyverno. Observe mode goes on doing that.
+                      type: boolean
                     goneAt:
                       format: date-time
                       type: string
                     kind:
                       type: string
+                    lostHold:
+                      description: LostHold is set if it was deleted although it was
+                        to stay.
+                      properties:
+                        at:
+                          format: date-time
+                          type: string
+                        message:
+                          type: string
+                        reason:
+                          description: Reason is why it was to stay.
+                          type: string
+                      required:
+                      - at
+                      - message
+                      - reason
+                      type: object
                     message:
                       type: string
                     name:
@@ -1071,8 +1097,9 @@ metadata:
 webhooks:
   # No rules, selector, conditions or caBundle: the server and cert-manager write
   # those, and an installer that never names a field never reverts it.
-  # Nor is gate.gpol-reaper.io here. The server adds it whole, with this address,
-  # so that it follows the binary and its flags, whichever chart is installed.
+  # Nor are the gate's entries here, of which holds.gpol-reaper.io fails closed. The
+  # server adds them to this object, with this address, so that they follow its flags
+  # and Kyverno's version. They stay while it is down, and go with this object.
   - name: transitions.gpol-reaper.io
     admissionReviewVersions: [v1]
     failurePolicy: Ignore

@@ -51,7 +51,7 @@ func (r Registration) authorEntries(policies []*cel.Policy, live map[string]entr
 			WithNamespaceSelector(applymeta.LabelSelector().WithMatchLabels(map[string]string{corev1.LabelMetadataName: r.Cleanups})),
 		hook(annotationEntryName, "a-user-removes-the-annotation",
 			fmt.Sprintf("%s && !%s && request.userInfo.username != %q", annotated("oldObject"), annotated("object"), r.Gate.User),
-			r.Gate.rules(live[annotationEntryName].rules, update)).WithObjectSelector(downstreamsOnly()),
+			r.Gate.rules(live[annotationEntryName], update)).WithObjectSelector(downstreamsOnly()),
 		hook("namespaces.gpol-reaper.io", "a-policy-reads-the-change", changed, rulesOn(namespaces, update)),
 	}
 }

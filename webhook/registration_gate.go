@@ -23,7 +23,7 @@ const (
 	// fields, and what a CA injector co-owns would be left as an invalid entry.
 	gateManager      = "gpol-reaper-gate"
 	gateEntryTimeout = 3
-	gatedLabel       = "generate.kyverno.io/policy-name"
+	gatedLabel       = labelPrefix + "policy-name"
 )
 
 // updateRequests can carry the label too, and Kyverno does nothing without them.
@@ -38,50 +38,89 @@ type GateScope struct {
 	Resources []schema.GroupVersionResource
 	// Partial says that there may be more, so those that are registered stay.
 	Partial bool
+	// RetainDeletes, without Operations, keeps the DELETEs that are registered.
+	RetainDeletes bool
+	// Holds is for downstreams, and Unlabelled for objects without Kyverno's labels.
+	Holds, Unlabelled ClosedScope
 }
 
 // applyOwn writes the entries that no installer declares, whole, with the address and the CA bundle of the first.
 func (r Registration) applyOwn(ctx context.Context, api client.AdmissionregistrationV1Interface, live configuration, policies []*cel.Policy) error {
-	first := live.entries[webhookName].address
+	// These come first: the gate's entry leaves their DELETEs to them.
+	live, err := r.applyEntries(ctx, api, closedManager, live, r.Gate.closedEntries(live.entries))
+	if err != nil {
+		return err
+	}
 	hooks := []*apply.ValidatingWebhookApplyConfiguration{
-		failingOpen(apply.ValidatingWebhook().WithName(gateEntryName), gateEntryTimeout).WithClientConfig(beside(first, gateEntryPath)).
-			WithRules(r.Gate.rules(live.entries[gateEntryName].rules, r.Gate.Operations...)...).
-			WithNamespaceSelector(applymeta.LabelSelector()).WithObjectSelector(downstreamsOnly()).
-			WithMatchConditions(apply.MatchCondition().WithName("only-kyverno").WithExpression("request.userInfo.username == " + strconv.Quote(r.Gate.User))),
+		r.Gate.entry(gateEntryName, live.entries).WithObjectSelector(downstreamsOnly()).WithRules(r.Gate.openRules(live.entries)...),
 	}
 	for _, hook := range r.authorEntries(policies, live.entries) {
-		hooks = append(hooks, hook.WithClientConfig(beside(first, authorsPath)))
+		hooks = append(hooks, hook.WithClientConfig(beside(live.entries[webhookName].address, authorsPath)))
 	}
+	_, err = r.applyEntries(ctx, api, gateManager, live, hooks)
+	return err
+}
+
+func (g GateScope) entry(name string, live map[string]entry) *apply.ValidatingWebhookApplyConfiguration {
+	return failingOpen(apply.ValidatingWebhook().WithName(name), gateEntryTimeout).WithClientConfig(beside(live[webhookName].address, gateEntryPath)).
+		WithNamespaceSelector(applymeta.LabelSelector()).
+		WithMatchConditions(apply.MatchCondition().WithName("only-kyverno").WithExpression("request.userInfo.username == " + strconv.Quote(g.User)))
+}
+
+func (r Registration) applyEntries(ctx context.Context, api client.AdmissionregistrationV1Interface, manager string, live configuration,
+	hooks []*apply.ValidatingWebhookApplyConfiguration) (configuration, error) {
 	// An entry is emptied and never removed, since others may own fields of it.
 	hooks = slices.DeleteFunc(hooks, func(hook *apply.ValidatingWebhookApplyConfiguration) bool {
 		_, exists := live.entries[*hook.Name]
 		return !exists && len(hook.Rules) == 0
 	})
 	if len(hooks) == 0 {
-		return nil
+		return live, nil
 	}
 	// The version keeps a stale CA bundle, or a stale list of resources, from being written back.
-	_, err := r.patch(ctx, api, gateManager, apply.ValidatingWebhookConfiguration(ConfigurationName).WithResourceVersion(live.version).WithWebhooks(hooks...))
-	return err
+	return r.patch(ctx, api, manager, apply.ValidatingWebhookConfiguration(ConfigurationName).WithResourceVersion(live.version).WithWebhooks(hooks...))
 }
 
 func downstreamsOnly() *applymeta.LabelSelectorApplyConfiguration {
 	return applymeta.LabelSelector().WithMatchExpressions(applymeta.LabelSelectorRequirement().WithKey(gatedLabel).WithOperator(metav1.LabelSelectorOpExists))
 }
 
-func (g GateScope) rules(registered []admissionregistrationv1.RuleWithOperations, operations ...admissionregistrationv1.OperationType) []*apply.RuleWithOperationsApplyConfiguration {
+// openRules are those of the entry that fails open.
+func (g GateScope) openRules(live map[string]entry) []*apply.RuleWithOperationsApplyConfiguration {
+	const remove = admissionregistrationv1.Delete
+	if len(g.Operations) == 0 && g.RetainDeletes {
+		return rulesOn(live[gateEntryName].resources(remove), remove)
+	}
+	closed := live[holdsEntryName].resources(remove)
+	return slices.DeleteFunc(g.rules(live[gateEntryName], g.Operations...), func(rule *apply.RuleWithOperationsApplyConfiguration) bool {
+		if slices.Contains(closed, schema.GroupVersionResource{Group: rule.APIGroups[0], Version: rule.APIVersions[0], Resource: rule.Resources[0]}) {
+			rule.Operations = slices.DeleteFunc(rule.Operations, func(o admissionregistrationv1.OperationType) bool { return o == remove })
+		}
+		return len(rule.Operations) == 0
+	})
+}
+
+func (g GateScope) rules(registered entry, operations ...admissionregistrationv1.OperationType) []*apply.RuleWithOperationsApplyConfiguration {
 	if len(operations) == 0 {
 		return nil
 	}
-	resources := slices.Clone(g.Resources)
-	if g.Partial {
-		for _, rule := range registered {
-			resources = append(resources, resourcesOf(rule.Rule)...)
+	return rulesOn(ClosedScope{g.Resources, g.Partial}.resources(registered), operations...)
+}
+
+func gateable(resources []schema.GroupVersionResource) []schema.GroupVersionResource {
+	return slices.DeleteFunc(resources, func(r schema.GroupVersionResource) bool {
+		return r.GroupResource() == updateRequests || strings.ContainsAny(r.Group+r.Version+r.Resource, "*/")
+	})
+}
+
+// resources returns those that are registered for an operation, or with "" for any.
+func (e entry) resources(operation admissionregistrationv1.OperationType) (all []schema.GroupVersionResource) {
+	for _, rule := range e.rules {
+		if operation == "" || slices.Contains(rule.Operations, operation) {
+			all = append(all, resourcesOf(rule.Rule)...)
 		}
 	}
-	return rulesOn(slices.DeleteFunc(resources, func(r schema.GroupVersionResource) bool {
-		return r.GroupResource() == updateRequests || strings.ContainsAny(r.Group+r.Version+r.Resource, "*/")
-	}), operations...)
+	return all
 }
 
 func beside(first admissionregistrationv1.WebhookClientConfig, path string) *apply.WebhookClientConfigApplyConfiguration {

@@ -172,7 +172,7 @@ func TestGateRules(t *testing.T) {
 	scope := GateScope{Resources: []schema.GroupVersionResource{gvr("/v1/configmaps"), gvr("kyverno.io/v2/updaterequests")}, Partial: true}
 	check := func(want ...string) {
 		t.Helper()
-		if got := spelled(scope.rules(registered, scope.Operations...)); !slices.Equal(got, want) {
+		if got := spelled(scope.rules(entry{rules: registered}, scope.Operations...)); !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

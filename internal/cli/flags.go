@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
@@ -42,6 +43,7 @@ func (c *choice) Set(value string) error {
 type ruleFlags struct {
 	holdKinds, extraManagers []string
 	delay                    time.Duration
+	overrides                *choice
 }
 
 func addRuleFlags(cmd *cobra.Command) *ruleFlags {
@@ -50,13 +52,17 @@ func addRuleFlags(cmd *cobra.Command) *ruleFlags {
 	cmd.Flags().StringSliceVar(&r.extraManagers, "field-managers", nil,
 		"field managers that Kyverno writes under, besides "+strings.Join(downstream.Managers(), ", "))
 	cmd.Flags().DurationVar(&r.delay, "delay", 0, "time for which an orphan is kept, unless its policy has the annotation gpol-reaper.io/delay")
+	r.overrides = addChoice(cmd, "overrides", "", "whether gpol-reaper.io/cleanup counts on a trigger or a downstream, unless its policy has the annotation "+
+		"gpol-reaper.io/overrides (default: where access is at stake, it only holds our own deletion)", string(annotation.Allow), string(annotation.Deny))
+	r.overrides.value = ""
+	cmd.Flags().Lookup("overrides").DefValue = ""
 	return r
 }
 
 func (r *ruleFlags) managers() []string { return append(downstream.Managers(), r.extraManagers...) }
 
 func (r *ruleFlags) settings() (judge.Settings, error) {
-	settings := judge.Settings{Delay: r.delay}
+	settings := judge.Settings{Delay: r.delay, Overrides: annotation.Overrides(r.overrides.value)}
 	if r.delay < 0 {
 		return settings, fmt.Errorf("--delay must be at least 0s, not %s", r.delay)
 	}

@@ -14,7 +14,8 @@ func uninstallCommand() *cobra.Command {
 		Use:   "uninstall",
 		Short: "Remove the finalizers, UpdateRequests, reports and webhook that a stopped gpol-reaper left",
 		Long: "Remove the finalizers, UpdateRequests, PolicyReports and webhook configuration that a\n" +
-			"stopped gpol-reaper left. It deletes no downstream, and works when Kyverno is gone.",
+			"stopped gpol-reaper left. It deletes no downstream, and works when Kyverno is gone.\n" +
+			"It first names the held objects that Kyverno will delete once the gate is gone.",
 		Args: cobra.NoArgs,
 	}
 	var o uninstall.Options
@@ -22,6 +23,7 @@ func uninstallCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&o.Namespace, "namespace", "n", ownNamespace, "gpol-reaper's own namespace")
 	cmd.Flags().StringVar(&o.KyvernoNamespace, "kyverno-namespace", "kyverno", "Kyverno's namespace")
 	cmd.Flags().DurationVar(&o.Wait, "wait", time.Minute, "time that a running gpol-reaper has to stop")
+	cmd.Flags().BoolVar(&o.DryRun, "dry-run", false, "only name the held objects that Kyverno would then delete; gpol-reaper may still run")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config, err := cluster.config()
 		if err != nil {
@@ -35,7 +37,9 @@ func uninstallCommand() *cobra.Command {
 		if err := uninstall.Run(cmd.Context(), config, o); err != nil {
 			return err
 		}
-		o.Say("Done.")
+		if !o.DryRun {
+			o.Say("Done.")
+		}
 		return nil
 	}
 	return cmd

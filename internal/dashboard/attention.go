@@ -74,3 +74,21 @@ func stuck(cleanups []*v1alpha1.Cleanup) [][]*v1alpha1.Cleanup {
 		return cmp.Or(cmp.Compare(phase(a[0]), phase(b[0])), newestFirst(a[0], b[0]))
 	})
 }
+
+// lostHold is one object, and the Cleanup that saw it go.
+type lostHold struct {
+	v1alpha1.LostHold
+	Object  v1alpha1.ObjectRef `json:"object"`
+	Cleanup string             `json:"cleanup"`
+	Remedy  remedy             `json:"remedy"`
+}
+
+func lostHolds(cleanups []*v1alpha1.Cleanup) (all []lostHold) {
+	now := time.Now()
+	for _, c := range cleanups {
+		for _, e := range c.LostHolds(now) {
+			all = append(all, lostHold{*e.LostHold, e.ObjectRef, c.Name, remedy{Advice: v1alpha1.HoldLost.Remedy()}})
+		}
+	}
+	return all
+}

@@ -26,6 +26,8 @@ type overview struct {
 	SweptAt time.Time     `json:"sweptAt,omitzero"`
 	Health  report.Health `json:"health"`
 	Counts  counts        `json:"counts"`
+	// LostHolds are the objects that were deleted although they were to stay, the newest first.
+	LostHolds top[lostHold] `json:"lostHolds"`
 	// Attention has the failing Cleanups, then the held ones, then the stalled ones.
 	Attention        top[stuckGroup]    `json:"attention"`
 	TroubledPolicies top[policyRow]     `json:"troubledPolicies"`
@@ -63,6 +65,7 @@ func loadOverview(r request) (overview, error) {
 		SweptAt:          r.status.Sweep.FinishedAt.UTC(),
 		Health:           healthOf(r.status),
 		Counts:           count(r.status, cleanups),
+		LostHolds:        topOf(lostHolds(cleanups), shownProblems, same),
 		Attention:        topOf(stuck(cleanups), shownProblems, r.stuckGroup),
 		TroubledPolicies: topOf(policies, shownProblems, newPolicyRow),
 		Unseen:           topOf(needed(r.status.Sweep.Unseen), shownProblems, same),

@@ -19,6 +19,7 @@ var causes = map[v1alpha1.Cause]string{
 	v1alpha1.KyvernoDeletion:   "made Kyverno ask to delete",
 	v1alpha1.DownstreamLost:    "lost a wanted downstream",
 	v1alpha1.DownstreamMissing: "lacked a wanted object",
+	v1alpha1.KeptObjectGone:    "lost an object that was to be kept",
 	v1alpha1.KeepRequested:     "is to be kept",
 }
 

@@ -60,6 +60,7 @@ type rule func(f *Facts, own Decision) (d Decision, found bool)
 
 // Decide goes through the table.
 func Decide(f Facts) Decision {
+	f = f.withoutTenantPolicies()
 	own, by := byOwnTrigger(&f), deleters(1)<<f.By
 	for _, row := range table {
 		if (row.binds|row.lets)&by == 0 {
@@ -72,6 +73,8 @@ func Decide(f Facts) Decision {
 			return d
 		case (d.Action == Hold || d.Reason == api.CleanupOff) && f.Object.DeletedAt != nil:
 			return keep(Orphan, api.Terminating, "something else has already begun to delete it, which no hold can stop")
+		case (d.Reason == api.Wanted || d.Reason == api.WantedByOther) && f.Object.DeletedAt != nil:
+			return keep(Undecided, api.WantedTerminating, "%s, but something has begun to delete it, which cannot be undone", d.Message)
 		default:
 			return d
 		}
@@ -98,7 +101,8 @@ func deletion(f *Facts, own Decision) Decision {
 // orphan that we would delete, now or once the operator lets us. A doubt of our own does not stop Kyverno.
 func RefusesRecreation(f Facts) bool {
 	d := Decide(f)
-	return byOwnTrigger(&f).Action == Delete && (d.Action == Delete || BindsKyverno(d.Reason))
+	f = f.withoutTenantPolicies()
+	return byOwnTrigger(&f).Action == Delete && (d.Action == Delete || BindsKyverno(d.Reason) || d.Reason == api.UnapprovedOverride)
 }
 
 // BindsKyverno reports whether a hold is one that the operator asked for.

@@ -16,6 +16,7 @@ import (
 
 var (
 	key     = cel.Key{GroupKind: schema.GroupKind{Kind: "ConfigMap"}, Namespace: "team", Name: "a"}
+	own     = cel.Key{GroupKind: schema.GroupKind{Kind: "ServiceAccount"}, Namespace: "team", Name: "app"}
 	other   = cel.Key{GroupKind: schema.GroupKind{Kind: "Namespace"}, Name: "b"}
 	matches = cel.Verdict{Result: cel.Match}
 )
@@ -27,7 +28,7 @@ func decideWith(edits ...edit) decide.Decision { return decide.Decide(factsWith(
 
 func factsWith(edits ...edit) decide.Facts {
 	f := decide.Facts{
-		Object: &downstream.Object{Key: key, Origin: downstream.Generated},
+		Object: &downstream.Object{Key: key, Origin: downstream.Generated, Subject: downstream.Subject{Trigger: own}},
 		Candidates: []decide.Candidate{{
 			Synchronized: true, GeneratesOnUpdate: true,
 			Trigger: decide.Trigger{Presence: decide.Present}, Verdict: cel.Verdict{Result: cel.NoMatch},
@@ -52,7 +53,9 @@ var deletes = map[api.Reason][]edit{
 		func(f *decide.Facts, _ *decide.Candidate) {
 			f.Claims = []decide.Claim{{Trigger: other, Named: true, Matched: true, Filtered: true}}
 		},
-		func(f *decide.Facts, _ *decide.Candidate) { f.Claims = []decide.Claim{{Named: true, Matched: true}} },
+		func(f *decide.Facts, _ *decide.Candidate) {
+			f.Claims = []decide.Claim{{Trigger: own, Named: true, Matched: true}}
+		},
 		func(_ *decide.Facts, c *decide.Candidate) { c.Trigger.Namesake = true },
 		func(_ *decide.Facts, c *decide.Candidate) { c.GeneratesOnDelete = true },
 		func(_ *decide.Facts, c *decide.Candidate) {

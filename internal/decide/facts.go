@@ -22,6 +22,10 @@ type Facts struct {
 	NamespaceTerminating bool
 	// KeepRequest is the value of gpol-reaper.io/cleanup that a record holds for the object.
 	KeepRequest annotation.Cleanup
+	// KeepAnnotated is set if that record was copied from an annotation on the object.
+	KeepAnnotated bool
+	// Overrides is the policy's, or else the server's.
+	Overrides annotation.Overrides
 	// Protected is set for a kind that always waits for approval.
 	Protected bool
 	// Candidates are the policies that its label can mean.
@@ -41,6 +45,8 @@ type Facts struct {
 
 	// Witnessed is set if a watch saw the change that orphaned it.
 	Witnessed, OverBudget, Approved, Observe bool
+	// Enforced is set if enforce mode has held it, or refused Kyverno its deletion.
+	Enforced bool
 }
 
 // forKyverno reports whether the deletion is Kyverno's own, now or made up for later.
@@ -89,10 +95,12 @@ type Candidate struct {
 	Policy               v1alpha1.PolicyRef
 	Broken, Synchronized bool
 	Cleanup              annotation.Cleanup
+	// RendersCleanup is set if it may put that annotation on what it generates.
+	RendersCleanup bool
 	// Delay is the policy's own, or else the server's.
 	Delay    time.Duration
 	BadDelay bool
-	// GeneratesOnUpdate is set if Kyverno hears of the trigger's updates, and generates on them.
+	// GeneratesOnUpdate is set if a trigger that matches again gets its downstreams, from its update or from a backfill.
 	GeneratesOnUpdate bool
 	// GeneratesOnDelete includes CONNECT.
 	GeneratesOnDelete bool

@@ -15,13 +15,7 @@ type request struct {
 	on    string
 }
 
-func (f *Facts) requests() []request {
-	all := []request{{f.Object.Cleanup, "it"}, {f.KeepRequest, "the request to keep it"}}
-	for _, c := range f.Candidates {
-		all = append(all, request{c.Trigger.Cleanup, "its trigger"}, request{c.Cleanup, "policy " + c.Policy.String()})
-	}
-	return all
-}
+const byRecord = "the request to keep it"
 
 func notSynchronized(f *Facts, _ Decision) (Decision, bool) {
 	for _, c := range f.Candidates {
@@ -33,11 +27,11 @@ func notSynchronized(f *Facts, _ Decision) (Decision, bool) {
 }
 
 func cleanupOff(f *Facts, _ Decision) (Decision, bool) {
-	if f.KeepRequest == annotation.Off {
-		return keep(Orphan, api.CleanupOff, "someone asked to keep it for good"), true
-	}
-	for _, r := range f.requests() {
-		if r.value == annotation.Off {
+	full, _ := f.requests()
+	for _, r := range full {
+		if r.value == annotation.Off && r.on == byRecord {
+			return keep(Orphan, api.CleanupOff, "someone asked to keep it for good"), true
+		} else if r.value == annotation.Off {
 			return keep(Orphan, api.CleanupOff, "%s has the annotation %s=off", r.on, annotation.Key), true
 		}
 	}
@@ -45,7 +39,8 @@ func cleanupOff(f *Facts, _ Decision) (Decision, bool) {
 }
 
 func confirmRequired(f *Facts, _ Decision) (Decision, bool) {
-	for _, r := range f.requests() {
+	full, _ := f.requests()
+	for _, r := range full {
 		switch r.value {
 		case annotation.Confirm:
 			return hold(api.ConfirmRequired, "%s has the annotation %s=confirm", r.on, annotation.Key), true
@@ -90,4 +85,13 @@ func delayed(f *Facts, own Decision) (Decision, bool) {
 
 func observeMode(f *Facts, own Decision) (Decision, bool) {
 	return hold(api.ObserveMode, "observe mode; it would be deleted because %s", deletion(f, own).Message), f.Observe
+}
+
+// onlyObserving leaves Kyverno alone, but for what enforce mode has held and what is kept for good.
+func onlyObserving(f *Facts, own Decision) (Decision, bool) {
+	if !f.Observe || f.Enforced {
+		return Decision{}, false
+	}
+	_, off := cleanupOff(f, own)
+	return keep(NoOrphan, api.ObserveMode, "gpol-reaper only observes"), !off
 }

@@ -43,6 +43,7 @@ var table = []struct {
 	{rule: readFailed, binds: everyone | adopt},
 	{rule: notGenerated, binds: ours | prune, lets: kyverno},
 	{rule: namespaceTerminating, binds: ours | prune | replace, lets: kyverno},
+	{rule: onlyObserving, lets: kyverno},
 	{rule: policyExists, binds: prune | replace | adopt},
 	{rule: policyDeleted, binds: owed, lets: kyverno},
 
@@ -62,6 +63,7 @@ var table = []struct {
 	{rule: sharersUnlisted, binds: ours | prune},
 	{rule: confirmRequired, binds: everyone},
 	{rule: protectedKind, binds: ours | kyverno | replace},
+	{rule: unapprovedOverride, binds: cleanup | prune | replace},
 	{rule: unprovenDeletion, binds: owed},
 	{rule: restored, binds: cleanup},
 	{rule: noUpdateRule, binds: cleanup},
@@ -73,7 +75,7 @@ var table = []struct {
 	// After those, so that a hold which needs a person shows at once.
 	{rule: delayed, binds: ours | kyverno},
 
-	// The gate may fail open on these two, so they come after all that it can refuse for sure.
+	// On these two the gate fails open, unless the kind is protected. So they come after all that it can refuse for sure.
 	{rule: triggerUnread, binds: kyverno},
 	{rule: indexNotReady, binds: owed | kyverno},
 

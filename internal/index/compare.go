@@ -12,7 +12,7 @@ import (
 // Changes grows whenever a downstream changes, or what a trigger wants.
 func (x *Index) Changes() uint64 { return x.changes.Load() }
 
-// Unwanted returns the subjects with a downstream that their trigger is not known to want.
+// Unwanted returns the subjects with a downstream that their trigger is not known to want, or that is being deleted.
 func (x *Index) Unwanted() []downstream.Subject {
 	x.nameTriggers()
 	x.mu.RLock()
@@ -24,7 +24,7 @@ func (x *Index) Unwanted() []downstream.Subject {
 			own := func(e *Entry) bool {
 				return e.Verdict.Result == cel.Match && e.Subject() == o.Subject && slices.Contains(e.Wanted.Keys, o.Key)
 			}
-			if !slices.Contains(subjects[first:], o.Subject) && !slices.ContainsFunc(x.wanted.claims[hash(o.Key)], own) {
+			if !slices.Contains(subjects[first:], o.Subject) && (o.DeletedAt != nil || !slices.ContainsFunc(x.wanted.claims[hash(o.Key)], own)) {
 				subjects = append(subjects, o.Subject)
 			}
 		}

@@ -129,6 +129,9 @@ func (q *queue) commit(ctx context.Context, t *trigger, due []evaluation, done [
 		if delete(q.lookingUp, t); e.lookingUp && ts.has(t) {
 			q.lookingUp[t] = true
 		}
+		if e.verdict.Cause == cel.MissingKey {
+			ts.assigned[e.policy].missingKey = true
+		}
 		old := t.entry(e.policy)
 		if old == nil && e.verdict.Lapsed() {
 			continue

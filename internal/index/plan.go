@@ -109,6 +109,8 @@ type assignment struct {
 	queue *queue
 	// id picks the policy's digest group, and tells its revisions apart there.
 	id uint64
+	// missingKey is set once a condition has failed with "no such key" for some trigger.
+	missingKey bool
 }
 
 // assign has each new revision evaluate the triggers in its scope. Until it has, the entries
@@ -119,7 +121,7 @@ func (ts *triggers) assign(all []*cel.Policy) {
 	for _, p := range all {
 		a := before[p]
 		if delete(before, p); a == nil {
-			a = &assignment{p, ts.local, hash(p)}
+			a = &assignment{Policy: p, queue: ts.local, id: hash(p)}
 			if len(p.Lookups()) > 0 {
 				a.queue = newQueue(ts, lookupWorkers)
 			}

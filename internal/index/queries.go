@@ -10,6 +10,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 // ErrNotFollowed is a trigger of a kind that its policy does not, or no longer, cover.
@@ -61,6 +62,21 @@ func (b *backlog) concerns(p *cel.Policy) bool {
 		changes = append(changes, r.changes...)
 	}
 	return slices.ContainsFunc(changes, func(c *change) bool { return c.cause < refreshed && slices.Contains(c.policies, p) })
+}
+
+// MissingKeys returns the policies that may generate an object, and of which a condition has failed with "no such key".
+func (x *Index) MissingKeys(key cel.Key) (found []*cel.Policy) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, ts := range x.triggers {
+		for _, a := range ts.policiesIn(key.Namespace) {
+			if a.missingKey && policies.MayGenerate(a.Policy, key, x.options.Catalog) {
+				found = append(found, a.Policy)
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b *cel.Policy) int { return cmp.Compare(a.Key(), b.Key()) })
+	return found
 }
 
 // Revision returns the UID and the resourceVersion of a trigger as the watch last saw it, or nothing.

@@ -23,9 +23,9 @@ func (j *Judge) Cached(c Case) []Ruling {
 	return j.rule(c, j.distinct(objects), cached{j})
 }
 
-// Leftover is Cached for one object of a ClusterPolicy or Policy that is gone.
-func (j *Judge) Leftover(o *downstream.Object) Ruling {
-	return j.rule(Case{By: decide.Prune}, []*downstream.Object{o}, cached{j})[0]
+// CachedFor is Cached for one object, which need not be in the inventory.
+func (j *Judge) CachedFor(c Case, o *downstream.Object) Ruling {
+	return j.rule(c, []*downstream.Object{o}, cached{j})[0]
 }
 
 type cached struct{ *Judge }
@@ -92,7 +92,7 @@ func (j *Judge) State(generation int64, cached []Ruling) State {
 		}
 		state = fmt.Appendln(state, version, c.Object.UID, c.Object.ResourceVersion, c.Action, c.Reason, c.Message)
 		for _, p := range c.Policies {
-			state = fmt.Appendln(state, p.UID, p.Generation, p.Cleanup, p.Delay)
+			state = fmt.Appendln(state, p.UID, p.Generation, p.Cleanup, p.Delay, p.Overrides)
 		}
 	}
 	return sha256.Sum256(state)

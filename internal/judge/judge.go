@@ -42,16 +42,18 @@ type Judge struct {
 type Standing struct {
 	// KeepRequest is the value of gpol-reaper.io/cleanup that was asked for. Kyverno strips it from the object.
 	KeepRequest annotation.Cleanup
-	// Owed is set if the gate refused Kyverno its deletion for another trigger's sake.
-	Owed bool
+	// KeepAnnotated is set if that was copied from the object, where a tenant may have put it.
+	KeepAnnotated bool
+	// OwedUnder is set if the gate refused Kyverno its deletion for another trigger's sake. It is the policy's revision then.
+	OwedUnder *v1alpha1.PolicyRef
 }
 
 // Case is a subject, and what its record adds to the facts.
 type Case struct {
 	Subject downstream.Subject
-	// Witnessed is set if a watch saw the change, and LostMatch is then the revision of the policy whose match it ended.
-	Witnessed, OverBudget bool
-	LostMatch             v1alpha1.PolicyRef
+	// Witnessed is set if a watch saw the change, Under that revision of the policy. LostMatch says that it ended a match.
+	Witnessed, LostMatch, OverBudget bool
+	Under                            v1alpha1.PolicyRef
 	// By and Named are as in decide.Facts.
 	By    decide.Deleter
 	Named bool
@@ -61,8 +63,8 @@ type Case struct {
 
 // OnRecord is what an open Cleanup says about one object.
 type OnRecord struct {
-	Approved, Owed bool
-	OrphanedAt     time.Time
+	Approved, Owed, Enforced bool
+	OrphanedAt               time.Time
 }
 
 // Ruling is a decision, with the facts behind it.
@@ -126,10 +128,11 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 			OverBudget: c.OverBudget, Approved: known.Approved, OrphanedAt: known.OrphanedAt,
 		}
 		standing, err := j.Standing(o)
-		if r.KeepRequest = standing.KeepRequest; err != nil {
+		if r.KeepRequest, r.KeepAnnotated = standing.KeepRequest, standing.KeepAnnotated; err != nil {
 			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: "the requests to keep objects are not known: " + err.Error()})
 		}
-		if c.By == decide.Cleanup && (known.Owed || standing.Owed) {
+		owed := known.Owed || standing.OwedUnder != nil
+		if r.Enforced = known.Enforced || owed; owed && c.By == decide.Cleanup {
 			r.By = decide.Owed
 		}
 		var policyErr, namespaceErr error
@@ -141,16 +144,29 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 		if err := cmp.Or(policyErr, namespaceErr); err != nil {
 			r.ReadError = err.Error()
 		}
+		r.Overrides = j.overrides(r.Policies)
 		for _, p := range r.Policies {
 			r.Candidates = append(r.Candidates, j.complete(from.evaluate(p.Policy, o), c, o, p))
 		}
 		// More facts about others can only make for more care, and these are the costly ones.
 		if r.Decision = decide.Decide(r.Facts); r.Proof != decide.NoOrphan {
 			j.addOthers(&r.Facts, r.Action != decide.Keep)
+			if standing.OwedUnder != nil && (!c.Witnessed || c.Under != r.Policy()) {
+				j.addMistyped(&r.Facts, *standing.OwedUnder)
+			}
 			r.Decision = decide.Decide(r.Facts)
 		}
 	}
 	return rulings
+}
+
+// overrides is the cluster policy's, if there is one of that name: a tenant's namesake has no say.
+func (j *Judge) overrides(named []policies.Policy) annotation.Overrides {
+	i := max(0, slices.IndexFunc(named, func(p policies.Policy) bool { return p.Namespace == "" }))
+	if len(named) == 0 || named[i].Overrides.Invalid() {
+		return j.Overrides
+	}
+	return cmp.Or(named[i].Overrides, j.Overrides)
 }
 
 // complete adds what needs no evaluation.
@@ -162,9 +178,11 @@ func (j *Judge) complete(candidate decide.Candidate, c Case, o *downstream.Objec
 	on := func(operation admissionregistrationv1.OperationType) bool { return p.GeneratesOn(operation, resource) }
 	candidate.Policy, candidate.Broken, candidate.Synchronized = policies.Ref(p.Policy), p.Err != nil, p.Synchronized
 	candidate.Cleanup, candidate.Delay, candidate.BadDelay = p.Cleanup, p.Delay.Or(j.Delay), p.Delay.Invalid
-	candidate.GeneratesOnUpdate = p.Admission && on(admissionregistrationv1.Update) && !j.filtered(o.Subject.Trigger, o.TriggerVersion)
+	candidate.RendersCleanup = p.RendersCleanup
+	candidate.GeneratesOnUpdate = ((p.Admission && on(admissionregistrationv1.Update)) || (p.Backfills() && on(admissionregistrationv1.Create))) &&
+		!j.filtered(o.Subject.Trigger, o.TriggerVersion)
 	candidate.GeneratesOnDelete = on(admissionregistrationv1.Delete) || on(admissionregistrationv1.Connect)
-	candidate.Witnessed = c.LostMatch == candidate.Policy
+	candidate.Witnessed = c.LostMatch && c.Under == candidate.Policy
 	candidate.Trigger.Namesake = candidate.Trigger.Ref.UID != o.TriggerUID
 	candidate.MissingSibling = !slices.Contains(candidate.Wanted.Keys, o.Key) && slices.ContainsFunc(candidate.Wanted.Keys, func(key cel.Key) bool {
 		return key.GroupKind == o.GroupKind && j.Index.Downstream(key) == nil

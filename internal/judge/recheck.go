@@ -50,5 +50,11 @@ func (j *Judge) Recheck(ctx context.Context, goes func(Ruling) bool, rule func()
 	return rulings
 }
 
+// BindsKyverno reports whether the gate would hold the object too, whichever hold the ruling names first.
+func (r Ruling) BindsKyverno() bool {
+	r.By = decide.Kyverno
+	return decide.BindsKyverno(decide.Decide(r.Facts).Reason)
+}
+
 // Deletes reports whether the object is ours to delete, and nobody has begun to.
 func (r Ruling) Deletes() bool { return r.Action == decide.Delete && r.Object.DeletedAt == nil }

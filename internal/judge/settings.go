@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 )
 
 // DefaultHoldKinds returns the kinds that wait for approval unless a flag says otherwise.
@@ -17,8 +19,9 @@ type Settings struct {
 	// HoldKinds without a group stand for that kind in any group.
 	HoldKinds []schema.GroupKind
 	Observe   bool
-	// Delay is for the policies that have none of their own.
-	Delay time.Duration
+	// Delay and Overrides are for the policies that have none of their own.
+	Delay     time.Duration
+	Overrides annotation.Overrides
 }
 
 // Protects reports whether a kind always waits for approval.

@@ -70,9 +70,10 @@ type Requests struct {
 	unlisted map[string]*tracked
 	unmarked map[string]*time.Timer
 
-	mu      sync.Mutex
-	byName  map[string]*tracked
-	byOwner map[owner][]*tracked
+	mu       sync.Mutex
+	byName   map[string]*tracked
+	byOwner  map[owner][]*tracked
+	listedAt time.Time
 	// ended are in the order of their end.
 	ended []*tracked
 }
@@ -125,7 +126,17 @@ func (r *Requests) Busy(policy string) bool {
 func (r *Requests) Begin() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.unlisted = maps.Clone(r.byName)
+	r.unlisted, r.listedAt = maps.Clone(r.byName), r.clock.Now()
+}
+
+// WatchedSince returns the time since which no request was missed.
+func (r *Requests) WatchedSince() time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.Err() != nil {
+		return r.clock.Now()
+	}
+	return r.listedAt
 }
 
 // End implements kube.Sink.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/webhook"
@@ -173,7 +174,7 @@ func TestACloneWithAClusterPolicysRuleNameIsStillItsPolicys(t *testing.T) {
 		r.start(kubetest.Policy{Name: "p"})
 		found := r.server.Status().Sweep
 		r.wantFindings(append(found.Unadopted, found.Leftovers...))
-		if ruling := r.server.Judge.Leftover(r.server.Index.Legacy()[0]); ruling.Action != decide.Keep {
+		if ruling := r.server.Judge.CachedFor(judge.Case{By: decide.Prune}, r.server.Index.Legacy()[0]); ruling.Action != decide.Keep {
 			r.Errorf("prune would %s it", ruling.Action)
 		}
 	})

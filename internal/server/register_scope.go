@@ -32,15 +32,3 @@ func (s *server) narrowing() webhook.Narrowing {
 	}
 	return n
 }
-
-// gateScope lets every replica add kinds, and only a leader that has looked everywhere drop one.
-func (s *server) gateScope() *webhook.GateScope {
-	generated, complete := s.Index.Generated()
-	scope := &webhook.GateScope{User: s.Kyverno().BackgroundUser, Operations: s.gateOperations(), Partial: !complete || !s.leading.Load()}
-	for _, kind := range generated {
-		for _, version := range kind.Versions {
-			scope.Resources = append(scope.Resources, kind.At(version))
-		}
-	}
-	return scope
-}

@@ -38,14 +38,16 @@ func (s *server) wire(client *records.Client) {
 	s.approvals = &approvals.Recorder{Records: s.records, Recorded: s.announcer.Approval, Clock: now, Log: s.log}
 	s.nominator = &nominate.Nominator{Requests: s.theirs.For, Judge: s.Judge, Index: s.Index, Records: s.records, Metrics: s.metrics, Clock: now, Log: s.log}
 	s.nominator.Listen()
-	s.history = &gate.History{Index: s.Index, Records: s.records, Requests: s.theirs, Refused: s.announcer.Refusal, Clock: now, Log: s.log}
+	s.history = &gate.History{Judge: s.Judge, Index: s.Index, Records: s.records, Requests: s.theirs, Refused: s.announcer.Refusal, Clock: now, Log: s.log}
 	s.gate = &gate.Gate{
-		Operations: s.gateOperations, Judge: s.Judge, Index: s.Index, Policies: s.Policies, Records: s.records,
+		Refuses: s.gateRefuses, Judge: s.Judge, Index: s.Index, Policies: s.Policies, Records: s.records,
 		Requests: s.theirs, History: s.history, Metrics: s.metrics, Kyverno: s.Kyverno, Clock: now,
 	}
+	s.gate.Listen()
 	s.cleaner = &cleanup.Controller{
 		Judge: s.Judge, Index: s.Index, Catalog: s.Catalog, Policies: s.Policies, Records: s.records, Requests: s.requests,
-		Reaper: s.reaper, Kyverno: s.Kyverno, Pending: s.theirs.Pending, GateOff: s.Gate == "off", Recheck: s.SweepInterval,
+		Reaper: s.reaper, Kyverno: s.Kyverno, Theirs: s.theirs, GateOff: s.Gate == "off", Recheck: s.SweepInterval,
+		GatesDeletion: func() bool { return s.gateRefuses().Deletion },
 	}
 	s.cleaner.Listen()
 	s.repairer = &repair.Controller{

@@ -38,6 +38,7 @@ func (a *Announcer) Request(r urwriter.Receipt) {
 
 // Change announces the difference between two states of a record.
 func (a *Announcer) Change(before, after *api.Cleanup) {
+	a.lostHolds(before, after)
 	reached := map[api.Outcome][]api.DownstreamStatus{}
 	for _, e := range after.Status.Downstreams {
 		was := records.EntryOf(before, downstream.KeyOf(e.ObjectRef))
@@ -94,6 +95,18 @@ func (a *Announcer) event(c *api.Cleanup, entries []api.DownstreamStatus, eventT
 		}
 		return fmt.Sprintf("%s %s. %s %s", verb, listed(objects, nameIn(namespace, c)), why, originIn(namespace, c))
 	})
+}
+
+func (a *Announcer) lostHolds(before, after *api.Cleanup) {
+	var lost []api.DownstreamStatus
+	for _, e := range after.Status.Downstreams {
+		if was := records.EntryOf(before, downstream.KeyOf(e.ObjectRef)); e.LostHold != nil && (was == nil || was.LostHold == nil) {
+			a.Log.Error("a hold was lost", "object", e.String(), "reason", e.LostHold.Reason, "message", e.LostHold.Message, "cleanup", after.Name)
+			e.Reason, e.Message = api.HoldLost, e.LostHold.Message
+			lost = append(lost, e)
+		}
+	}
+	a.event(after, lost, corev1.EventTypeWarning, string(api.HoldLost), "Lost")
 }
 
 // Refusal announces what the gate refused Kyverno.

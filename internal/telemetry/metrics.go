@@ -47,7 +47,7 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 			Buckets: prometheus.ExponentialBuckets(0.025, 2, 15),
 		}),
 		GateReviews: counters("gpol_reaper_gate_reviews_total",
-			"Requests of Kyverno's at the gate, by result: allowed, refused or failed-open.", "operation", "result"),
+			"Requests of Kyverno's at the gate, by result: allowed, refused, failed-open or failed-closed.", "operation", "result"),
 		GateRefusals: counters("gpol_reaper_gate_refusals_total",
 			"Deletions and recreations that the gate refused Kyverno.", "policy", "operation", "reason"),
 		GateDuration: with.NewHistogram(prometheus.HistogramOpts{

@@ -21,6 +21,7 @@ var (
 	unadopted   = gauge("gpol_reaper_unadopted", "Wanted objects that exist, and are not their policy's.", "policy", "reason")
 	leftovers   = gauge("gpol_reaper_leftovers", "Objects of deleted ClusterPolicies and Policies that nobody wants.", "policy", "reason")
 	held        = gauge("gpol_reaper_cleanups_held", "Cleanups that are held now.", "policy", "reason")
+	lostHolds   = gauge("gpol_reaper_holds_lost", "Objects that were deleted in the last 24 hours although they were to stay.", "policy", "reason")
 	failed      = gauge("gpol_reaper_cleanups_failed", "Cleanups and repairs that are failing now.", "policy", "reason")
 	stalled     = gauge("gpol_reaper_cleanups_stalled", "Cleanups and repairs that are neither held nor failing, and have not moved for two minutes.", "policy", "reason")
 	policyErrs  = gauge("gpol_reaper_policy_errors", "Compile errors, exceeded limits and misspelt annotations of a policy.", "policy")
@@ -46,7 +47,7 @@ type State struct {
 
 // Describe implements prometheus.Collector.
 func (State) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{orphans, undecided, missing, unadopted, leftovers, held, failed, stalled, policyErrs, permissions, sweptAt, sweepTook, inventory, leader,
+	for _, d := range []*prometheus.Desc{orphans, undecided, missing, unadopted, leftovers, held, lostHolds, failed, stalled, policyErrs, permissions, sweptAt, sweepTook, inventory, leader,
 		connected, synced, hasLeader, asOf, unseen} {
 		out <- d
 	}
@@ -103,6 +104,9 @@ func tally(status report.Status, cleanups []*v1alpha1.Cleanup) map[series]float6
 	for _, c := range cleanups {
 		if c.Stalled(time.Now()) {
 			counts[series{stalled, c.Spec.Policy.String(), string(c.Status.Reason)}]++
+		}
+		for _, e := range c.LostHolds(time.Now()) {
+			counts[series{lostHolds, c.Spec.Policy.String(), string(e.LostHold.Reason)}]++
 		}
 		if desc := byPhase[c.Status.Phase]; desc != nil {
 			counts[series{desc, c.Spec.Policy.String(), string(c.Status.Reason)}]++

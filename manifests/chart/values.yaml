@@ -18,6 +18,10 @@ mode: enforce
 # What Kyverno may be refused. all: to recreate an orphan, and to delete what is
 # wanted or was asked to be kept. recreation: only the first. "off": nothing.
 gate: all
+# Whether gpol-reaper.io/cleanup counts on a trigger or a downstream, where a
+# tenant can set it: allow or deny, unless its policy has gpol-reaper.io/overrides.
+# Left empty, it cannot keep access that Kyverno revokes.
+overrides: ""
 # How long an orphan is kept, unless its policy has gpol-reaper.io/delay.
 delay: 0s
 kyvernoNamespace: kyverno

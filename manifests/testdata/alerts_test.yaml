@@ -60,6 +60,27 @@ tests:
             exp_annotations:
               summary: Cleanups of the policy p are held for OverBudget.
               description: Review them on the dashboard, and release them with "gpol-reaper approve".
+  - name: a lost hold alerts at once, and a tenant's hold on access within minutes
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_holds_lost{pod="a",policy="p",reason="ConfirmRequired"}', values: 1x5}
+      - {series: 'gpol_reaper_cleanups_held{pod="a",policy="p",reason="UnapprovedOverride"}', values: 1x5}
+      - {series: 'gpol_reaper_cleanups_held{pod="a",policy="q",reason="ProtectedKind"}', values: 1x5}
+    alert_rule_test:
+      - alertname: GpolReaperHoldLost
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {severity: critical, policy: p, reason: ConfirmRequired}
+            exp_annotations:
+              summary: Objects of the policy p were deleted although they were to stay, for ConfirmRequired.
+              description: The dashboard names them. Save what is still terminating, restore the rest, and delete the Cleanup to end this alert.
+      - alertname: GpolReaperRevocationHeld
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: p}
+            exp_annotations:
+              summary: An annotation that a tenant can set holds back access that the policy p has revoked.
+              description: Release it with "gpol-reaper approve", or set gpol-reaper.io/overrides on the policy.
   - name: orphans that are kept on purpose are quiet
     interval: 1m
     input_series:

@@ -1,6 +1,8 @@
 // Package annotation reads gpol-reaper's annotations.
 package annotation
 
+import "strings"
+
 // Key is the annotation that overrides the holds.
 const Key = "gpol-reaper.io/cleanup"
 
@@ -30,6 +32,11 @@ func OfPolicy(annotations map[string]string) Cleanup {
 func OfObject(annotations map[string]string) Cleanup {
 	switch value, set := annotations[Key]; {
 	case !set:
+		for key := range annotations {
+			if strings.EqualFold(key, Key) {
+				return Misspelt
+			}
+		}
 		return Unset
 	case value == "off":
 		return Off

@@ -63,6 +63,8 @@ const (
 	DownstreamMissing Cause = "DownstreamMissing"
 	// KyvernoDeletion is a deletion that Kyverno made, or tried, for a change that has no other Cleanup.
 	KyvernoDeletion Cause = "KyvernoDeletion"
+	// KeptObjectGone is the deletion, by someone else, of an object that a request was to keep.
+	KeptObjectGone Cause = "KeptObjectGone"
 	// KeepRequested is no change: it remembers that someone asked to keep one object.
 	KeepRequested Cause = "KeepRequested"
 )
@@ -86,7 +88,7 @@ const (
 type CleanupSpec struct {
 	Policy  PolicyRef `json:"policy"`
 	Trigger ObjectRef `json:"trigger"`
-	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated, KyvernoDeletion, KeepRequested or, for a repair, DownstreamLost or DownstreamMissing.
+	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated, KyvernoDeletion, KeepRequested, KeptObjectGone or, for a repair, DownstreamLost or DownstreamMissing.
 	Reason  Cause  `json:"reason"`
 	Message string `json:"message,omitempty"`
 	// Turned is the part of the policy that the trigger no longer satisfies.
@@ -129,6 +131,8 @@ type Keep struct {
 	Confirm bool `json:"confirm,omitempty"`
 	// Annotated is set if it was copied from the annotation. Then it ends when a user takes that off.
 	Annotated bool `json:"annotated,omitempty"`
+	// Override is set if it counts only as far as gpol-reaper.io/overrides lets an annotation. Those that earlier releases copied count in full.
+	Override bool `json:"override,omitempty"`
 }
 
 // Clause is one selector, rule or condition of a policy.

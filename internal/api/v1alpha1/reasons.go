@@ -22,6 +22,8 @@ const (
 	PossibleSharer  Reason = "PossibleSharer"
 	PossiblyRenamed Reason = "PossiblyRenamed"
 	OverBudget      Reason = "OverBudget"
+	// UnapprovedOverride does not bind Kyverno.
+	UnapprovedOverride Reason = "UnapprovedOverride"
 	// Delayed ends by itself.
 	Delayed Reason = "Delayed"
 	// UnprovenDeletion is one that Kyverno wanted, that the gate refused, and that we cannot repeat.
@@ -57,6 +59,8 @@ const (
 	SetIncomplete     Reason = "SetIncomplete"
 	ReadFailed        Reason = "ReadFailed"
 	IndexNotReady     Reason = "IndexNotReady"
+	// WantedTerminating is one that is wanted, and about to be lost.
+	WantedTerminating Reason = "WantedTerminating"
 )
 
 // Reasons that a Cleanup waits, is withdrawn or fails.
@@ -70,6 +74,7 @@ const (
 	ForeignFinalizer Reason = "ForeignFinalizer"
 	GateUnreachable  Reason = "GateUnreachable"
 	KeepsComingBack  Reason = "KeepsComingBack"
+	HoldLost         Reason = "HoldLost"
 )
 
 // Reasons of a repair.

@@ -81,6 +81,10 @@ type DownstreamStatus struct {
 	Message string  `json:"message,omitempty"`
 	// Protected is set for a kind in --hold-kinds.
 	Protected bool `json:"protected,omitempty"`
+	// Enforced is set once enforce mode has held it against Kyverno. Observe mode goes on doing that.
+	Enforced bool `json:"enforced,omitempty"`
+	// LostHold is set if it was deleted although it was to stay.
+	LostHold *LostHold `json:"lostHold,omitempty"`
 	// ApprovedAt is when an approval of it was first seen.
 	ApprovedAt *metav1.MicroTime `json:"approvedAt,omitempty"`
 	// Answer is Accepted or Refused, for the last request or delete. It is empty until that is known.

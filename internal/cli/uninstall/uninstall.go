@@ -28,6 +28,8 @@ type Options struct {
 	Namespace, KyvernoNamespace string
 	// Wait is how long a server has to give up the Lease.
 	Wait time.Duration
+	// DryRun only names the held objects.
+	DryRun bool
 	// Say reports one step.
 	Say func(format string, args ...any)
 }
@@ -47,9 +49,14 @@ func Run(ctx context.Context, config *rest.Config, options Options) (err error) 
 	if u.reader, err = kube.NewReader(config); err != nil {
 		return err
 	}
+	if u.DryRun {
+		u.sayHolds(ctx, config)
+		return nil
+	}
 	if err := u.awaitLease(ctx); err != nil {
 		return err
 	}
+	u.sayHolds(ctx, config)
 	return errors.Join(
 		u.removeWebhooks(ctx),
 		urwriter.New(u.reader.Dynamic, urwriter.Options{Namespace: u.KyvernoNamespace}).Purge(ctx),

@@ -86,6 +86,7 @@ func (r *Controller) carryOut(ctx context.Context, d *records.Draft, later []*ap
 // rest concludes a Cleanup that has nothing to delete now, and says when to look again.
 func (r *Controller) rest(d *records.Draft) time.Duration {
 	unsettled := r.unsettled(d)
+	r.noteLostHolds(d)
 	conclude(d, unsettled <= 0)
 	switch {
 	case d.Finished():
@@ -107,7 +108,7 @@ func (r *Controller) unsettled(d *records.Draft) (left time.Duration) {
 			left = max(left, settle-d.Since(e.GoneAt.Time))
 		}
 		// Under an objectSelector, Kyverno answers the very update that removed the label by generating again.
-		if e.GoneAt != nil && d.Since(e.GoneAt.Time) < lateSettle && r.Pending(d.Spec.Policy.Name, d.Spec.Trigger.UID) {
+		if e.GoneAt != nil && d.Since(e.GoneAt.Time) < lateSettle && r.Theirs.Pending(d.Spec.Policy.Name, d.Spec.Trigger.UID) {
 			left = max(left, settle/4)
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
@@ -48,19 +47,22 @@ type Controller struct {
 	Requests *urwriter.Writer
 	Reaper   *reap.Reaper
 	Kyverno  func() kyverno.Settings
-	// Pending reports whether Kyverno has yet to finish a request of its own for a trigger.
-	Pending func(policy string, trigger types.UID) bool
+	// Theirs are Kyverno's own requests.
+	Theirs *kyverno.Requests
 	// Recheck is how often a held or failed Cleanup is looked at when nothing is seen to change.
 	Recheck time.Duration
 	// GateOff is set if nothing stops Kyverno from putting an object back.
 	GateOff bool
+	// GatesDeletion reports whether the gate may refuse a DELETE.
+	GatesDeletion func() bool
 
 	records.Loop
 	// confirmed has, by record, the state of the indexes that its last live read bore out.
 	confirmed sync.Map
 	// ignoredAt is when Kyverno last let a request time out.
-	ignoredAt atomic.Pointer[time.Time]
-	longWaits *semaphore.Weighted
+	ignoredAt    atomic.Pointer[time.Time]
+	runningSince atomic.Pointer[time.Time]
+	longWaits    *semaphore.Weighted
 }
 
 // Listen must be called before the index and the records run.
@@ -86,6 +88,12 @@ func (r *Controller) Listen() {
 			}
 		},
 	})
+}
+
+// Run carries out Cleanups until ctx ends.
+func (r *Controller) Run(ctx context.Context) {
+	r.runningSince.Store(new(r.Judge.Clock.Now()))
+	r.Loop.Run(ctx)
 }
 
 func (r *Controller) step(ctx context.Context, d *records.Draft, later []*api.Cleanup) (time.Duration, error) {

@@ -106,11 +106,13 @@ func update(d *records.Draft, e *api.DownstreamStatus, r judge.Ruling) bool {
 	case o.DeletedAt != nil && (e.Tried || r.Action == decide.Delete || r.Reason == api.Terminating || d.DeletedByKyverno(o.UID)):
 		terminating(d, e, o)
 	case r.Action == decide.Keep:
+		e.Enforced = e.Enforced && r.Reason == api.WantedTerminating
 		set(e, api.OutcomeKept, r.Reason, r.Message)
-	case (r.Reason == api.PossiblyRenamed || r.Reason == api.NoUpdateRule) && age < kyvernoGrace:
+	case (r.Reason == api.PossiblyRenamed || r.Reason == api.NoUpdateRule || r.Reason == api.UnapprovedOverride) && age < kyvernoGrace:
 		set(e, api.OutcomePending, r.Reason, r.Message)
 	case r.Action == decide.Hold:
 		set(e, api.OutcomeHeld, r.Reason, r.Message)
+		e.Enforced = e.Enforced || (!r.Observe && r.BindsKyverno())
 	case e.Outcome != api.OutcomeFailed || passing(e):
 		set(e, api.OutcomePending, r.Reason, r.Message)
 		return true
@@ -171,6 +173,7 @@ func conclude(d *records.Draft, settled bool) {
 	for _, e := range all {
 		count[e.Outcome]++
 	}
+	lost := slices.IndexFunc(all, func(e api.DownstreamStatus) bool { return e.LostHold != nil })
 	switch {
 	case count[api.OutcomeFailed] > 0:
 		about(api.Failed, first(api.OutcomeFailed))
@@ -180,6 +183,8 @@ func conclude(d *records.Draft, settled bool) {
 		concludeHeld(d)
 	case !settled:
 		d.SetPhase(api.Pending, d.Status.Reason, "making sure that nothing comes back")
+	case lost >= 0:
+		d.SetPhase(api.Done, api.HoldLost, fmt.Sprintf("%s: %s", all[lost].ObjectRef, all[lost].LostHold.Message))
 	case count[api.OutcomeDeleted] > 0:
 		d.SetPhase(api.Done, first(api.OutcomeDeleted).Reason, fmt.Sprintf("deleted %d of %d downstreams: %s", count[api.OutcomeDeleted], len(all), records.Names(all, api.OutcomeDeleted)))
 	case count[api.OutcomeKept] > 0:

@@ -7,6 +7,7 @@ import (
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
@@ -20,6 +21,8 @@ func (r *Controller) read(ctx context.Context, d *records.Draft, cached []judge.
 		inventoried = inventoried && slices.ContainsFunc(cached, func(c judge.Ruling) bool { return c.Object.Key == downstream.KeyOf(e.ObjectRef) })
 	}
 	switch {
+	case r.onlyWaits(d, cached):
+		return cached
 	case !inventoried || len(cached) == 0:
 	case !slices.ContainsFunc(cached, func(c judge.Ruling) bool { return c.Reason != api.IndexNotReady }):
 		// No read could lead to a deletion yet.
@@ -29,6 +32,22 @@ func (r *Controller) read(ctx context.Context, d *records.Draft, cached []judge.
 		return r.Judge.Confirm(ctx, d.Case(), objectsOf(cached)...)
 	}
 	return r.Judge.Live(ctx, d.Case(), listed...)
+}
+
+// onlyWaits reports whether all that is left is being deleted or, as the last live read found, stays. The
+// inventory shows when a finalizer lets go, so no read is needed however long that takes.
+func (r *Controller) onlyWaits(d *records.Draft, cached []judge.Ruling) bool {
+	terminating := func(c judge.Ruling) bool { return c.Object.DeletedAt != nil }
+	if !slices.ContainsFunc(cached, terminating) {
+		return false
+	}
+	confirmed, _ := r.confirmed.Load(d.UID)
+	return confirmed == r.Judge.State(d.Generation, cached) && !slices.ContainsFunc(cached, func(c judge.Ruling) bool {
+		e := records.EntryOf(d.Cleanup, c.Object.Key)
+		return !terminating(c) && e != nil && (c.Action == decide.Delete || c.Reason != e.Reason)
+	}) && !slices.ContainsFunc(d.Status.Downstreams, func(e api.DownstreamStatus) bool {
+		return e.GoneAt == nil && !slices.ContainsFunc(cached, func(c judge.Ruling) bool { return c.Object.Key == downstream.KeyOf(e.ObjectRef) })
+	})
 }
 
 // recheck lets only some workers wait long for lookups, so that a slow policy cannot hold up the orphans of others.

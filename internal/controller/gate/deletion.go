@@ -31,8 +31,10 @@ func (g *Gate) deletion(ctx context.Context, claimed *downstream.Object) (*answe
 		_, waiting = g.unstored(claimed)
 	}
 	o, err := g.Judge.Read(ctx, claimed.Key)
-	if err != nil || o == nil || o.UID != claimed.UID || o.Subject != claimed.Subject || o.Origin == downstream.Foreign || o.DeletedAt != nil {
+	if err != nil || o == nil || (o.UID == claimed.UID && o.DeletedAt != nil) {
 		return nil, err
+	} else if o.UID != claimed.UID || o.Subject != claimed.Subject {
+		return nil, errUnsure
 	}
 	cs := judge.Case{Subject: o.Subject}
 	if c := records.Covering(g.Records.Of(o.Subject), o.Key); c != nil {

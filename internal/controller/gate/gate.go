@@ -1,5 +1,6 @@
 // Package gate answers Kyverno's requests to delete a downstream or to put one back. It is
-// the only place where gpol-reaper refuses anything, and whatever goes wrong, it allows.
+// the only place where gpol-reaper refuses anything, and whatever goes wrong, it allows, unless
+// the object is of a protected kind.
 package gate
 
 import (
@@ -7,17 +8,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 	"k8s.io/utils/ptr"
 
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
@@ -39,75 +42,105 @@ const (
 	atOnce = 32
 )
 
-// Gate is safe for concurrent use.
-type Gate struct {
-	// Operations returns those that may be refused now.
-	Operations func() []admissionregistrationv1.OperationType
-	Judge      *judge.Judge
-	Index      *index.Index
-	Policies   *policies.Store
-	Records    *records.Store
-	Requests   *kyverno.Requests
-	History    *History
-	Metrics    *telemetry.Metrics
-	Kyverno    func() kyverno.Settings
-	Clock      clock.PassiveClock
-
-	busy atomic.Int32
+// Refuses is what the gate may refuse now.
+type Refuses struct {
+	Recreation, Deletion bool
+	// Protected is the deletion of a protected kind, and Unlabelled that of an object which no policy generated.
+	Protected, Unlabelled bool
 }
 
-// errUnsure ends a review that fails open.
+// Gate is safe for concurrent use.
+type Gate struct {
+	Refuses  func() Refuses
+	Judge    *judge.Judge
+	Index    *index.Index
+	Policies *policies.Store
+	Records  *records.Store
+	Requests *kyverno.Requests
+	History  *History
+	Metrics  *telemetry.Metrics
+	Kyverno  func() kyverno.Settings
+	Clock    clock.PassiveClock
+
+	busy    atomic.Int32
+	deleted *lru.Cache
+}
+
+// errUnsure ends a review that the gate cannot decide.
 var errUnsure = errors.New("the gate cannot tell")
 
-// Review returns why a request is refused, or "".
+// Review returns why a request is refused, or "". Anyone who reaches the port reads that, so it says nothing about the cluster.
 func (g *Gate) Review(ctx context.Context, request *admissionv1.AdmissionRequest) string {
-	if request.UserInfo.Username != g.Kyverno().BackgroundUser || request.SubResource != "" ||
-		!slices.Contains(g.Operations(), admissionregistrationv1.OperationType(request.Operation)) {
+	if request.UserInfo.Username != g.Kyverno().BackgroundUser || request.SubResource != "" {
 		return ""
 	}
-	started, operation := g.Clock.Now(), string(request.Operation)
-	answer, err := g.review(ctx, request)
+	refuses, kind, deletes := g.Refuses(), schema.GroupVersionKind(request.Kind), request.Operation == admissionv1.Delete
+	raw, rule, asked := request.Object.Raw, g.recreation, refuses.Recreation && request.Operation == admissionv1.Create
+	failsClosed := deletes && refuses.Protected && g.Judge.Protects(kind.GroupKind())
+	if deletes {
+		raw, rule, asked = request.OldObject.Raw, g.deletion, refuses.Deletion || failsClosed
+	}
+	count := func(result string) { g.Metrics.GateReviews.WithLabelValues(string(request.Operation), result).Inc() }
+	var object metav1.PartialObjectMetadata
+	err := json.Unmarshal(raw, &object)
+	if deletes && refuses.Unlabelled && err == nil && object.Name != "" && downstream.Unlabelled(object.Labels) {
+		// Kyverno deletes by name, also a name that it only remembers because we refused to let it create that.
+		count("refused")
+		return "gpol-reaper refuses this: no policy generated the object"
+	} else if !asked {
+		return ""
+	}
+
+	started := g.Clock.Now()
+	var a *answer
+	if err == nil {
+		a, err = g.review(ctx, kind, &object, rule)
+	}
 	g.Metrics.GateDuration.Observe(g.Clock.Since(started).Seconds())
-	if answer != nil && (!answer.Allowed || answer.Operation == admissionv1.Delete) && !ptr.Deref(request.DryRun, false) {
-		g.History.add(*answer)
+	if a != nil && err != nil {
+		a.Allowed = !failsClosed
+	}
+	if a != nil && (!a.Allowed || deletes) && !ptr.Deref(request.DryRun, false) {
+		g.History.add(*a)
 	}
 	switch {
+	case err != nil && failsClosed:
+		count("failed-closed")
+		return fmt.Sprintf("gpol-reaper refuses this (%s), because it cannot tell now whether the object may go", api.ProtectedKind)
 	case err != nil:
-		g.Metrics.GateReviews.WithLabelValues(operation, "failed-open").Inc()
+		count("failed-open")
 		return ""
-	case answer == nil || answer.Allowed:
-		g.Metrics.GateReviews.WithLabelValues(operation, "allowed").Inc()
+	case a == nil || a.Allowed:
+		count("allowed")
 		return ""
 	}
-	g.Metrics.GateReviews.WithLabelValues(operation, "refused").Inc()
-	g.Metrics.GateRefusals.WithLabelValues(answer.ruling.Policy().String(), operation, string(answer.Reason)).Inc()
-	// Anyone who reaches the port reads this, so it says nothing about the cluster.
-	return fmt.Sprintf("gpol-reaper refuses this (%s); its Cleanups say why", answer.Reason)
+	count("refused")
+	g.Metrics.GateRefusals.WithLabelValues(a.ruling.Policy().String(), string(request.Operation), string(a.Reason)).Inc()
+	return fmt.Sprintf("gpol-reaper refuses this (%s); its Cleanups say why", a.Reason)
 }
 
 // review returns nil for a request that is none of the gate's business.
-func (g *Gate) review(ctx context.Context, request *admissionv1.AdmissionRequest) (*answer, error) {
+func (g *Gate) review(ctx context.Context, kind schema.GroupVersionKind, object *metav1.PartialObjectMetadata,
+	rule func(context.Context, *downstream.Object) (*answer, error)) (a *answer, err error) {
+	defer func() {
+		// The handler would allow the request.
+		if recover() != nil {
+			g.History.Log.Error("the gate panicked", "stack", string(debug.Stack()))
+			a, err = nil, errUnsure
+		}
+	}()
+	o := g.Index.Parse(kind, object)
+	if o.Origin == downstream.Foreign {
+		return nil, nil
+	}
 	defer g.busy.Add(-1)
-	if g.busy.Add(1) > atOnce || g.Records.Err() != nil || g.Policies.Err() != nil {
+	if g.busy.Add(1) > atOnce || o.Name == "" || g.Records.Err() != nil || g.Policies.Err() != nil {
 		return nil, errUnsure
 	}
 	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
-	raw, rule := request.Object.Raw, g.recreation
-	if request.Operation == admissionv1.Delete {
-		raw, rule = request.OldObject.Raw, g.deletion
-	}
-	var object metav1.PartialObjectMetadata
-	if json.Unmarshal(raw, &object) != nil || object.Name == "" {
-		return nil, errUnsure
-	}
-	o := g.Index.Parse(schema.GroupVersionKind(request.Kind), &object)
-	if o.Origin == downstream.Foreign {
-		return nil, nil
-	}
-	a, err := rule(ctx, o)
-	if a != nil && (a.ruling.Transient() || ctx.Err() != nil) {
-		a.Allowed, err = true, errUnsure
+	if a, err = rule(ctx, o); a != nil && (a.ruling.Transient() || ctx.Err() != nil) {
+		err = errUnsure
 	}
 	return a, err
 }

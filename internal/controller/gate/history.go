@@ -57,6 +57,7 @@ func newAnswer(operation admissionv1.Operation, r judge.Ruling, allowed bool) *a
 // History writes the gate's answers into Cleanups. Anyone who reaches the port can send a
 // review, so an answer is written only if a watch has seen what would send Kyverno to the gate.
 type History struct {
+	Judge    *judge.Judge
 	Index    *index.Index
 	Records  *records.Store
 	Requests *kyverno.Requests

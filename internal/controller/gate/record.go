@@ -11,11 +11,16 @@ import (
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 )
 
 // write adds an answer to the Cleanup of the change that caused it, and makes one if there is none.
 func (h *History) write(ctx context.Context, a *answer) error {
+	if h.repeats(a) {
+		return nil
+	}
 	name, spec := cmp.Or(a.record, h.nameFor(a)), specFor(a)
 	amend := func(c *api.Cleanup) {
 		if c.Spec.Evidence == api.Reviewed && a.Operation == admissionv1.Delete {
@@ -38,6 +43,23 @@ func (h *History) write(ctx context.Context, a *answer) error {
 		h.Refused(c, a.GateReview)
 	}
 	return err
+}
+
+// repeats reports whether a finished record has this refusal already, and a new one would end just the same.
+// Kyverno asks again on each update of the trigger, and every hour.
+func (h *History) repeats(a *answer) bool {
+	o := a.ruling.Object
+	if a.Allowed || a.Operation != admissionv1.Delete || a.ruling.Action != decide.Keep || a.Reason == api.WantedByOther || a.ruling.Transient() {
+		return false
+	}
+	if _, version := h.Index.Revision(o.Subject.Trigger); a.cause != nil && a.cause.From != "" && a.cause.From == version {
+		// The update may yet land, and make it an orphan.
+		return false
+	}
+	return h.Judge.CachedFor(judge.Case{Subject: o.Subject, By: decide.Kyverno}, o).Reason == a.Reason &&
+		slices.ContainsFunc(h.Records.Of(o.Subject), func(c *api.Cleanup) bool {
+			return c.Finished() && c.Status.Reason == a.Reason && c.RefusedDeletion(o.UID)
+		})
 }
 
 func (h *History) nameFor(a *answer) string {
@@ -71,14 +93,14 @@ func specFor(a *answer) api.CleanupSpec {
 		Downstreams: []api.ObjectRef{a.Object}, Gate: []api.GateReview{a.GateReview},
 	}
 	switch {
-	case len(a.ruling.Policies) == 0:
+	case len(a.ruling.Policies) == 0 && a.ruling.ReadError == "":
 		spec.Message = "the policy was deleted"
 	case a.cause == nil && a.edited:
 		spec.Message = "the policy was edited or replaced"
 	case a.cause == nil:
 		spec.Message = "the source of a clone was deleted"
 	case a.cause.Operation == "":
-		spec.Message = "Kyverno evaluated the policy again, as it does after an edit"
+		spec.Message = "Kyverno evaluated the policy again, as it does every hour and after an edit"
 	default:
 		spec.Message = "Kyverno acted on a request to " + strings.ToLower(string(a.cause.Operation)) + " the trigger"
 		spec.ChangedBy, spec.FromResourceVersion = records.Clip(a.cause.User), a.cause.From

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,7 +29,9 @@ const (
 	// stripped is how soon Kyverno takes an annotation off. A removal that early is never taken for a user's,
 	// since a forged review could otherwise pass Kyverno's off as one.
 	stripped = time.Second
-	poll     = 50 * time.Millisecond
+	// maxPerNamespace bounds the annotations on record for objects that nobody wants, and again for those that are gone.
+	maxPerNamespace = 20
+	poll            = 50 * time.Millisecond
 )
 
 var errBehind = errors.New("the watch has not seen the object's latest changes")
@@ -40,24 +43,25 @@ type Keeper struct {
 	Clock   clock.PassiveClock
 	Log     *slog.Logger
 
-	queue work.Queue[cel.Key]
+	queue, gone work.Queue[cel.Key]
 
 	mu sync.Mutex
 	// annotated are the objects whose record is yet to be written.
 	annotated map[cel.Key]*downstream.Object
 	// removals are when a user was about to take the annotation off.
 	removals map[cel.Key]time.Time
-	// absent says since when a kept object has not existed.
-	absent map[cel.Key]time.Time
+	// absent says, by namespace, since when an object that a request names has not existed.
+	absent map[string]map[cel.Key]time.Time
 }
 
 // Listen must be called before the index and the records run.
 func (k *Keeper) Listen() {
 	k.annotated, k.removals = map[cel.Key]*downstream.Object{}, map[cel.Key]time.Time{}
-	k.absent = map[cel.Key]time.Time{}
+	k.absent = map[string]map[cel.Key]time.Time{}
 	k.Records.Listen(k.recordChanged)
 	k.Index.Listen(index.Listener{Downstream: func(before, after *downstream.Object) {
-		if after == nil || !after.CleanupByUser || (before != nil && before.UID == after.UID && before.Cleanup == after.Cleanup) {
+		// Kyverno strips the annotation only from what it generated. On a copy it stays, and needs no record.
+		if after == nil || !after.CleanupByUser || after.Origin == downstream.Copied || (before != nil && before.UID == after.UID && before.Cleanup == after.Cleanup) {
 			return
 		}
 		k.mu.Lock()
@@ -81,8 +85,10 @@ func (k *Keeper) Standing(o *downstream.Object) (judge.Standing, error) {
 	annotated := k.annotated[o.Key]
 	k.mu.Unlock()
 	standing := records.StandingOf(o, k.Records.Get)
-	if annotated != nil && standing.KeepRequest != annotation.Off {
-		standing.KeepRequest = annotated.Cleanup
+	if annotated != nil && standing.KeepRequest == annotation.Unset {
+		standing.KeepRequest, standing.KeepAnnotated = annotated.Cleanup, true
+	} else if annotated != nil && standing.KeepAnnotated && annotated.Cleanup == annotation.Off {
+		standing.KeepRequest = annotation.Off
 	}
 	return standing, err
 }
@@ -102,6 +108,9 @@ func (k *Keeper) Review(before, after *downstream.Object) {
 
 // Run writes records until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { k.gone.Run(ctx, work.Job[cel.Key]{Workers: 1, Handle: k.recordLoss, Log: k.Log}) })
 	k.queue.Run(ctx, work.Job[cel.Key]{Workers: 2, Handle: k.reconcile, Log: k.Log, Start: func() {
 		k.mu.Lock()
 		defer k.mu.Unlock()
@@ -136,15 +145,31 @@ func (k *Keeper) reconcile(ctx context.Context, key cel.Key) (time.Duration, err
 	return 0, nil
 }
 
+// hasRoom bounds the records of the objects that no trigger wants, since a tenant can pass any number off as Kyverno's.
+func (k *Keeper) hasRoom(o *downstream.Object) bool {
+	if len(k.Index.Claims(o.Key)) > 0 || k.Records.Get(records.KeepName(o.Key)) != nil || k.Records.Get(records.OwedName(o.UID)) != nil {
+		return true
+	}
+	if c := records.Covering(k.Records.Of(o.Subject), o.Key); c != nil && c.RefusedDeletion(o.UID) {
+		return true
+	}
+	return len(slices.DeleteFunc(k.Records.All(), func(c *api.Cleanup) bool {
+		return c.Spec.Keep == nil || !c.Spec.Keep.Override || c.Spec.Keep.Object.Namespace != o.Namespace
+	})) < maxPerNamespace
+}
+
 func (k *Keeper) record(ctx context.Context, o *downstream.Object) error {
-	spec := records.KeepSpec(o, api.Keep{Confirm: o.Cleanup != annotation.Off, Annotated: true}, k.Clock.Now())
-	if err := k.Records.Create(ctx, records.KeepName(o.Key), spec, func(c *api.Cleanup) {
+	spec := records.KeepSpec(o, api.Keep{Confirm: o.Cleanup != annotation.Off, Annotated: true, Override: true}, k.Clock.Now())
+	amend := func(c *api.Cleanup) {
 		// One that the command made outlasts the annotation, and a typo takes no care away.
 		if keep := c.Spec.Keep; keep != nil && keep.Annotated && o.Cleanup != annotation.Misspelt && keep.Confirm != spec.Keep.Confirm {
 			c.Spec = spec
 		}
-	}); err != nil {
-		return err
+	}
+	if k.hasRoom(o) {
+		if err := k.Records.Create(ctx, records.KeepName(o.Key), spec, amend); err != nil {
+			return err
+		}
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -41,6 +41,8 @@ const (
 type witness struct {
 	index.Transition
 	at time.Time
+	// sharer is set if the change is that of another trigger, which shared the subject's objects.
+	sharer string
 	// nominated are the downstreams that existed at that moment.
 	nominated []api.ObjectRef
 	// record is the name of the first Cleanup. Only the subject's worker uses it.
@@ -133,14 +135,36 @@ func (n *Nominator) lost(t index.Transition) {
 	subject := downstream.Subject{Policy: t.Policy.Name, Trigger: downstream.KeyOf(t.Trigger)}
 	for _, key := range t.Dropped {
 		if o := n.Index.Downstream(key); o != nil && o.Subject != subject {
-			n.lookAgain(o.Subject)
+			n.sharerLeft(o, t)
 		}
 	}
+	n.witness(subject, &witness{Transition: t})
+}
+
+// sharerLeft has an object looked at again. If we owe Kyverno its deletion and know of no change to its own
+// trigger under the policy as it is now, this is the change that may have orphaned it.
+func (n *Nominator) sharerLeft(o *downstream.Object, t index.Transition) {
+	owed, w := n.Records.Get(records.OwedName(o.UID)), n.witnessOf(o.Subject)
+	if owed != nil {
+		p, exists := n.Judge.Policies.Set().Get(owed.Spec.Policy.Namespace, owed.Spec.Policy.Name)
+		if exists && (w == nil || w.Policy != p.Policy || w.sharer != "") {
+			n.witness(o.Subject, &witness{sharer: t.Trigger.String(), Transition: index.Transition{
+				Policy: p.Policy, Trigger: owed.Spec.Trigger, From: string(t.Trigger.UID) + " " + t.From, Cause: api.NoLongerGenerated, Dropped: t.Dropped,
+			}})
+			return
+		}
+	}
+	n.lookAgain(o.Subject)
+}
+
+func (n *Nominator) witness(subject downstream.Subject, w *witness) {
+	t := w.Transition
 	if !t.Policy.Synchronized {
 		return
 	}
-	n.Metrics.Transitions.WithLabelValues(t.Policy.Key(), "watch").Inc()
-	w := &witness{Transition: t, at: n.Clock.Now()}
+	if w.at = n.Clock.Now(); w.sharer == "" {
+		n.Metrics.Transitions.WithLabelValues(t.Policy.Key(), "watch").Inc()
+	}
 	w.nominated = n.orphans(subject, w)
 	n.mu.Lock()
 	if earlier := n.witnesses[subject]; earlier != nil && earlier.Cause == api.NoLongerGenerated && t.Cause == api.NoLongerGenerated {

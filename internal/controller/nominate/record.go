@@ -2,6 +2,7 @@ package nominate
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -68,6 +69,9 @@ func (n *Nominator) record(ctx context.Context, subject downstream.Subject) (tim
 	}
 	if first := n.Records.Get(w.record); first != nil {
 		spec.ChangedBy = first.Spec.ChangedBy
+		if e := records.EntryOf(first, downstream.KeyOf(spec.Downstreams[0])); e != nil && e.GoneAt != nil {
+			spec.Message = records.Clip(fmt.Sprintf("%s came back after Cleanup %s saw it go, and what it grants with it; %s", e.ObjectRef, first.Name, spec.Message))
+		}
 	}
 	err := n.Records.Create(ctx, w.name(uids...), spec, nil)
 	if err == nil {
@@ -80,10 +84,12 @@ func (w *witness) spec() api.CleanupSpec {
 	spec := api.CleanupSpec{
 		Policy: policies.Ref(w.Policy), Trigger: w.Trigger, Reason: w.Cause, Evidence: api.Witnessed, ChangedAt: *records.At(w.at),
 	}
-	switch w.Cause {
-	case api.TriggerDeleted:
+	switch {
+	case w.sharer != "":
+		spec.Message = records.Clip(w.sharer + ", which shared these objects, no longer wants them")
+	case w.Cause == api.TriggerDeleted:
 		spec.Message = "the trigger was deleted"
-	case api.NoLongerGenerated:
+	case w.Cause == api.NoLongerGenerated:
 		spec.Message = "the trigger generates fewer objects, or other ones"
 	default:
 		spec.Message, spec.Turned = records.Clip(w.Verdict.String()), records.Turned(w.Verdict)

@@ -18,9 +18,9 @@ const LateReturn = 15 * time.Minute
 
 // CaseOf returns what a record adds to the facts. open are the open records of its subject.
 func CaseOf(c *api.Cleanup, open []*api.Cleanup, now time.Time) judge.Case {
-	cs := judge.Case{Subject: downstream.SubjectOf(c), OverBudget: c.Spec.OverBudget, Witnessed: c.Spec.Evidence == api.Witnessed}
-	if c.Spec.Evidence == api.Witnessed && c.Spec.Reason == api.MatchLost {
-		cs.LostMatch = c.Spec.Policy
+	cs := judge.Case{
+		Subject: downstream.SubjectOf(c), OverBudget: c.Spec.OverBudget, Under: c.Spec.Policy, Witnessed: c.Spec.Evidence == api.Witnessed,
+		LostMatch: c.Spec.Evidence == api.Witnessed && c.Spec.Reason == api.MatchLost,
 	}
 	cs.Of = func(o *downstream.Object) judge.OnRecord {
 		uids, e := []types.UID{o.UID}, EntryOf(c, o.Key)
@@ -28,7 +28,7 @@ func CaseOf(c *api.Cleanup, open []*api.Cleanup, now time.Time) judge.Case {
 			// What Kyverno puts back takes the place of what we deleted.
 			uids = append(uids, e.UID)
 		}
-		var known judge.OnRecord
+		known := judge.OnRecord{Enforced: e != nil && e.Enforced && e.UID == o.UID}
 		if (e == nil && Lists(c, o.Key)) || (e != nil && slices.Contains(uids, e.UID) && !NoOrphan(e)) {
 			known.OrphanedAt = orphanedAt(c, e)
 			for _, later := range open {

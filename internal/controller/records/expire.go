@@ -9,10 +9,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // BudgetWindow is the time over which inferred cleanups count against a policy's budget.
 const BudgetWindow = time.Hour
+
+// maxPerTrigger bounds the finished records of one trigger under one policy.
+const maxPerTrigger = 25
 
 // Retention is how much finished history is kept.
 type Retention struct {
@@ -38,9 +42,12 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time, ended func(standin
 			finished = append(finished, c)
 		}
 	}
-	// Updates that never landed go first: anyone can forge or repeat those, and must not push out the real history.
+	// What came to nothing goes first: anyone can forge or repeat that, and must not push out the real history.
 	rank := func(c *api.Cleanup) int {
-		if c.Spec.Evidence == api.Reviewed || NeverLanded(c) {
+		switch {
+		case len(c.LostHolds(now)) > 0:
+			return -1
+		case c.Status.Phase == api.Withdrawn:
 			return 1
 		}
 		return 0
@@ -48,7 +55,18 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time, ended func(standin
 	slices.SortFunc(finished, func(a, b *api.Cleanup) int {
 		return cmp.Or(cmp.Compare(rank(b), rank(a)), finishedAt(a).Compare(finishedAt(b)))
 	})
-	return append(expired, finished[:max(0, len(finished)-r.MaxCount)]...)
+	// Nor may one trigger that flaps: from the last to go to the first, each gets its share.
+	count, total := map[downstream.Subject]int{}, 0
+	first := len(expired)
+	for _, c := range slices.Backward(finished) {
+		if count[downstream.SubjectOf(c)]++; count[downstream.SubjectOf(c)] > maxPerTrigger || total >= r.MaxCount {
+			expired = append(expired, c)
+		} else {
+			total++
+		}
+	}
+	slices.Reverse(expired[first:])
+	return expired
 }
 
 func finishedAt(c *api.Cleanup) time.Time { return cmp.Or(c.Status.FinishedAt, &c.Spec.ChangedAt).Time }

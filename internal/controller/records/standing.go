@@ -18,7 +18,12 @@ import (
 
 // StandingOf reads an object's standing records. get returns nil for a name that no record has.
 func StandingOf(o *downstream.Object, get func(name string) *api.Cleanup) judge.Standing {
-	return judge.Standing{KeepRequest: KeepRequest(get(KeepName(o.Key))), Owed: get(OwedName(o.UID)) != nil}
+	keep := get(KeepName(o.Key))
+	standing := judge.Standing{KeepRequest: KeepRequest(keep), KeepAnnotated: keep != nil && keep.Spec.Keep != nil && keep.Spec.Keep.Override}
+	if owed := get(OwedName(o.UID)); owed != nil {
+		standing.OwedUnder = &owed.Spec.Policy
+	}
+	return standing
 }
 
 // OwedName is the name of the record of a deletion that the gate refused Kyverno for another trigger's sake.

@@ -24,6 +24,11 @@ func examine(ctx context.Context, reads *readings, subject downstream.Subject, o
 			known = append(known, cached)
 			continue
 		}
+		// Its record follows what is being deleted already.
+		if c != nil && cached.Object.DeletedAt != nil {
+			known = append(known, reads.judge.CachedFor(records.CaseOf(c, open, reads.now), cached.Object))
+			continue
+		}
 		if cached.Action == decide.Keep && !cached.Transient() {
 			known = append(known, cached)
 			continue

@@ -20,6 +20,9 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
+// maxCopies bounds the objects with copied labels of one namespace that get a Cleanup. The rest are only reported.
+const maxCopies = 20
+
 // sighting is an orphan, whatever its UID: Kyverno may create it again between two sweeps.
 type sighting struct {
 	subject downstream.Subject
@@ -62,13 +65,14 @@ func (s *Sweeper) Sweep(ctx context.Context, started time.Time) error {
 	before := s.seen
 	s.seen = map[sighting]bool{}
 	var failure error
+	copies := s.heldCopies()
 	for _, f := range survey.found {
 		for _, r := range f.rulings {
 			s.seen[sighting{f.subject, r.Object.Key}] = true
 		}
 		f.rulings = slices.DeleteFunc(f.rulings, func(r judge.Ruling) bool { return !before[sighting{f.subject, r.Object.Key}] })
 		if len(f.rulings) > 0 && s.Leading() && !s.Witnessed(f.subject) && failure == nil {
-			failure = s.record(ctx, f)
+			failure = s.record(ctx, f, copies)
 		}
 	}
 	return failure
@@ -95,7 +99,20 @@ func (s *Sweeper) survey(ctx context.Context, started time.Time) (Survey, error)
 	return survey, nil
 }
 
-func (s *Sweeper) record(ctx context.Context, f *finding) error {
+// heldCopies counts, by namespace, the objects with labels that Kyverno did not write which open Cleanups list.
+func (s *Sweeper) heldCopies() map[string]int {
+	copies := map[string]int{}
+	for _, c := range slices.DeleteFunc(s.Records.All(), (*api.Cleanup).Finished) {
+		for _, ref := range c.Spec.Downstreams {
+			if o := s.Index.Downstream(downstream.KeyOf(ref)); o != nil && o.Origin == downstream.Copied {
+				copies[o.Namespace]++
+			}
+		}
+	}
+	return copies
+}
+
+func (s *Sweeper) record(ctx context.Context, f *finding, copies map[string]int) error {
 	first := f.rulings[0]
 	spec := api.CleanupSpec{
 		Policy: first.Policy(), Trigger: first.Trigger(), Evidence: api.Inferred, ChangedAt: *records.At(s.Clock.Now()), OverBudget: f.overBudget,
@@ -113,6 +130,11 @@ func (s *Sweeper) record(ctx context.Context, f *finding) error {
 	for _, r := range f.rulings {
 		// A watch may have got there since the survey began.
 		covered := records.Covering(open, r.Object.Key) != nil
+		if r.Object.Origin == downstream.Copied && !covered {
+			if copies[r.Object.Namespace]++; copies[r.Object.Namespace] > maxCopies {
+				continue
+			}
+		}
 		if !covered && s.Index.Downstream(r.Object.Key) != nil && len(spec.Downstreams) < records.MaxDownstreams {
 			spec.Downstreams, parts = append(spec.Downstreams, r.Object.Ref()), append(parts, string(r.Object.UID))
 		}

@@ -40,6 +40,9 @@ func Of(p policies.Policy, settings judge.Settings) report.Policy {
 	if p.Backfill == annotation.Misspelt {
 		out.Errors = append(out.Errors, "metadata.annotations: "+annotation.BackfillKey+" must be auto or off; until then it acts as off")
 	}
+	if p.Overrides.Invalid() {
+		out.Errors = append(out.Errors, "metadata.annotations: "+annotation.OverridesKey+" must be allow or deny; until then it acts as if it were not set")
+	}
 	out.Cleaning, out.Why = cleaning(p, settings)
 	return out
 }
@@ -113,6 +116,8 @@ func cleaning(p policies.Policy, settings judge.Settings) (report.Cleaning, []st
 		return verdict(report.OnApproval, "Its annotation "+annotation.Key+" is misspelt, which acts as confirm.")
 	case all:
 		return verdict(report.OnApproval, "All that it generates is of a protected kind: "+protected+".")
+	case (!on(admissionregistrationv1.Update) || !p.Admission) && p.Backfills() && on(admissionregistrationv1.Create):
+		return verdict(report.Automatic, "It is synchronized, and a backfill generates a downstream again when its trigger matches again.")
 	case !on(admissionregistrationv1.Update), !p.Admission:
 		notes = append(notes, "The downstreams of a deleted trigger need no approval.")
 		why := "It does not list UPDATE"

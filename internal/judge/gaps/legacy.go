@@ -10,6 +10,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
@@ -81,7 +82,7 @@ func (s *search) leftovers() {
 		if legacy := s.legacyOf(o); legacy.exists || legacy.err != nil || o.DeletedAt != nil {
 			continue
 		}
-		if r := s.Judge.Leftover(o); r.Proof != decide.NoOrphan {
+		if r := s.Judge.CachedFor(judge.Case{By: decide.Prune}, o); r.Proof != decide.NoOrphan {
 			f := r.Finding()
 			if f.Action = report.None; r.Action == decide.Delete || r.Reason == api.ProtectedKind {
 				f.Action = report.Prune

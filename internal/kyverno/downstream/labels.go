@@ -36,6 +36,13 @@ func rendered(managers []string, m metav1.Object) bool {
 	})
 }
 
+// Unlabelled reports whether labels name neither a policy nor the source of a clone.
+func Unlabelled(labels map[string]string) bool {
+	_, generated := labels[PolicyLabel]
+	_, cloned := labels[sourceLabel]
+	return !generated && !cloned
+}
+
 // WithoutKyverno returns labels less those by which Kyverno knows a downstream.
 func WithoutKyverno(labels map[string]string) map[string]string {
 	labels = maps.Clone(labels)

@@ -4,6 +4,7 @@ package policies
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -23,16 +24,22 @@ type Policy struct {
 	Cleanup          annotation.Cleanup
 	Delay            annotation.Delay
 	Backfill         annotation.Cleanup
+	Overrides        annotation.Overrides
 	GenerateExisting bool
 	// HearsBackground is set if skipBackgroundRequests is off.
 	HearsBackground bool
 	// Created and Edited, the last change of the spec, are in Unix time. Only a live read knows of an edit.
 	Created, Edited int64
+	// RendersCleanup is set if the text of its spec has the annotation gpol-reaper.io/cleanup.
+	RendersCleanup bool
 }
 
 // Annotated pairs a revision with its annotations.
 func Annotated(p *cel.Policy, annotations map[string]string) Policy {
-	return Policy{Policy: p, Cleanup: annotation.OfPolicy(annotations), Delay: annotation.DelayOf(annotations), Backfill: annotation.BackfillOf(annotations)}
+	return Policy{
+		Policy: p, Cleanup: annotation.OfPolicy(annotations), Delay: annotation.DelayOf(annotations), Backfill: annotation.BackfillOf(annotations),
+		Overrides: annotation.Overrides(annotations[annotation.OverridesKey]),
+	}
 }
 
 // Stored is Annotated, with what else the stored object says.
@@ -47,6 +54,7 @@ func Stored(p *cel.Policy, object *unstructured.Unstructured) Policy {
 			stored.Edited = max(stored.Edited, entry.Time.Unix())
 		}
 	}
+	stored.RendersCleanup = strings.Contains(fmt.Sprint(object.Object["spec"]), annotation.Key)
 	return stored
 }
 

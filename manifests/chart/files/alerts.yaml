@@ -35,13 +35,28 @@ groups:
           summary: Cleanups of the policy {{ $labels.policy }} do not move.
           description: Their orphans stay. The dashboard and "kubectl get cleanups -o wide" say what they wait for.
       - alert: GpolReaperCleanupsHeld
-        expr: max without (instance, pod) (gpol_reaper_cleanups_held{reason!~"ObserveMode|Delayed"}) > 0
+        expr: max without (instance, pod) (gpol_reaper_cleanups_held{reason!~"ObserveMode|Delayed|UnapprovedOverride"}) > 0
         for: 1h
         labels:
           severity: info
         annotations:
           summary: Cleanups of the policy {{ $labels.policy }} are held for {{ $labels.reason }}.
           description: Review them on the dashboard, and release them with "gpol-reaper approve".
+      - alert: GpolReaperHoldLost
+        expr: max without (instance, pod) (gpol_reaper_holds_lost) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Objects of the policy {{ $labels.policy }} were deleted although they were to stay, for {{ $labels.reason }}.
+          description: The dashboard names them. Save what is still terminating, restore the rest, and delete the Cleanup to end this alert.
+      - alert: GpolReaperRevocationHeld
+        expr: max without (instance, pod, reason) (gpol_reaper_cleanups_held{reason="UnapprovedOverride"}) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: An annotation that a tenant can set holds back access that the policy {{ $labels.policy }} has revoked.
+          description: Release it with "gpol-reaper approve", or set gpol-reaper.io/overrides on the policy.
       - alert: GpolReaperOrphansRemain
         expr: max without (instance, pod) (gpol_reaper_orphans{action="delete"}) > 0
         for: 1h

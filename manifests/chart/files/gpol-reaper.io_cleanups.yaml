@@ -215,6 +215,11 @@ spec:
                     - kind
                     - name
                     type: object
+                  override:
+                    description: Override is set if it counts only as far as gpol-reaper.io/overrides
+                      lets an annotation. Those that earlier releases copied count
+                      in full.
+                    type: boolean
                 required:
                 - object
                 type: object
@@ -248,8 +253,8 @@ spec:
                 type: object
               reason:
                 description: Reason is MatchLost, TriggerDeleted, NoLongerGenerated,
-                  KyvernoDeletion, KeepRequested or, for a repair, DownstreamLost
-                  or DownstreamMissing.
+                  KyvernoDeletion, KeepRequested, KeptObjectGone or, for a repair,
+                  DownstreamLost or DownstreamMissing.
                 type: string
               reviewedAt:
                 description: ReviewedAt is when that review arrived.
@@ -417,11 +422,32 @@ spec:
                         back.
                       format: date-time
                       type: string
+                    enforced:
+                      description: Enforced is set once enforce mode has held it against
+                        Kyverno. Observe mode goes on doing that.
+                      type: boolean
                     goneAt:
                       format: date-time
                       type: string
                     kind:
                       type: string
+                    lostHold:
+                      description: LostHold is set if it was deleted although it was
+                        to stay.
+                      properties:
+                        at:
+                          format: date-time
+                          type: string
+                        message:
+                          type: string
+                        reason:
+                          description: Reason is why it was to stay.
+                          type: string
+                      required:
+                      - at
+                      - message
+                      - reason
+                      type: object
                     message:
                       type: string
                     name:

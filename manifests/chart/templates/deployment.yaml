@@ -44,6 +44,9 @@ spec:
             {{- if hasKey .Values "gate" }}
             - --gate={{ .Values.gate | default "off" }}
             {{- end }}
+            {{- with .Values.overrides }}
+            - --overrides={{ . }}
+            {{- end }}
             {{- with .Values.delay }}
             - --delay={{ . }}
             {{- end }}

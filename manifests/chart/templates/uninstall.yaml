@@ -11,6 +11,9 @@
   resources: [leases]
   resourceNames: [gpol-reaper]
   verbs: [get]
+- apiGroups: [gpol-reaper.io]
+  resources: [cleanups]
+  verbs: [list]
 {{- end }}
 
 {{- define "gpol-reaper.uninstallRequestRules" -}}

@@ -12,8 +12,9 @@ metadata:
 webhooks:
   # No rules, selector, conditions or caBundle: the server and cert-manager write
   # those, and an installer that never names a field never reverts it.
-  # Nor is gate.gpol-reaper.io here. The server adds it whole, with this address,
-  # so that it follows the binary and its flags, whichever chart is installed.
+  # Nor are the gate's entries here, of which holds.gpol-reaper.io fails closed. The
+  # server adds them to this object, with this address, so that they follow its flags
+  # and Kyverno's version. They stay while it is down, and go with this object.
   - name: transitions.gpol-reaper.io
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
