@@ -12,6 +12,7 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -39,6 +40,10 @@ type Set struct {
 // Wanted runs spec.generate against a generator that only records. It does not
 // ask whether the trigger matches.
 func (p *Policy) Wanted(ctx context.Context, t Trigger, cluster Cluster) Set {
+	return p.record(ctx, t, cluster, &recorder{})
+}
+
+func (p *Policy) record(ctx context.Context, t Trigger, cluster Cluster, r *recorder) Set {
 	switch {
 	case p.Err != nil:
 		return Set{Incomplete: Broken, Detail: "the policy does not compile"}
@@ -51,7 +56,7 @@ func (p *Policy) Wanted(ctx context.Context, t Trigger, cluster Cluster) Set {
 		defer cancel()
 	}
 	e := &evaluation{ctx: ctx, policy: p, trigger: t, cluster: cluster, resting: p.generateBreaker.resting(t)}
-	e.recorder = &recorder{e: e}
+	e.recorder, r.e = r, e
 	var set Set
 	entries := p.generate
 	if t.Background {
@@ -136,6 +141,8 @@ type recorder struct {
 	e    *evaluation
 	keys []Key
 	seen int
+	// objects is nil unless the contents are asked for.
+	objects map[Key]*unstructured.Unstructured
 }
 
 // recordAll returns the first error, and goes on: the other objects are wanted all the same.
@@ -177,7 +184,7 @@ func (r *recorder) record(namespace string, object ref.Val) error {
 	if !slices.Contains(r.keys, key) {
 		r.keys = append(r.keys, key)
 	}
-	return nil
+	return r.keep(key, object)
 }
 
 func member(value ref.Val, path ...string) ref.Val {

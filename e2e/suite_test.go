@@ -176,7 +176,7 @@ func (st *stage) runAll(t *testing.T) {
 	if !alone {
 		st.runAtMost(t, gatedAtOnce+1, harmScenarios)
 		st.runThrough(t, outageScenarios, func() { must(t, st.reaper.Stop()) }, func() { must(t, st.reaper.Start(t.Context())) })
-		st.run(t, slices.Concat(gapScenarios, grantScenarios))
+		st.run(t, slices.Concat(gapScenarios, grantScenarios, migrateScenarios))
 		st.runThrough(t, unheardScenarios, func() { must(t, st.StopAdmission(t.Context())) }, func() { must(t, st.StartAdmission(t.Context())) })
 		if len(picked(ungatedScenarios)) > 0 {
 			st.restart(t, "--gate=recreation")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -21,6 +22,7 @@ type act struct {
 	*prediction
 	scope                migrate.Scope
 	dryRun, yes, deletes bool
+	backup               string
 }
 
 type planner func(context.Context, *snapshot.Snapshot) (*migrate.Plan, error)
@@ -38,9 +40,16 @@ func addAct(cmd *cobra.Command, policy string, asks bool) *act {
 	return a
 }
 
+func (a *act) addBackup(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&a.backup, "backup", "", "first write the objects to this new file, for kubectl apply; it may hold Secrets")
+}
+
 func (a *act) run(cmd *cobra.Command, verb string, plan planner) error {
 	if parts := strings.Split(a.scope.Policy, "/"); len(parts) > 2 || slices.ContainsFunc(parts, func(part string) bool { return len(validation.IsDNS1123Subdomain(part)) > 0 }) {
 		return fmt.Errorf("%s needs --policy NAME, or --policy NAMESPACE/NAME for a namespaced one", cmd.Name())
+	}
+	if _, err := os.Lstat(a.backup); err == nil {
+		return fmt.Errorf("--backup takes a file that does not exist yet, and %s does", a.backup)
 	}
 	var agreed *migrate.Plan
 	if !a.yes && !a.dryRun {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,19 +36,21 @@ func adoptCommand() *cobra.Command {
 		Use:   "adopt --policy POLICY [KIND/NAME...]",
 		Short: "Hand a policy the objects that it wants, and that a deleted policy generated",
 		Long: "Hand a policy the objects that it wants, and that a deleted ClusterPolicy, Policy or GeneratingPolicy\n" +
-			"generated. They are relabelled in place, and Kyverno then renders them. An object that no policy\n" +
-			"generated is adopted only if it is named. It is safe to interrupt, and to run again.\n" + exitsOfActs,
+			"generated. They are relabelled in place, and Kyverno renders them if the policy is synchronized.\n" +
+			"An object that no policy generated is adopted only if it is named.\n" +
+			"It is safe to interrupt, and to run again.\n" + exitsOfActs,
 		Example: "  gpol-reaper adopt --policy team-defaults\n  gpol-reaper adopt --policy team-defaults networkpolicy/default-deny -n team-a",
 	}
 	a := addAct(cmd, "the policy that is to have the objects", true)
 	replace := cmd.Flags().Bool("replace", false, "delete each object and have it generated, where Kyverno refuses new labels; never a protected kind")
+	a.addBackup(cmd)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		verb := "Adopt"
 		if *replace {
 			verb = "Delete and generate"
 		}
 		return a.run(cmd, verb, func(ctx context.Context, s *snapshot.Snapshot) (*migrate.Plan, error) {
-			adoption := migrate.Adoption{Scope: a.scope, Replace: *replace, KyvernoUser: s.Kyverno().BackgroundUser}
+			adoption := migrate.Adoption{Scope: a.scope, Replace: *replace, Backup: a.backup, KyvernoUser: s.Kyverno().BackgroundUser}
 			for _, name := range names {
 				kind, object, found := strings.Cut(name, "/")
 				if !found || object == "" {
@@ -76,23 +77,20 @@ func pruneCommand() *cobra.Command {
 		Use:   "prune --policy POLICY",
 		Short: "Delete what a deleted policy left, and no policy wants",
 		Long: "Delete what a deleted ClusterPolicy, Policy or GeneratingPolicy left, except what some policy wants.\n" +
-			"Each object is confirmed by a live read.\n" + exitsOfActs,
+			"Each object is confirmed by a live read, and read back after it is deleted.\n" + exitsOfActs,
 		Example: "  gpol-reaper prune --policy old-defaults --backup old-defaults.yaml",
 		Args:    cobra.NoArgs,
 	}
 	a := addAct(cmd, "the deleted policy", true)
 	kinds := cmd.Flags().StringSlice("kinds", nil, "protected kinds to delete too, as Kind or Kind.group")
-	backup := cmd.Flags().String("backup", "", "first write the objects to this new file, for kubectl apply; it may hold Secrets")
+	a.addBackup(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		named, err := parseKinds("--kinds", *kinds)
 		if err != nil {
 			return err
 		}
-		if _, err := os.Lstat(*backup); err == nil {
-			return fmt.Errorf("--backup takes a file that does not exist yet, and %s does", *backup)
-		}
 		return a.run(cmd, "Delete", func(ctx context.Context, s *snapshot.Snapshot) (*migrate.Plan, error) {
-			return migrate.Prune(ctx, s, migrate.Pruning{Scope: a.scope, Kinds: named, Backup: *backup})
+			return migrate.Prune(ctx, s, migrate.Pruning{Scope: a.scope, Kinds: named, Backup: a.backup})
 		})
 	}
 	return cmd

@@ -32,6 +32,10 @@ type Facts struct {
 	Candidates []Candidate
 	// LegacyExists is set if the ClusterPolicy or Policy on its labels exists.
 	LegacyExists bool
+	// TriggerCleanup is the annotation of the trigger on its labels, for when no candidate has read that.
+	TriggerCleanup annotation.Cleanup
+	// Adopter is the policy that is to generate it in its place, with that policy's trigger.
+	Adopter Candidate
 
 	// Claims are the triggers, of any policy, that name the object or may.
 	Claims []Claim

@@ -34,7 +34,8 @@ func (f *Facts) requests() (full, unapproved []request) {
 	add(request{o.Cleanup, "it"}, o.CleanupByUser || !f.anyPolicy(func(c Candidate) bool { return c.RendersCleanup }), access)
 	home := api.ObjectRef{APIVersion: o.Subject.Trigger.WithVersion("v1").GroupVersion().String(), Kind: o.Subject.Trigger.Kind,
 		Namespace: o.Subject.Trigger.Namespace, Name: o.Subject.Trigger.Name}.Home()
-	for _, c := range f.Candidates {
+	add(request{f.TriggerCleanup, "its trigger"}, true, access || home == "" || home != o.Namespace)
+	for _, c := range append(slices.Clip(f.Candidates), f.Adopter) {
 		add(request{c.Trigger.Cleanup, "its trigger"}, true, access || home == "" || home != o.Namespace)
 		add(request{c.Cleanup, "policy " + c.Policy.String()}, false, false)
 	}

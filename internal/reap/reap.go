@@ -131,11 +131,15 @@ func (r *Reaper) Adopt(ctx context.Context, o *downstream.Object, policy string,
 		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{annotation.AdoptedKey: o.Subject.Policy}))
 		// Labels that keep their value would keep their manager, so we claim them all: they prove the origin.
 		object.SetManagedFields(append(object.GetManagedFields(), downstream.AdoptedFields(object.GetAPIVersion())))
-		if _, err = client.Update(ctx, object, options); Refused(err) && strings.Contains(err.Error(), "labels can only be set by Kyverno") {
+		if _, err = client.Update(ctx, object, options); byLabelProtection(err) {
 			return ErrLabelsProtected
 		}
 		return err
 	})
+}
+
+func byLabelProtection(err error) bool {
+	return Refused(err) && strings.Contains(err.Error(), "can only be set by Kyverno")
 }
 
 // Refused reports whether the API server said no, as opposed to not answering.

@@ -22,7 +22,9 @@ type Adoption struct {
 	// Named, if there are any, are the only objects. An unlabelled one must be named.
 	Named []cel.Key
 	// Replace deletes each object and has it generated, instead of relabelling it.
-	Replace     bool
+	Replace bool
+	// Backup, if set, is a new file that first gets every object.
+	Backup      string
 	KyvernoUser string
 }
 
@@ -43,14 +45,16 @@ func Adopt(ctx context.Context, s *snapshot.Snapshot, a Adoption) (*Plan, error)
 	chosen := func(key cel.Key) bool { return len(a.Named) == 0 || slices.Contains(a.Named, key) }
 	for _, f := range found.Unadopted {
 		if key := downstream.KeyOf(f.Downstream); chosen(key) {
-			plan.add(Item{Object: f.Downstream, Trigger: f.Trigger, Message: f.Message}, a.obstacle(ctx, s, f, key))
+			plan.add(Item{Object: f.Downstream, Trigger: f.Trigger, Message: f.Message}, a.obstacle(s, f))
 		}
 	}
 	// A run that was interrupted has relabelled some that Kyverno has not heard of.
+	relabelled := map[cel.Key]bool{}
 	for _, o := range s.Index.Adopted(p.Name) {
 		f := report.Finding{Downstream: o.Ref(), Trigger: downstream.RefOf(o.Subject.Trigger, o.TriggerVersion, o.TriggerUID)}
 		if !a.Replace && chosen(o.Key) && a.has(f) && s.Kyverno().ScopesByTrigger() && (p.Namespace == "" || p.Namespace == o.Tenant()) {
 			plan.add(Item{Object: f.Downstream, Trigger: f.Trigger, Message: "it has its new labels, and Kyverno has not rendered it"}, "")
+			relabelled[o.Key] = true
 		}
 	}
 	for _, key := range a.Named {
@@ -59,52 +63,95 @@ func Adopt(ctx context.Context, s *snapshot.Snapshot, a Adoption) (*Plan, error)
 		}
 	}
 
-	h := handover{a, s, p, reap.New(s.Reader.Dynamic, s.Catalog), a.writer(s)}
+	h := handover{Adoption: a, ruler: &ruler{s: s}, policy: p, reaper: reap.New(s.Reader.Dynamic, s.Catalog), writer: a.writer(s)}
+	if a.Replace {
+		h.replacement(ctx).prepare(ctx, plan)
+		return plan, nil
+	}
+	return plan, h.prepare(ctx, plan, relabelled)
+}
+
+// prepare finds by dry runs what would be refused, and what would keep its contents. It gives the plan its Run.
+func (h handover) prepare(ctx context.Context, plan *Plan, relabelled map[cel.Key]bool) error {
 	var protected atomic.Bool
 	plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
-		if why := obstacle(ctx, s, p, trigger, items, a.Replace); why != "" {
-			end(items, skipped, why)
-		} else if _, err := h.each(ctx, trigger, items, true); errors.Is(err, reap.ErrLabelsProtected) {
+		g := confirm(ctx, h.s, h.policy, trigger, items, false)
+		if g == nil {
+			return
+		}
+		items, err := h.relabel(ctx, g, items, true)
+		if errors.Is(err, reap.ErrLabelsProtected) {
 			protected.Store(true)
+			return
+		}
+		f, err := h.foresee(ctx, g, items)
+		if err != nil {
+			end(items, failed, err.Error())
+		}
+		for _, item := range items {
+			if why := f.asIs[downstream.KeyOf(item.Object)]; why != "" {
+				item.Message, item.asIs = item.Message+"; "+why, true
+			}
 		}
 	})
 	if protected.Load() {
-		return nil, fmt.Errorf("%w, so nothing was changed: pass --as=%s if you may impersonate it, or --replace to delete each object and have it generated",
-			reap.ErrLabelsProtected, a.KyvernoUser)
+		return fmt.Errorf("%w, so nothing was changed: pass --as=%s if you may impersonate it, or --replace to delete each object and have it generated",
+			reap.ErrLabelsProtected, h.KyvernoUser)
 	}
-	plan.Run = func(ctx context.Context) error {
+	// Nothing is left to do for one that has its labels and is not to be rendered.
+	plan.Items = slices.DeleteFunc(plan.Items, func(item *Item) bool {
+		return relabelled[downstream.KeyOf(item.Object)] && (item.asIs || item.Message == notWanted)
+	})
+	plan.Run = func(ctx context.Context) (err error) {
+		if h.saved, err = backUp(ctx, h.s, h.Backup, plan.Items); err != nil {
+			return fmt.Errorf("nothing was changed: %w", err)
+		}
+		plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
+			if g := confirm(ctx, h.s, h.policy, trigger, items, false); g != nil {
+				h.adopt(ctx, g, items)
+			}
+		})
+		return plan.readBack(ctx, h.s, adopted, h.lookAgain)
+	}
+	return nil
+}
+
+// prepare skips what Kyverno is not proven to generate again, and gives the plan its Run.
+func (r replacement) prepare(ctx context.Context, plan *Plan) {
+	plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
+		if g := confirm(ctx, r.s, r.policy, trigger, items, true); g != nil {
+			r.proven(ctx, g, items, func(*downstream.Object) error { return nil })
+		}
+	})
+	plan.Run = func(ctx context.Context) (err error) {
+		if r.saved, err = backUp(ctx, r.s, r.Backup, plan.Items); err != nil {
+			return fmt.Errorf("nothing was deleted: %w", err)
+		}
 		var (
 			turn sync.Mutex
 			lost bool
 		)
 		plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
-			if !a.Replace {
-				h.carryOut(ctx, trigger, items)
-				return
-			}
 			// One at a time: what refuses to let Kyverno generate for one trigger may do so for all.
 			turn.Lock()
 			defer turn.Unlock()
 			if lost {
 				end(items, skipped, "another trigger's objects could not be replaced, so nothing more was deleted")
-				return
+			} else if g := confirm(ctx, r.s, r.policy, trigger, items, true); g != nil {
+				r.replace(ctx, g, items)
+				lost = slices.ContainsFunc(items, func(item *Item) bool { return item.Outcome == failed })
 			}
-			h.carryOut(ctx, trigger, items)
-			lost = slices.ContainsFunc(items, func(item *Item) bool { return item.Outcome == failed })
 		})
-		return ctx.Err()
+		return plan.readBack(ctx, r.s, replaced, r.lookAgain)
 	}
-	return plan, nil
 }
 
-func (a Adoption) obstacle(ctx context.Context, s *snapshot.Snapshot, f report.Finding, key cel.Key) string {
+func (a Adoption) obstacle(s *snapshot.Snapshot, f report.Finding) string {
 	switch {
 	case f.Action != report.Adopt, f.Reason == api.Unlabelled && len(a.Named) == 0:
 		return f.Message
 	case a.Replace && !s.Kyverno().ScopesByTrigger():
 		return "before 1.19, Kyverno cannot safely be asked to generate it again: adopt it in place"
-	case a.Replace && s.Finder().KyvernoMayNotCreate(ctx, key):
-		return fmt.Sprintf("%s may not create a %s, so nothing would replace it", a.KyvernoUser, key.Kind)
 	}
 	return ""
 }

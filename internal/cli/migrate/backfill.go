@@ -35,9 +35,7 @@ func Backfill(ctx context.Context, s *snapshot.Snapshot, scope Scope) (*Plan, er
 		plan.add(Item{Object: f.Trigger, Trigger: f.Trigger}, "what this trigger lacks is not known: "+f.Message)
 	}
 	plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
-		if obstacle := obstacle(ctx, s, p, trigger, items, true); obstacle != "" {
-			end(items, skipped, obstacle)
-		}
+		confirm(ctx, s, p, trigger, items, true)
 	})
 	plan.Run = func(ctx context.Context) error {
 		writer := scope.writer(s)
@@ -47,23 +45,24 @@ func Backfill(ctx context.Context, s *snapshot.Snapshot, scope Scope) (*Plan, er
 	return plan, nil
 }
 
-// obstacle confirms by live read that the trigger wants the objects and, if asking, that Kyverno can be asked for them.
-func obstacle(ctx context.Context, s *snapshot.Snapshot, p policies.Policy, trigger api.ObjectRef, items []*Item, asking bool) string {
-	g, err := s.Judge.Generation(ctx, policies.Ref(p.Policy), trigger)
-	if err != nil {
-		return err.Error()
+const notWanted = "its trigger is no longer known to want it"
+
+// confirm reads live that the trigger wants the objects and, if asking, that Kyverno can be asked for them.
+// Otherwise it skips the items, and returns nil.
+func confirm(ctx context.Context, s *snapshot.Snapshot, p policies.Policy, trigger api.ObjectRef, items []*Item, asking bool) *decide.Generation {
+	var why string
+	switch g, err := s.Judge.Generation(ctx, policies.Ref(p.Policy), trigger); {
+	case err != nil:
+		why = err.Error()
+	case g == nil || g.Trigger.UID != trigger.UID || g.Admitted.Verdict.Result != cel.Match || !sets.New(g.Keys...).HasAll(keysOf(items)...):
+		why = notWanted
+	default:
+		if why = decide.Obstacle(g, "", keysOf(items)); why == "" || !asking {
+			return g
+		}
 	}
-	var keys []cel.Key
-	for _, item := range items {
-		keys = append(keys, downstream.KeyOf(item.Object))
-	}
-	switch {
-	case g == nil || g.Trigger.UID != trigger.UID || g.Admitted.Verdict.Result != cel.Match || !sets.New(g.Keys...).HasAll(keys...):
-		return "its trigger is no longer known to want it"
-	case asking:
-		return decide.Obstacle(g, "", keys)
-	}
-	return ""
+	end(items, skipped, why)
+	return nil
 }
 
 // generate sends a request, and looks whether the objects exist: Kyverno completes one either way.

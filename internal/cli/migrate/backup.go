@@ -14,11 +14,20 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
-// backUp writes the planned objects to a new file that only its owner can read, since it may hold
-// Secrets. It returns the resourceVersion of each.
-func backUp(ctx context.Context, s *snapshot.Snapshot, path string, items []*Item) (map[types.UID]string, error) {
+// backup has the resourceVersion of each object in the file. It is nil if there is no file.
+type backup map[types.UID]string
+
+const errOutdated = refusal("it changed after it was written to the backup")
+
+func (b backup) outdated(o *downstream.Object) bool { return b != nil && b[o.UID] != o.ResourceVersion }
+
+// backUp writes the planned objects to a new file that only its owner can read, since it may hold Secrets. The path may be empty.
+func backUp(ctx context.Context, s *snapshot.Snapshot, path string, items []*Item) (backup, error) {
+	if path == "" {
+		return nil, nil
+	}
 	var text []byte
-	versions := map[types.UID]string{}
+	versions := backup{}
 	for _, item := range items {
 		if item.Outcome != planned {
 			continue
@@ -31,13 +40,7 @@ func backUp(ctx context.Context, s *snapshot.Snapshot, path string, items []*Ite
 			continue
 		}
 		versions[object.GetUID()] = object.GetResourceVersion()
-		// Kyverno's label protection would refuse its labels, and the API server the rest.
-		object.SetLabels(downstream.WithoutKyverno(object.GetLabels()))
-		for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences"} {
-			unstructured.RemoveNestedField(object.Object, "metadata", field)
-		}
-		delete(object.Object, "status")
-		document, err := yaml.Marshal(object.Object)
+		document, err := yaml.Marshal(portable(object))
 		if err != nil {
 			return nil, err
 		}
@@ -49,4 +52,14 @@ func backUp(ctx context.Context, s *snapshot.Snapshot, path string, items []*Ite
 	}
 	_, err = file.Write(text)
 	return versions, errors.Join(err, file.Sync(), file.Close())
+}
+
+// portable strips an object of what Kyverno's label protection, or the API server, would refuse in a new one.
+func portable(object *unstructured.Unstructured) map[string]any {
+	downstream.Unmark(object)
+	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences"} {
+		unstructured.RemoveNestedField(object.Object, "metadata", field)
+	}
+	delete(object.Object, "status")
+	return object.Object
 }

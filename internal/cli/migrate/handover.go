@@ -3,11 +3,10 @@ package migrate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -19,86 +18,99 @@ import (
 // handover carries out an Adoption, one trigger at a time.
 type handover struct {
 	Adoption
-	s      *snapshot.Snapshot
+	*ruler
 	policy policies.Policy
 	reaper *reap.Reaper
 	writer *urwriter.Writer
+	// saved is nil until the backup is written.
+	saved backup
 }
 
-// each acts on the live state of the planned objects that the table lets it, and returns those for which that worked.
-func (h handover) each(ctx context.Context, trigger api.ObjectRef, items []*Item, dryRun bool) (done []*Item, first error) {
+func (h handover) owns(o *downstream.Object) bool {
+	return o.Origin != downstream.Foreign && o.Subject.Policy == h.policy.Name
+}
+
+// each acts on the live state of the objects that the table does not stop, and returns those for which that worked.
+func (h handover) each(ctx context.Context, g *decide.Generation, items []*Item, act func(*downstream.Object) error) (done []*Item, first error) {
 	c := judge.Case{By: decide.Adopt, Named: len(h.Named) > 0}
 	if h.Replace {
 		c.By = decide.Replace
 	}
+	adopter := decide.Candidate{Policy: policies.Ref(g.Policy.Policy), Cleanup: g.Policy.Cleanup, Trigger: g.Requested.Trigger}
 	for _, item := range items {
-		if r := rule(ctx, h.s, c, item.Object); r.Object == nil {
-			item.Outcome, item.Message = failed, reap.ErrChanged.Error()
-		} else if own := r.Object.Adopted && r.Object.Legacy == nil && r.Object.Subject.Policy == h.policy.Name; own && !h.Replace {
+		var err error
+		switch r := h.rule(ctx, c, item.Object, func(f *decide.Facts) { f.Adopter = adopter }); {
+		case r.Object == nil:
+			err = reap.ErrChanged
+		case !h.Replace && h.owns(r.Object):
+			// An earlier run has relabelled it.
+		case r.Action != decide.Delete:
+			err = refusal(r.Message)
+		case h.saved.outdated(r.Object):
+			err = errOutdated
+		default:
+			err = act(r.Object)
+		}
+		if first = cmp.Or(first, err); err == nil {
 			done = append(done, item)
-		} else if r.Action != decide.Delete {
-			item.Outcome, item.Message = skipped, r.Message
-		} else if err := h.act(ctx, r.Object, trigger, dryRun); err != nil {
-			item.Outcome, item.Message, first = failed, err.Error(), cmp.Or(first, err)
 		} else {
-			done = append(done, item)
+			item.stop(err)
 		}
 	}
 	return done, first
 }
 
-func (h handover) act(ctx context.Context, o *downstream.Object, trigger api.ObjectRef, dryRun bool) error {
-	if !h.Replace {
-		return h.reaper.Adopt(ctx, o, h.policy.Name, trigger, dryRun)
-	} else if dryRun {
-		return nil
-	}
-	return h.reaper.Delete(ctx, o)
+func (h handover) relabel(ctx context.Context, g *decide.Generation, items []*Item, dryRun bool) ([]*Item, error) {
+	return h.each(ctx, g, items, func(o *downstream.Object) error { return h.reaper.Adopt(ctx, o, h.policy.Name, g.Trigger, dryRun) })
 }
 
-func (h handover) carryOut(ctx context.Context, trigger api.ObjectRef, items []*Item) {
-	// Someone may have thought about the question for a long time.
-	if why := obstacle(ctx, h.s, h.policy, trigger, items, h.Replace); why != "" {
-		end(items, skipped, why)
-	} else if h.Replace {
-		h.replace(ctx, trigger, items)
-	} else if relabelled, _ := h.each(ctx, trigger, items, false); len(relabelled) > 0 {
-		h.render(ctx, trigger, relabelled)
-	}
-}
-
-// render has Kyverno take the objects over. They are ours to clean either way.
-func (h handover) render(ctx context.Context, trigger api.ObjectRef, items []*Item) {
-	why := "Kyverno before 1.19 never takes over an object that exists"
-	if h.s.Kyverno().ScopesByTrigger() {
-		why = obstacle(ctx, h.s, h.policy, trigger, items, true)
-	}
-	if why != "" {
-		end(items, "adopted", "it is cleaned with its trigger, but not synchronized yet: "+why)
+// adopt relabels a trigger's objects, and has Kyverno render those that it can. Kyverno stops at its first
+// error, and skips what is not the policy's. So the others get their labels only after the request.
+func (h handover) adopt(ctx context.Context, g *decide.Generation, items []*Item) {
+	f, err := h.foresee(ctx, g, items)
+	if err != nil {
+		end(items, failed, err.Error())
 		return
 	}
-	switch receipt, err := h.writer.Send(ctx, urwriter.Request{Policy: h.policy.Key()}, urwriter.Trigger(trigger), nil); {
-	case err != nil:
-		end(items, failed, "it has its new labels, so run this again: "+err.Error())
-	case receipt.State != urwriter.Completed:
-		end(items, failed, "it has its new labels, but Kyverno has not rendered it, so run this again: "+receipt.Message)
+	asIs := func(item *Item) bool { return f.asIs[downstream.KeyOf(item.Object)] != "" }
+	if relabelled, _ := h.relabel(ctx, g, slices.DeleteFunc(slices.Clone(items), asIs), false); len(relabelled) > 0 {
+		if err := h.request(ctx, g.Trigger); err != nil {
+			end(relabelled, failed, "it has its new labels, but Kyverno has not rendered it, so run this again: "+err.Error())
+		} else {
+			end(relabelled, adopted, f.others)
+		}
+	}
+	relabelled, _ := h.relabel(ctx, g, slices.DeleteFunc(slices.Clone(items), func(item *Item) bool { return !asIs(item) }), false)
+	for _, item := range relabelled {
+		item.Outcome, item.Message, item.asIs = adopted, f.asIs[downstream.KeyOf(item.Object)], true
+	}
+}
+
+// request fails unless Kyverno completes a generating request.
+func (h handover) request(ctx context.Context, trigger api.ObjectRef) error {
+	receipt, err := h.writer.Send(ctx, urwriter.Request{Policy: h.policy.Key()}, urwriter.Trigger(trigger), nil)
+	if err == nil && receipt.State != urwriter.Completed {
+		return fmt.Errorf("the UpdateRequest did not complete: %s", receipt.Message)
+	}
+	return err
+}
+
+// lookAgain fails an item whose handover has not lasted.
+func (h handover) lookAgain(item *Item, o *downstream.Object) {
+	var why string
+	switch {
+	case o == nil:
+		why = fmt.Sprintf("it was %s, and then something deleted it: run `gpol-reaper backfill --policy %s`", item.Outcome, h.policy.Key())
+	case o.DeletedAt != nil:
+		why = fmt.Sprintf("it was %s, and then something deleted it; %s", item.Outcome, waitsFor(o))
+	case o.Subject.Policy == "":
+		why = "it is without the policy's labels again: find out what writes it, such as a GitOps controller, and then run this again"
+	case !h.owns(o):
+		why = h.undone("it is back as it was", o)
+	case o.Adopted && !item.asIs:
+		why = "it has its new labels, but Kyverno completed the request and has not rendered it, so run this again"
 	default:
-		end(items, "adopted", "")
-	}
-}
-
-func (h handover) replace(ctx context.Context, trigger api.ObjectRef, items []*Item) {
-	// First without deleting: if Kyverno is down, or we may not ask it, nothing would bring the objects back.
-	if receipt, err := h.writer.Send(ctx, urwriter.Request{Policy: h.policy.Key()}, urwriter.Trigger(trigger), nil); err != nil || receipt.State != urwriter.Completed {
-		end(items, failed, fmt.Sprint("nothing was deleted, since Kyverno could not be asked to generate: ", cmp.Or(err, errors.New(receipt.Message))))
 		return
 	}
-	if ctx.Err() != nil {
-		return
-	}
-	// From the first delete on, Ctrl-C must not leave the trigger without its objects.
-	ctx = context.WithoutCancel(ctx)
-	if deleted, _ := h.each(ctx, trigger, items, false); len(deleted) > 0 {
-		generate(ctx, h.s, h.writer, h.policy, trigger, deleted, "replaced")
-	}
+	item.Outcome, item.Message = failed, why
 }

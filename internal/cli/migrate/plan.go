@@ -4,6 +4,7 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,8 +13,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 const (
@@ -30,12 +33,38 @@ type Item struct {
 	// Outcome is "planned", "skipped" or "failed", or else what was done.
 	Outcome string `json:"outcome"`
 	Message string `json:"message,omitempty"`
+	// asIs is set if it was adopted without being rendered.
+	asIs bool
+}
+
+// stop ends an item that could not be carried out.
+func (item *Item) stop(err error) {
+	item.Outcome, item.Message = failed, err.Error()
+	if _, refused := errors.AsType[refusal](err); refused {
+		item.Outcome = skipped
+	}
+}
+
+// refusal is a reason to leave an object alone, as opposed to a write that failed.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+func keysOf(items []*Item) (keys []cel.Key) {
+	for _, item := range items {
+		keys = append(keys, downstream.KeyOf(item.Object))
+	}
+	return keys
 }
 
 const (
 	planned = "planned"
 	skipped = "skipped"
 	failed  = "failed"
+
+	adopted  = "adopted"
+	replaced = "replaced"
+	deleted  = "deleted"
 )
 
 // Plan is what a command would do and, once it has run, what it did. The JSON names are part of the public contract.
@@ -105,6 +134,21 @@ func (p *Plan) byTrigger(work func(trigger api.ObjectRef, items []*Item)) {
 			work(trigger, items)
 			return nil
 		})
+	}
+	_ = running.Wait()
+}
+
+// each runs work for the items that have an outcome, several at a time, until ctx ends.
+func (p *Plan) each(ctx context.Context, outcome string, work func(*Item)) {
+	var running errgroup.Group
+	running.SetLimit(atOnce)
+	for _, item := range p.Items {
+		if item.Outcome == outcome && ctx.Err() == nil {
+			running.Go(func() error {
+				work(item)
+				return nil
+			})
+		}
 	}
 	_ = running.Wait()
 }

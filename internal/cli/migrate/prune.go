@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
@@ -16,7 +15,6 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 )
 
@@ -39,47 +37,25 @@ func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error)
 	if err != nil {
 		return nil, err
 	}
-	// left is false if someone else has removed the object, begun to, or relabelled it.
-	decided := func(ctx context.Context, ref api.ObjectRef) (r judge.Ruling, left bool) {
-		key := downstream.KeyOf(ref)
-		r = rule(ctx, s, judge.Case{By: decide.Prune, Named: judge.Settings{HoldKinds: pr.Kinds}.Protects(key.GroupKind)}, ref, legacy.claims(key)...)
-		return r, r.ReadError != "" || (r.Object != nil && r.Object.Subject.Policy == pr.ref().Name && r.Object.DeletedAt == nil)
-	}
+	p := pruner{pr, &ruler{s: s}, legacy, reap.New(s.Reader.Dynamic, s.Catalog)}
 	plan := &Plan{Items: []*Item{}, empty: fmt.Sprintf("Policy %s has left nothing in namespace %s.", pr.Policy, pr.Namespace)}
 	if unseen := s.Index.Unseen(); len(unseen) > 0 {
 		plan.Notes = append(plan.Notes, fmt.Sprintf("%s could not be searched, so the policy may have left more: `gpol-reaper audit` names them.", display.Count(len(unseen), "resource", "resources")))
 	}
 	for _, o := range objects {
-		if r, left := decided(ctx, o.Ref()); left && pr.has(r.Finding()) && r.Reason != api.NamespaceTerminating {
+		if r := p.decide(ctx, o.Ref()); p.left(r) && pr.has(r.Finding()) && r.Reason != api.NamespaceTerminating {
 			if item := plan.add(Item{Object: o.Ref(), Message: r.Message}, ""); r.Action != decide.Delete {
 				item.Outcome = skipped
 			}
 		}
 	}
 	plan.Run = func(ctx context.Context) error {
-		var saved map[types.UID]string
-		if pr.Backup != "" {
-			if saved, err = backUp(ctx, s, pr.Backup, plan.Items); err != nil {
-				return fmt.Errorf("nothing was deleted: %w", err)
-			}
+		saved, err := backUp(ctx, s, pr.Backup, plan.Items)
+		if err != nil {
+			return fmt.Errorf("nothing was deleted: %w", err)
 		}
-		reaper := reap.New(s.Reader.Dynamic, s.Catalog)
-		for _, item := range plan.Items {
-			if item.Outcome != planned || ctx.Err() != nil {
-				continue
-			} else if r, left := decided(ctx, item.Object); !left {
-				item.Outcome, item.Message = "gone", "someone else removed or relabelled it"
-			} else if r.Action != decide.Delete {
-				item.Outcome, item.Message = skipped, r.Message
-			} else if saved != nil && saved[r.Object.UID] != r.Object.ResourceVersion {
-				item.Outcome, item.Message = skipped, "it changed after it was written to the backup"
-			} else if err := reaper.Delete(ctx, r.Object); errors.Is(err, reap.ErrGone) {
-				item.Outcome, item.Message = "gone", "someone else removed it"
-			} else if item.Outcome = "deleted"; err != nil {
-				item.Outcome, item.Message = failed, err.Error()
-			}
-		}
-		return ctx.Err()
+		plan.each(ctx, planned, func(item *Item) { p.remove(ctx, item, saved) })
+		return plan.readBack(ctx, s, deleted, p.lookAgain)
 	}
 	return plan, nil
 }
@@ -110,39 +86,54 @@ func (pr Pruning) objects(s *snapshot.Snapshot, legacy legacyRules) (objects []*
 	return objects, nil
 }
 
-// rule reads an object and its old policy live, and asks the table in package decide. The ruling has no object if that is gone.
-func rule(ctx context.Context, s *snapshot.Snapshot, c judge.Case, ref api.ObjectRef, claims ...decide.Claim) (r judge.Ruling) {
-	o, err := s.Judge.Read(ctx, downstream.KeyOf(ref))
-	if err != nil {
-		r.Object = &downstream.Object{Key: downstream.KeyOf(ref)}
-	} else if o == nil || o.UID != ref.UID {
-		return r
-	} else if r = s.Judge.Confirm(ctx, c, o)[0]; o.Legacy != nil {
-		r.LegacyExists, err = s.Finder().LegacyExists(ctx, *o.Legacy)
-	}
-	if err = cmp.Or(err, askOwnTrigger(ctx, s, &r.Facts)); err != nil {
-		r.ReadError = err.Error()
-	}
-	r.Claims = append(r.Claims, claims...)
-	r.Decision = decide.Decide(r.Facts)
-	return r
+// pruner carries out a Pruning.
+type pruner struct {
+	Pruning
+	*ruler
+	legacy legacyRules
+	reaper *reap.Reaper
 }
 
-// askOwnTrigger reads the object's own trigger live. The indexes are as old as the run, and that
-// trigger is the likeliest to have come to want the object under another policy since.
-func askOwnTrigger(ctx context.Context, s *snapshot.Snapshot, f *decide.Facts) error {
-	o, trigger := f.Object, f.Object.Subject.Trigger
-	trigger.Name = cmp.Or(trigger.Name, s.Index.NameOf(trigger, o.TriggerUID))
-	kind, _ := s.Catalog.ByKind(trigger.GroupKind)
-	for _, p := range s.Policies.Set().For(kind.GroupResource()) {
-		if f.By != decide.Prune || trigger.Name == "" || !policies.MayGenerate(p, o.Key, s.Catalog) {
-			continue
-		}
-		if g, err := s.Judge.Generation(ctx, policies.Ref(p), downstream.RefOf(trigger, o.TriggerVersion, o.TriggerUID)); err != nil {
-			return err
-		} else if g != nil && slices.Contains(g.Keys, o.Key) {
-			f.Claims = append(f.Claims, decide.Claim{Policy: policies.Ref(p), Trigger: trigger, Named: true, Matched: true})
+func (p pruner) decide(ctx context.Context, ref api.ObjectRef) judge.Ruling {
+	key := downstream.KeyOf(ref)
+	c := judge.Case{By: decide.Prune, Named: judge.Settings{HoldKinds: p.Kinds}.Protects(key.GroupKind)}
+	return p.rule(ctx, c, ref, func(f *decide.Facts) { f.Claims = append(f.Claims, p.legacy.claims(key)...) })
+}
+
+// left is false if someone else has removed the object, begun to, or relabelled it.
+func (p pruner) left(r judge.Ruling) bool {
+	return r.ReadError != "" || (r.Object != nil && r.Object.Subject.Policy == p.ref().Name && r.Object.DeletedAt == nil)
+}
+
+func (p pruner) remove(ctx context.Context, item *Item, saved backup) {
+	// As the server does, since a lookup may have made another trigger want it.
+	r := p.s.Judge.Recheck(ctx, judge.Ruling.Deletes, func() []judge.Ruling { return []judge.Ruling{p.decide(ctx, item.Object)} })[0]
+	switch {
+	case !p.left(r):
+		item.Outcome, item.Message = "gone", "someone else removed or relabelled it"
+	case r.Action != decide.Delete:
+		item.stop(refusal(r.Message))
+	case saved.outdated(r.Object):
+		item.stop(errOutdated)
+	default:
+		item.Outcome = deleted
+		if err := p.reaper.Delete(ctx, r.Object); errors.Is(err, reap.ErrGone) {
+			item.Outcome, item.Message = "gone", "someone else removed it"
+		} else if err != nil {
+			item.stop(err)
 		}
 	}
-	return nil
+}
+
+// lookAgain fails an item whose deletion has not lasted.
+func (p pruner) lookAgain(item *Item, o *downstream.Object) {
+	switch {
+	case o == nil:
+	case o.UID == item.Object.UID:
+		item.Message = waitsFor(o)
+	case o.Subject.Policy == p.ref().Name:
+		item.Outcome, item.Message = failed, p.undone("it was deleted, and is back", o)
+	default:
+		item.Message = "another object has taken its name since"
+	}
 }

@@ -78,11 +78,6 @@ func (s *search) missing(w want, key cel.Key) {
 	s.gaps.Missing = append(s.gaps.Missing, w.finding(s.Judge.Ref(key), action, reason, message))
 }
 
-// KyvernoMayNotCreate reports whether RBAC is known to keep Kyverno from creating an object.
-func (f *Finder) KyvernoMayNotCreate(ctx context.Context, key cel.Key) bool {
-	return f.newSearch(ctx, Search{}).kyvernoMayNotCreate(key)
-}
-
 // kyvernoMayNotCreate is false if we may not ask.
 func (s *search) kyvernoMayNotCreate(key cel.Key) bool {
 	kind, _ := s.Catalog.ByKind(key.GroupKind)

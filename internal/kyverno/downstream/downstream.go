@@ -37,8 +37,11 @@ const Finalizer = "gpol-reaper.io/disown"
 
 // Managers returns the field managers under which Kyverno is known to write.
 func Managers() []string {
-	return []string{"background-controller", "kyverno-generate", "Kyverno", AdoptManager}
+	return []string{"background-controller", ApplyManager, "Kyverno", AdoptManager}
 }
+
+// ApplyManager is Kyverno's field manager under server-side apply.
+const ApplyManager = "kyverno-generate"
 
 // AdoptManager is the field manager of the labels that adopt writes in Kyverno's place.
 const AdoptManager = "gpol-reaper-adopt"
@@ -127,6 +130,8 @@ func shared(s string) string { return unique.Make(s).Value() }
 func Parse(gvk schema.GroupVersionKind, m metav1.Object, managers []string) *Object {
 	labels := m.GetLabels()
 	_, adopted := m.GetAnnotations()[annotation.AdoptedKey]
+	// Kyverno's update drops that annotation, but its server-side apply does not.
+	adopted = adopted && !writtenBy([]string{ApplyManager}, m)
 	legacy, cleanup := legacyOf(gvk.GroupKind(), m, managers), annotation.OfObject(m.GetAnnotations())
 	var restoredAt *metav1.Time
 	if _, restored := labels["velero.io/restore-name"]; restored {

@@ -8,13 +8,18 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
-const policyNamespaceLabel = prefix + "policy-namespace"
+const (
+	policyNamespaceLabel = prefix + "policy-namespace"
+	// provenanceAnnotation is Kyverno's signature after 1.19.1, which nobody else may write.
+	provenanceAnnotation = prefix + "provenance"
+)
 
 // inherits reports whether a controller may have passed a downstream's labels on to the object, as from a Service to its endpoints.
 func inherits(kind schema.GroupKind, m metav1.Object) bool {
@@ -50,6 +55,32 @@ func WithoutKyverno(labels map[string]string) map[string]string {
 		return (strings.HasPrefix(key, prefix) && key != prefix+"clone-source") || (key == ManagedByLabel && value == "kyverno")
 	})
 	return labels
+}
+
+// Unmark takes off an object what only Kyverno may write.
+func Unmark(m metav1.Object) {
+	annotations := maps.Clone(m.GetAnnotations())
+	delete(annotations, provenanceAnnotation)
+	m.SetAnnotations(nilIfEmpty(annotations))
+	m.SetLabels(nilIfEmpty(WithoutKyverno(m.GetLabels())))
+}
+
+// MarkLike makes what only Kyverno may write the same on an object as on the model.
+func MarkLike(m, model metav1.Object) {
+	Unmark(m)
+	marks, others := maps.Clone(model.GetLabels()), WithoutKyverno(model.GetLabels())
+	maps.DeleteFunc(marks, func(key, _ string) bool { return labels.Set(others).Has(key) })
+	m.SetLabels(labels.Merge(m.GetLabels(), marks))
+	if signature, signed := model.GetAnnotations()[provenanceAnnotation]; signed {
+		m.SetAnnotations(labels.Merge(m.GetAnnotations(), labels.Set{provenanceAnnotation: signature}))
+	}
+}
+
+func nilIfEmpty(m map[string]string) map[string]string {
+	if len(m) == 0 {
+		return nil
+	}
+	return m
 }
 
 // Relabel returns the labels that make an object a GeneratingPolicy's downstream.

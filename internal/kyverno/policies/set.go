@@ -22,6 +22,7 @@ import (
 type Policy struct {
 	*cel.Policy
 	Cleanup          annotation.Cleanup
+	ServerSideApply  bool
 	Delay            annotation.Delay
 	Backfill         annotation.Cleanup
 	Overrides        annotation.Overrides
@@ -45,6 +46,7 @@ func Annotated(p *cel.Policy, annotations map[string]string) Policy {
 // Stored is Annotated, with what else the stored object says.
 func Stored(p *cel.Policy, object *unstructured.Unstructured) Policy {
 	stored := Annotated(p, object.GetAnnotations())
+	stored.ServerSideApply, _, _ = unstructured.NestedBool(object.Object, "spec", "useServerSideApply")
 	stored.GenerateExisting, _, _ = unstructured.NestedBool(object.Object, "spec", "evaluation", "generateExisting", "enabled")
 	stored.Created = object.GetCreationTimestamp().Unix()
 	skips, set, _ := unstructured.NestedBool(object.Object, "spec", "evaluation", "skipBackgroundRequests")

@@ -1,0 +1,56 @@
+package reap
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+)
+
+// This file has the dry runs of what Kyverno would write. None of them changes anything.
+
+// inVersionOf has a request use the version in which a policy renders the object.
+func inVersionOf(rendered *unstructured.Unstructured, o *downstream.Object) *downstream.Object {
+	return &downstream.Object{Key: o.Key, Version: rendered.GroupVersionKind().Version}
+}
+
+// TryCreate finds out whether the rendered object would be admitted in the place of o.
+func (r *Reaper) TryCreate(ctx context.Context, o *downstream.Object, rendered *unstructured.Unstructured) error {
+	return r.call(ctx, inVersionOf(rendered, o), func(ctx context.Context, client dynamic.ResourceInterface) error {
+		_, err := client.Create(ctx, rendered, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if byLabelProtection(err) {
+			// That is for who we are, and it hides what the webhooks after it would say.
+			unlabelled := rendered.DeepCopy()
+			downstream.Unmark(unlabelled)
+			_, err = client.Create(ctx, unlabelled, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		}
+		if apierrors.IsAlreadyExists(err) {
+			// The API server looks at the name last, after validation, admission and quota.
+			return nil
+		}
+		return err
+	})
+}
+
+// TryUpdate returns the object as it is, and as Kyverno's update would leave it, but for Kyverno's own labels.
+func (r *Reaper) TryUpdate(ctx context.Context, o *downstream.Object, rendered *unstructured.Unstructured, serverSideApply bool) (before, after *unstructured.Unstructured, _ error) {
+	err := r.call(ctx, inVersionOf(rendered, o), func(ctx context.Context, client dynamic.ResourceInterface) (err error) {
+		if before, err = client.Get(ctx, o.Name, metav1.GetOptions{}); err != nil {
+			return err
+		}
+		next := rendered.DeepCopy()
+		downstream.MarkLike(next, before)
+		if serverSideApply {
+			after, err = client.Apply(ctx, o.Name, next, metav1.ApplyOptions{DryRun: []string{metav1.DryRunAll}, Force: true, FieldManager: downstream.ApplyManager})
+			return err
+		}
+		next.SetResourceVersion(before.GetResourceVersion())
+		after, err = client.Update(ctx, next, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	})
+	return before, after, err
+}
