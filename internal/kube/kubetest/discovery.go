@@ -18,6 +18,7 @@ var served = []resource{
 	{"v1", "Namespace", "namespaces", false},
 	{"v1", "ConfigMap", "configmaps", true},
 	{"v1", "Secret", "secrets", true},
+	{"v1", "PersistentVolumeClaim", "persistentvolumeclaims", true},
 	{"v1", "ServiceAccount", "serviceaccounts", true},
 	{"v1", "Service", "services", true},
 	{"v1", "Event", "events", true},

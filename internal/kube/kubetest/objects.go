@@ -47,6 +47,10 @@ type Policy struct {
 	Condition, Names string
 	// Into is the CEL for their namespace, and Data that for their data.
 	Into, Data string
+	// Kind replaces ConfigMap with another of the core group, and Operations replaces "CREATE, UPDATE".
+	Kind, Operations string
+	// Evaluation has further fields of spec.evaluation.
+	Evaluation string
 }
 
 // Object returns the manifest.
@@ -57,17 +61,17 @@ func (p Policy) Object() *Object {
 	}
 	var objects []string
 	for name := range strings.SplitSeq(cmp.Or(p.Names, "'"+p.Name+"-' + object.metadata.name"), "; ") {
-		objects = append(objects, fmt.Sprintf("{'apiVersion': dyn('v1'), 'kind': dyn('ConfigMap'), 'metadata': dyn({'name': %s}), 'data': dyn(%s)}", name, cmp.Or(p.Data, "{}")))
+		objects = append(objects, fmt.Sprintf("{'apiVersion': dyn('v1'), 'kind': dyn('%s'), 'metadata': dyn({'name': %s}), 'data': dyn(%s)}", cmp.Or(p.Kind, "ConfigMap"), name, cmp.Or(p.Data, "{}")))
 	}
 	o := Parse(`
 kind: %s
 metadata: {name: %q, annotations: {%s}}
 spec:
-  evaluation: {synchronize: {enabled: true}}
-  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [%s]}], %s}
+  evaluation: {synchronize: {enabled: true}, %s}
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [%s], resources: [%s]}], %s}
   matchConditions: [{name: condition, expression: %q}]
   generate: [{expression: %q}]`,
-		kind, p.Name, p.Annotations, cmp.Or(p.Resource, "serviceaccounts"), p.Constraints, cmp.Or(p.Condition, On(p.Name)),
+		kind, p.Name, p.Annotations, p.Evaluation, cmp.Or(p.Operations, "CREATE, UPDATE"), cmp.Or(p.Resource, "serviceaccounts"), p.Constraints, cmp.Or(p.Condition, On(p.Name)),
 		"generator.Apply("+into+"["+strings.Join(objects, ", ")+"])")
 	o.SetNamespace(p.Namespace)
 	return o
