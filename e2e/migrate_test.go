@@ -80,6 +80,24 @@ var migrateScenarios = []scenario{
 		p.Label(a, p.Off())
 		p.Expect(scene.End{Gone: refs(other), Untouched: refs(claim)})
 	}},
+	{"adopt-by-server-side-apply", func(p *play) {
+		p.needs119("taking an object over")
+		a := p.Namespace("a", p.On())
+		ofA := p.Create(p.DownstreamOf(a))
+		p.Policy(scene.Policy{Conditions: []string{p.OptIn()},
+			Generate: "generator.Apply(object.metadata.name, [" + scene.Object("v1", "ConfigMap", "'"+ofA.Name+"'", "'data': dyn({'from': 'new'})") + "])"})
+		_, _, err := p.Kubectl(p.Context(), "patch", "generatingpolicy", p.ID, "--type=merge", "-p", `{"spec":{"useServerSideApply":true}}`)
+		p.Must(err)
+		p.Must(p.WaitPolicy(p.Context(), "", p.ID))
+		p.Must(p.Drain(p.Context()))
+		p.says(p.adopt(0, "-n", a.Name, "cm/"+ofA.Name), "1 adopted")
+		p.has(ofA, p.ID, "new", "data", "from")
+		// An apply leaves the annotation that says that an object waits to be rendered.
+		if _, marked := p.Get(ofA).GetAnnotations()["gpol-reaper.io/adopted-from"]; !marked {
+			p.Error("Kyverno did not use server-side apply")
+		}
+		p.says(p.adopt(0), "is not known to want any object")
+	}},
 	{"kyverno-undoes-a-prune", func(p *play) {
 		p.needs119("a cache that outlasts the policy")
 		// This one keeps Kyverno watching ConfigMaps, and wants the other's object once the trigger has its label.

@@ -23,6 +23,8 @@ var served = []resource{
 	{"v1", "Service", "services", true},
 	{"v1", "Event", "events", true},
 	{"apps/v1", "Deployment", "deployments", true},
+	{"rbac.authorization.k8s.io/v1", "Role", "roles", true},
+	{"rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings", true},
 	{"coordination.k8s.io/v1", "Lease", "leases", true},
 	{"apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false},
 	{"admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", false},
