@@ -110,13 +110,10 @@ func (p *play) provokeDeletion(trigger, downstream scene.Ref, round int) {
 	})
 }
 
-var claim = scene.Object("v1", "PersistentVolumeClaim", "'data'",
-	"'spec': dyn({'accessModes': dyn(['ReadWriteOnce']), 'resources': dyn({'requests': {'storage': '1Mi'}})})")
-
 // volume has namespace A get a PersistentVolumeClaim beside its ConfigMap.
 func (p *play) volume(policy scene.Policy) (a, plain, volume scene.Ref) {
 	p.Helper()
-	policy.Generate = "generator.Apply(object.metadata.name, [" + claim + "] + " + scene.ConfigMaps("'"+p.ID+"'") + ")"
+	policy.Generate = "generator.Apply(object.metadata.name, [" + scene.Claim + "] + " + scene.ConfigMaps("'"+p.ID+"'") + ")"
 	p.Policy(policy)
 	a = p.Namespace("a", p.On())
 	return a, p.generated(p.DownstreamOf(a)), p.generated(scene.Ref{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: a.Name, Name: "data"})

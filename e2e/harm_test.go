@@ -31,7 +31,7 @@ var harmScenarios = []scenario{
 		p.Expect(scene.End{Gone: refs(clone)})
 	}},
 	{"tenant-holds-our-deletion", func(p *play) {
-		a, _, clone := p.clone(optInByKey(p))
+		a, _, clone := p.clone(scene.Policy{Constraints: p.Selector("namespaceSelector")})
 		p.Annotate(clone, off)
 		p.Label(a, p.Off())
 		p.Record(a, api.Held, api.UnapprovedOverride)
@@ -56,6 +56,33 @@ var harmScenarios = []scenario{
 		held := p.Record(first, api.Held, api.PossibleSharer)
 		p.Expect(scene.End{Untouched: refs(shared)})
 		p.says(held.Status.Message, "no such key")
+	}},
+	{"moves-between-policies", func(p *play) {
+		p.needsDeletionGate()
+		binds := func(name, tier, role string) {
+			p.Policy(scene.Policy{
+				Name: name, Conditions: []string{"object.metadata.?labels[?'tier'].orValue('') in " + tier},
+				Generate: "generator.Apply(object.metadata.name, [" + scene.Object("rbac.authorization.k8s.io/v1", "RoleBinding", "'team'",
+					"'roleRef': dyn({'kind': 'ClusterRole', 'name': '"+role+"'})", "'subjects': dyn([{'kind': 'User', 'name': 'ada'}])") + "])",
+			})
+		}
+		binds(p.ID, "['gold']", "admin")
+		binds(p.ID+"-view", "['bronze']", "view")
+		binds(p.ID+"-alike", "['silver']", "admin")
+		a, b := p.Namespace("a", "tier=gold"), p.Namespace("b", "tier=gold")
+		ofA := p.generated(scene.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "RoleBinding", Namespace: a.Name, Name: "team"})
+		ofB := ofA
+		ofB.Namespace = b.Name
+		ofB = p.generated(ofB)
+		p.Label(a, "tier=bronze")
+		p.Label(b, "tier=silver")
+		p.Eventually(func() string {
+			if o := p.Get(ofA); o == nil || !strings.Contains(fmt.Sprint(o.Object["roleRef"]), "name:view") {
+				return fmt.Sprintf("A's binding is %v", o)
+			}
+			return ""
+		})
+		p.Expect(scene.End{There: refs(ofA), Untouched: refs(ofB)})
 	}},
 	{"history-stays-bounded", func(p *play) {
 		p.needsDeletionGate()
@@ -131,7 +158,7 @@ var burstOfVolumes = scenario{"burst-of-volumes", func(p *play) {
 	const count = 150
 	p.needsDeletionGate()
 	policy := optIn(p)
-	policy.Generate = "generator.Apply(object.metadata.name, [" + claim + "])"
+	policy.Generate = "generator.Apply(object.metadata.name, [" + scene.Claim + "])"
 	policy.Constraints = "namespaceSelector: {matchLabels: {burst: " + p.ID + "}}"
 	p.Scene.Policy(policy)
 	each := func(do func(name string) error) {

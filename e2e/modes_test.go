@@ -15,9 +15,10 @@ import (
 
 // runModes runs the scenarios that need other flags, one after the other.
 func (st *stage) runModes(t *testing.T) {
+	st.restart(t)
+	st.play(t, burstOfVolumes, nil, nil)
 	st.play(t, scenario{"enforce-then-observe", func(p *play) {
 		p.needsDeletionGate()
-		st.restart(t)
 		a, _, held := p.volume(optIn(p))
 		b := p.Namespace("b", p.On())
 		fresh := held

@@ -183,7 +183,6 @@ func (st *stage) runAll(t *testing.T) {
 			st.run(t, ungatedScenarios)
 		}
 		st.runModes(t)
-		st.play(t, burstOfVolumes, nil, nil)
 	}
 }
 

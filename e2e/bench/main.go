@@ -36,6 +36,8 @@ var measurements = []measurement{
 	{"held", measureHeld},
 	{"mass", measureMass},
 	{"mass-calls", measureMassCalls},
+	{"volumes", measureVolumes},
+	{"finalizers", measureFinalizers},
 	{onRequest, measureLarge},
 }
 

@@ -35,6 +35,10 @@ func Object(apiVersion, kind, name string, fields ...string) string {
 		apiVersion, kind, name, strings.Join(append([]string{""}, fields...), ", "))
 }
 
+// Claim is a CEL literal for the PersistentVolumeClaim "data".
+var Claim = Object("v1", "PersistentVolumeClaim", "'data'",
+	"'spec': dyn({'accessModes': dyn(['ReadWriteOnce']), 'resources': dyn({'requests': {'storage': '1Mi'}})})")
+
 // ConfigMaps is a CEL list of ConfigMaps. The names are expressions.
 func ConfigMaps(names ...string) string {
 	objects := make([]string, len(names))

@@ -16,6 +16,8 @@ type Claim struct {
 	Named, Matched bool
 	// Filtered is set if Kyverno ignores the trigger.
 	Filtered bool
+	// Differs is set if it renders other access under that name. Only the gate finds that out.
+	Differs bool
 	// Doubt says what is not known about it.
 	Doubt string
 }
@@ -43,7 +45,7 @@ func wantedByOther(f *Facts, _ Decision) (Decision, bool) {
 		return Decision{}, false
 	}
 	for _, c := range f.Claims {
-		if c.Named && c.Matched && !f.Ignores(c) {
+		if c.Named && c.Matched && !c.Differs && !f.Ignores(c) {
 			if c.Doubt != "" {
 				return keep(NoOrphan, api.WantedByOther, "%s was last known to want it, and now %s", c, c.Doubt), true
 			}

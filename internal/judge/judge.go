@@ -113,6 +113,7 @@ type source interface {
 	// evaluate fills in Trigger, Verdict, Wanted and SourceGone.
 	evaluate(p *cel.Policy, o *downstream.Object) decide.Candidate
 	terminating(namespace string) (bool, error)
+	compare(*decide.Facts)
 }
 
 func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling {
@@ -154,6 +155,11 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 			if standing.OwedUnder != nil && (!c.Witnessed || c.Under != r.Policy()) {
 				j.addMistyped(&r.Facts, *standing.OwedUnder)
 			}
+			r.Decision = decide.Decide(r.Facts)
+		}
+		// Refusing Kyverno for a sharer's sake must not keep the access of the trigger that left.
+		if r.By == decide.Kyverno && r.Reason == v1alpha1.WantedByOther && decide.GrantsAccess(o.GroupKind) {
+			from.compare(&r.Facts)
 			r.Decision = decide.Decide(r.Facts)
 		}
 	}

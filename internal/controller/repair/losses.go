@@ -158,7 +158,9 @@ func (r *Controller) Prune() {
 	defer r.mu.Unlock()
 	r.clearGenerated()
 	// No event tells of the objects of a kind that is no longer followed.
-	maps.DeleteFunc(r.planted, func(key cel.Key, _ sets.Empty) bool { return !r.Index.Inventories(key.GroupKind) && r.Index.Downstream(key) == nil })
+	maps.DeleteFunc(r.planted, func(key cel.Key, _ sets.Empty) bool {
+		return !r.Index.Inventories(key.GroupKind) && r.Index.Downstream(key) == nil
+	})
 	maps.DeleteFunc(r.losses, func(key cel.Key, l loss) bool {
 		return l.record == "" && r.Clock.Since(l.at) > vanishMemory && r.claimant(key, l) == nil
 	})
