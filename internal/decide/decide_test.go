@@ -69,7 +69,7 @@ var deletes = map[api.Reason][]edit{
 	api.Surplus: {func(_ *decide.Facts, c *decide.Candidate) { c.Verdict = matches }},
 }
 
-// doubts are the holds of rule 5, which "auto" lifts.
+// doubts are the holds which "auto" lifts.
 var doubts = map[api.Reason][]edit{
 	api.ProtectedKind: {func(f *decide.Facts, _ *decide.Candidate) { f.Protected = true }},
 	api.NoUpdateRule:  {func(_ *decide.Facts, c *decide.Candidate) { c.GeneratesOnUpdate = false }},
@@ -205,7 +205,7 @@ func TestApprovalReleasesHoldsAndNothingElse(t *testing.T) {
 	expect(t, keeps, decide.Keep, true, approved)
 }
 
-func TestAutoLiftsOnlyRuleFive(t *testing.T) {
+func TestAutoLiftsOnlyTheDoubts(t *testing.T) {
 	expect(t, doubts, decide.Delete, false, auto)
 	expect(t, firmHolds, decide.Hold, true, auto)
 	expect(t, keeps, decide.Keep, true, auto)

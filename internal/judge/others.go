@@ -13,7 +13,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
-// addOthers gathers the facts of rule 4. They always come from the index: no read could find
+// addOthers gathers the facts about other triggers. They always come from the index: no read could find
 // every trigger. For an object that stays anyway, only the triggers that name it matter.
 func (j *Judge) addOthers(f *decide.Facts, mayGo bool) {
 	o := f.Object

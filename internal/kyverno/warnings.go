@@ -18,7 +18,7 @@ func (o Options) warnings(s Settings, account fact[string]) []string {
 		warnings = append(warnings, "Kyverno's version is not known, so the gate refuses no DELETE: pass --"+VersionFlag+".")
 	case !s.UpdatesInPlace():
 		warnings = append(warnings, fmt.Sprintf("Kyverno %s updates a downstream by deleting it, and does so to every downstream each hour, "+
-			"so the gate refuses no DELETE: that needs %s or later.", s.Version, v1191))
+			"so the gate refuses no DELETE%s: that needs %s or later.", s.Version, map[bool]string{true: " but those of protected kinds"}[s.ScopesByTrigger()], v1191))
 	case s.floating119():
 		warnings = append(warnings, fmt.Sprintf("Kyverno %s is taken to be %s or later. If it is 1.19.0, the gate keeps policy edits from replacing objects: "+
 			"pass the full version in --%s.", s.Version, v1191, VersionFlag))

@@ -13,12 +13,12 @@ import (
 func (s *server) gateRefuses() gate.Refuses {
 	settings := s.Kyverno()
 	// While the version is not known, what was registered for a known one stays in force.
-	mayUpdateInPlace := settings.Version == nil || settings.UpdatesInPlace()
+	mayBe119 := settings.Version == nil || settings.ScopesByTrigger()
 	return gate.Refuses{
 		Recreation: s.Gate != "off" && !s.Observe,
 		Deletion:   s.Gate == "all" && s.recordsGate.Load() && settings.UpdatesInPlace(),
-		Protected:  s.Gate == "all" && mayUpdateInPlace,
-		Unlabelled: s.Gate != "off" && mayUpdateInPlace,
+		Protected:  s.Gate == "all" && mayBe119,
+		Unlabelled: s.Gate != "off" && mayBe119,
 	}
 }
 
@@ -32,7 +32,9 @@ func (s *server) gateScope() *webhook.GateScope {
 		scope.Operations = append(scope.Operations, admissionregistrationv1.Create)
 	}
 	scope.RetainDeletes = s.Observe && refuses.Protected
-	scope.Holds.Retain = refuses.Protected && (scope.Partial || s.Observe || !refuses.Deletion)
+	// 1.19.0 deletes what it means to update, which a volume would not survive either.
+	holds := refuses.Protected && s.recordsGate.Load() && s.Kyverno().ScopesByTrigger()
+	scope.Holds.Retain = refuses.Protected && (scope.Partial || s.Observe || !holds)
 	// Kyverno may remember a name for as long as it runs.
 	scope.Unlabelled.Retain = refuses.Unlabelled
 	if s.Observe {
@@ -40,13 +42,15 @@ func (s *server) gateScope() *webhook.GateScope {
 	}
 	if refuses.Deletion {
 		scope.Operations = append(scope.Operations, admissionregistrationv1.Delete)
+	}
+	if holds {
 		for _, kind := range s.Catalog.Watchable() {
 			if s.Protects(kind.GroupKind) {
 				scope.Holds.Resources = append(scope.Holds.Resources, everyVersion([]kube.Kind{kind})...)
 			}
 		}
 	}
-	if refuses.Unlabelled && s.Kyverno().UpdatesInPlace() {
+	if refuses.Unlabelled && s.Kyverno().ScopesByTrigger() {
 		scope.Unlabelled.Resources = scope.Resources
 	}
 	return scope
