@@ -1,0 +1,75 @@
+package gate_test
+
+import (
+	"testing"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+
+	rig "github.com/gpol-reaper/gpol-reaper/internal/controller/controllertest"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
+)
+
+// cleanedUp has the trigger x lose its match, and returns its downstream as Kyverno would create it again.
+func cleanedUp(r *rig.Rig) *kubetest.Object {
+	o := r.Generated("ConfigMap", "x", "p=on")
+	r.Start(kubetest.Policy{Name: "p"})
+	r.Update("x", "p")
+	rig.Pass(10 * time.Second)
+	r.WantExists(o, false)
+	r.WantRecords("MatchLost Done TriggerUnmatched")
+	return rig.Downstream("ConfigMap", r.Cluster.Get(rig.Accounts, "a/x"))
+}
+
+func TestALateRecreationIsRefusedUntilTheObjectIsWanted(t *testing.T) {
+	for name, later := range map[string]func(r *rig.Rig){
+		"the Cleanup has finished": func(*rig.Rig) {},
+		"we have restarted":        (*rig.Rig).Restart,
+		"the Cleanup has expired":  func(r *rig.Rig) { rig.Pass(time.Hour); r.WantRecords() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			rig.Run(t, func(r *rig.Rig) {
+				r.Retention.MaxAge = time.Minute
+				o := cleanedUp(r)
+				later(r)
+				r.WantResult(admissionv1.Create, o, rig.Refused)
+				lift := r.Cluster.Fail("get serviceaccounts", kubetest.ErrUnavailable)
+				r.WantResult(admissionv1.Create, o, rig.FailedOpen)
+				lift()
+				r.Update("x", "p=on")
+				r.WantResult(admissionv1.Create, o, rig.Allowed)
+			})
+		})
+	}
+}
+
+func TestAFirstGenerationIsNeverRefused(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		again := cleanedUp(r)
+		// We take neither to be wanted, and may be wrong.
+		other := r.Trigger("y")
+		r.WantResult(admissionv1.Create, rig.Downstream("ConfigMap", other), rig.Allowed)
+		r.WantResult(admissionv1.Create, kubetest.Downstream("a/another-name", "p", r.Cluster.Get(rig.Accounts, "a/x")), rig.Allowed)
+		r.WantResult(admissionv1.Create, kubetest.Downstream("a/p-x", "p", other), rig.Allowed)
+		r.WantResult(admissionv1.Create, again, rig.Refused)
+	})
+}
+
+func TestARecreationIsAllowedWhileItsUpdateIsYetToBeStored(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		o := cleanedUp(r)
+		end := rig.Request(r.Cluster, admissionv1.Update, r.Cluster.Get(rig.Accounts, "a/x"))
+		r.WantResult(admissionv1.Create, o, rig.Allowed)
+		end()
+		rig.Pass(time.Second)
+		r.WantResult(admissionv1.Create, o, rig.Refused)
+	})
+}
+
+// That version answers a refusal by deleting what the policy has generated for other triggers.
+func TestKyverno118IsRefusedNoRecreationUnderAClusterPolicy(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		r.Version = "1.18.2"
+		r.WantResult(admissionv1.Create, cleanedUp(r), rig.Allowed)
+	})
+}
