@@ -29,7 +29,8 @@ func set(e *api.DownstreamStatus, outcome api.Outcome, reason api.Reason, messag
 // merge writes the rulings into the record, and returns those that call for a delete now.
 func merge(d *records.Draft, rulings []judge.Ruling) (orphans []judge.Ruling) {
 	for _, r := range rulings {
-		candidate := r.Action != decide.Keep || r.Proof == decide.Orphan
+		// A copy is left to the sweep, which bounds the records that copies hold open.
+		candidate := (r.Action != decide.Keep || r.Proof == decide.Orphan) && r.Object.Origin != downstream.Copied
 		if records.WholeTrigger(d.Cleanup) && candidate && records.EntryOf(d.Cleanup, r.Object.Key) == nil && len(d.Status.Downstreams) < records.MaxDownstreams {
 			d.Status.Downstreams = append(d.Status.Downstreams, api.DownstreamStatus{ObjectRef: r.Object.Ref(), OrphanedAt: d.Now()})
 		}

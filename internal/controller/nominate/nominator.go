@@ -195,11 +195,12 @@ func (n *Nominator) wants(e *index.Entry, _ bool) {
 	}
 }
 
-// orphans returns the downstreams that the indexes give no lasting reason to keep.
+// orphans returns the downstreams that the indexes give no lasting reason to keep. Anyone can copy Kyverno's
+// labels onto any number of objects, so those are left to the sweep, which bounds their records.
 func (n *Nominator) orphans(subject downstream.Subject, w *witness) []api.ObjectRef {
 	var refs []api.ObjectRef
 	for _, r := range n.Judge.Cached(judge.Case{Subject: subject}) {
-		inScope := w.Cause != api.NoLongerGenerated || slices.Contains(w.Dropped, r.Object.Key)
+		inScope := r.Object.Origin != downstream.Copied && (w.Cause != api.NoLongerGenerated || slices.Contains(w.Dropped, r.Object.Key))
 		if inScope && (r.Action != decide.Keep || r.Transient() || r.Reason == api.Terminating) && len(refs) < records.MaxDownstreams {
 			refs = append(refs, r.Object.Ref())
 		}
