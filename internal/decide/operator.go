@@ -41,10 +41,12 @@ func cleanupOff(f *Facts, _ Decision) (Decision, bool) {
 func confirmRequired(f *Facts, _ Decision) (Decision, bool) {
 	full, _ := f.requests()
 	for _, r := range full {
-		switch r.value {
-		case annotation.Confirm:
+		switch {
+		case r.value == annotation.Confirm && r.on == byRecord:
+			return hold(api.ConfirmRequired, "it was annotated with %s=confirm", annotation.Key), true
+		case r.value == annotation.Confirm:
 			return hold(api.ConfirmRequired, "%s has the annotation %s=confirm", r.on, annotation.Key), true
-		case annotation.Misspelt:
+		case r.value == annotation.Misspelt:
 			return hold(api.BadAnnotation, "%s has a value for %s that is not valid there, which acts as confirm", r.on, annotation.Key), true
 		}
 	}
