@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/controllertest"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
 )
 
@@ -236,16 +237,16 @@ func TestManyOrphansThatWaitForSlowLookupsDoNotHoldUpAnother(t *testing.T) {
 }
 
 func TestTheGateLooksUpAgainButDoesNotKeepKyvernoWaiting(t *testing.T) {
-	for slow, refused := range map[time.Duration]bool{0: true, 4 * time.Second: false} {
+	for slow, want := range map[time.Duration]controllertest.Result{0: controllertest.Refused, 4 * time.Second: controllertest.FailedOpen} {
 		inBubble(t, func(r *rig) {
 			o := r.generated("x")
 			r.withHeirs(1)
 			r.follow(kubetest.Policy{Name: "p"}, heirs)
-			r.wantRefused(admissionv1.Delete, o, false)
+			r.wantResult(admissionv1.Delete, o, controllertest.Allowed)
 			r.switchOn()
 			r.cluster.Delay("get secrets", slow)
 			asked := time.Now()
-			r.wantRefused(admissionv1.Delete, o, refused)
+			r.wantResult(admissionv1.Delete, o, want)
 			if took := time.Since(asked); took > 1500*time.Millisecond {
 				r.Errorf("the answer took %s on the fake clock", took)
 			}
@@ -258,8 +259,8 @@ func TestTheGateLooksUpAgainWhereItCannotRepeatKyvernosReason(t *testing.T) {
 		o := r.generated("x")
 		r.withHeirs(1)
 		r.follow(kubetest.Policy{Name: "p", Condition: "request.userInfo.username == 'admin'"}, heirs)
-		r.wantRefused(admissionv1.Delete, o, false)
+		r.wantResult(admissionv1.Delete, o, controllertest.Allowed)
 		r.switchOn()
-		r.wantRefused(admissionv1.Delete, o, true)
+		r.wantResult(admissionv1.Delete, o, controllertest.Refused)
 	})
 }

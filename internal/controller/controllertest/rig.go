@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -51,7 +52,15 @@ type Rig struct {
 	Nominator *nominate.Nominator
 	Gate      *gate.Gate
 	Stop      func()
+
+	// KeeperAhead is added to the Keeper's clock, in nanoseconds. A day on the bubble's clock takes seconds.
+	KeeperAhead atomic.Int64
 }
+
+type clockAhead struct{ by *atomic.Int64 }
+
+func (c clockAhead) Now() time.Time                  { return time.Now().Add(time.Duration(c.by.Load())) }
+func (c clockAhead) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
 
 // Run runs a test inside a synctest bubble.
 func Run(t *testing.T, test func(r *Rig)) {
@@ -107,7 +116,7 @@ func (r *Rig) wire() []func(context.Context) {
 	}
 	store := records.NewStore(client, func(_, _ *api.Cleanup) {}, now, log)
 	metrics, theirs := telemetry.NewMetrics(prometheus.NewRegistry()), kyverno.NewRequests(now, func(string) {})
-	keeper := &keep.Keeper{Index: e.Index, Records: store, Clock: now, Log: log}
+	keeper := &keep.Keeper{Index: e.Index, Records: store, Clock: clockAhead{&r.KeeperAhead}, Log: log}
 	keeper.Listen()
 	j := e.NewJudge(keeper.Standing)
 	r.Records, r.Keeper = store, keeper

@@ -25,7 +25,7 @@ func TestALateRecreationIsRefusedUntilTheObjectIsWanted(t *testing.T) {
 	for name, later := range map[string]func(r *rig.Rig){
 		"the Cleanup has finished": func(*rig.Rig) {},
 		"we have restarted":        (*rig.Rig).Restart,
-		"the Cleanup has expired":  func(r *rig.Rig) { rig.Pass(time.Hour); r.WantRecords() },
+		"the Cleanup has expired":  func(r *rig.Rig) { rig.Pass(2 * time.Minute); r.WantRecords() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			rig.Run(t, func(r *rig.Rig) {

@@ -31,13 +31,16 @@ func TestAnAnnotationOnASecretEndsWithItAndDoesNotHoldTheNext(t *testing.T) {
 func TestAnAnnotationOnAConfigMapWaitsADayForItToComeBack(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		o := r.Generated("ConfigMap", "x", "p=on")
-		r.Retention.MaxAge = time.Minute
+		r.Retention.MaxAge = time.Second
 		r.Start(kubetest.Policy{Name: "p"})
 		annotate(r, o, "off")
 		r.Cluster.Delete(rig.Locate(o))
-		rig.Pass(23 * time.Hour)
+		rig.Pass(time.Minute)
+		r.KeeperAhead.Store(int64(23 * time.Hour))
+		rig.Pass(time.Minute)
 		r.WantRecords(kept)
-		rig.Pass(2 * time.Hour)
+		r.KeeperAhead.Store(int64(24 * time.Hour))
+		rig.Pass(time.Minute)
 		r.WantRecords()
 	})
 }
@@ -57,7 +60,7 @@ func TestTheRecordOfAnOwedDeletionLastsAsLongAsTheDebt(t *testing.T) {
 				r.Retention.MaxAge = time.Minute
 				o := r.Shared(kubetest.Policy{})
 				r.RefusedDeletion(admissionv1.Update, r.Update("first", "p"), o)
-				rig.Pass(time.Hour)
+				rig.Pass(2 * r.Retention.MaxAge)
 				// An inventory that is not known is not empty.
 				lift := r.Cluster.Fail("list configmaps metadata", kubetest.ErrUnavailable)
 				r.Restart()

@@ -34,7 +34,7 @@ func edit(r *rig.Rig, condition string) {
 func TestAnOwedDeletionIsMadeWhenTheLastSharerLeaves(t *testing.T) {
 	for name, meanwhile := range map[string]func(r *rig.Rig){
 		"soon":                func(*rig.Rig) {},
-		"much later":          func(r *rig.Rig) { rig.Pass(time.Hour); r.Nominator.Prune() },
+		"much later":          func(r *rig.Rig) { rig.Pass(11 * time.Minute); r.Nominator.Prune() },
 		"after a restart":     (*rig.Rig).Restart,
 		"after a policy edit": func(r *rig.Rig) { edit(r, kubetest.On("p")+" && true") },
 	} {
@@ -80,7 +80,7 @@ func TestAPolicyEditIsNoSharerThatLeaves(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		o := owed(r)
 		edit(r, "object.metadata.labels['typo'] == 'on'")
-		rig.Pass(time.Hour)
+		rig.Pass(11 * time.Minute)
 		r.WantExists(o, true)
 		r.WantRecords("KyvernoDeletion Withdrawn WantedByOther")
 	})
@@ -90,7 +90,7 @@ func TestWithoutARefusalASharerThatLeavesLiftsNoHold(t *testing.T) {
 	rig.Run(t, func(r *rig.Rig) {
 		o := r.Shared(createOnly)
 		r.Update("first", "p")
-		rig.Pass(time.Hour)
+		rig.Pass(11 * time.Minute)
 		r.Nominator.Prune()
 		r.WantRecords()
 		r.Update("second", "p")
