@@ -46,6 +46,8 @@ func TestWhatReachesTheGate(t *testing.T) {
 		{"observe", "off", known, "[] [] []"},
 		{"observe", "off", unknown, "[] [] []"},
 		{"observe", "off", old, "[] [] []"},
+		// That version deletes what it means to update, so only protected kinds are guarded.
+		{"enforce", "all", "1.19.0", "[CREATE] [persistentvolumeclaims] [configmaps]+old"},
 		// A follower may not have looked everywhere, so it drops nothing.
 		{"follow", "all", known, "[CREATE DELETE] [persistentvolumeclaims]+old [configmaps]+old"},
 	} {
