@@ -29,7 +29,8 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time, ended func(standin
 	var finished, expired []*api.Cleanup
 	for _, c := range all {
 		// The budget is counted from these, so forgetting one would raise it.
-		spent := c.Spec.Evidence == api.Inferred && !c.IsRepair() && c.Status.Phase == api.Done && now.Sub(finishedAt(c)) < BudgetWindow
+		spent := c.Spec.Evidence == api.Inferred && !c.IsRepair() && c.Status.Phase == api.Done && c.Status.LastAttemptAt != nil &&
+			now.Sub(finishedAt(c)) < BudgetWindow
 		switch {
 		case !c.Finished() || (spent && len(c.Spec.Approved) == 0) || len(owedIn(c)) > 0:
 		case c.Spec.Reason == api.KeepRequested, IsOwed(c) && c.Status.Phase == api.Withdrawn:

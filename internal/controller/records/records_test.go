@@ -35,7 +35,7 @@ func TestExpired(t *testing.T) {
 	record := func(name string, phase api.Phase, evidence api.Evidence, age time.Duration) *api.Cleanup {
 		return &api.Cleanup{
 			ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: api.CleanupSpec{Evidence: evidence},
-			Status: api.CleanupStatus{Phase: phase, FinishedAt: records.At(now.Add(-age))},
+			Status: api.CleanupStatus{Phase: phase, FinishedAt: records.At(now.Add(-age)), LastAttemptAt: records.At(now.Add(-age))},
 		}
 	}
 	all := []*api.Cleanup{
