@@ -117,7 +117,14 @@ var migrateScenarios = []scenario{
 	}},
 	{"prune-obeys-annotations", func(p *play) {
 		w := p.legacyPair()
-		p.Annotate(w.ofA, "gpol-reaper.io/cleanup=Off")
+		// Kyverno reverts an edit for as long as it still has requests of the deleted ClusterPolicy.
+		p.Eventually(func() string {
+			p.Annotate(w.ofA, "gpol-reaper.io/cleanup=Off")
+			if p.Must(p.Drain(p.Context())); len(p.Get(w.ofA).GetAnnotations()) == 0 {
+				return "Kyverno strips the annotation"
+			}
+			return ""
+		})
 		p.Annotate(w.b, "gpol-reaper.io/cleanup=confirm")
 		p.says(p.command(1, "prune", "--policy", p.ID+"-old", "--yes"), "2 skipped", "its trigger has the annotation")
 		if p.KyvernoAtLeast("1.19") {

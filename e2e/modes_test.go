@@ -19,22 +19,22 @@ func (st *stage) runModes(t *testing.T) {
 	st.play(t, burstOfVolumes, nil, nil)
 	st.play(t, scenario{"enforce-then-observe", func(p *play) {
 		p.needsDeletionGate()
-		a, _, held := p.volume(optIn(p))
+		policy := optIn(p)
+		policy.Cleanup = "confirm"
+		a, plain, volume := p.volume(policy)
 		b := p.Namespace("b", p.On())
-		fresh := held
-		fresh.Namespace = b.Name
-		p.generated(fresh)
+		fresh := p.generated(p.DownstreamOf(b))
 		p.Label(a, p.Off())
-		p.Record(a, api.Held, api.ProtectedKind)
+		p.Record(a, api.Held, api.ConfirmRequired)
 		st.restart(t, "--mode=observe")
 		p.Label(a, "unrelated=yes")
 		p.Label(b, p.Off())
-		p.unmount(fresh)
+		p.Expect(scene.End{Gone: refs(fresh), Untouched: refs(plain, volume)})
 		p.Must(st.reaper.Stop())
 		p.Label(a, "unrelated=again")
 		p.Must(p.Drain(p.Context()))
 		p.Must(st.reaper.Start(p.Context()))
-		p.Expect(scene.End{Untouched: refs(held)})
+		p.Expect(scene.End{Untouched: refs(volume)})
 	}}, nil, nil)
 
 	st.play(t, scenario{"observe-then-enforce", func(p *play) {

@@ -117,8 +117,9 @@ type configuration struct {
 }
 
 type entry struct {
-	address admissionregistrationv1.WebhookClientConfig
-	rules   []admissionregistrationv1.RuleWithOperations
+	address    admissionregistrationv1.WebhookClientConfig
+	rules      []admissionregistrationv1.RuleWithOperations
+	conditions []admissionregistrationv1.MatchCondition
 }
 
 func (r Registration) patch(ctx context.Context, api client.AdmissionregistrationV1Interface, manager string, wanted *apply.ValidatingWebhookConfigurationApplyConfiguration) (configuration, error) {
@@ -135,7 +136,7 @@ func (r Registration) patch(ctx context.Context, api client.Admissionregistratio
 			return configuration{}, err
 		}
 		for _, hook := range stored.Webhooks {
-			entries[hook.Name] = entry{hook.ClientConfig, hook.Rules}
+			entries[hook.Name] = entry{hook.ClientConfig, hook.Rules, hook.MatchConditions}
 		}
 		return configuration{stored.ResourceVersion, entries}, nil
 	}
@@ -144,7 +145,7 @@ func (r Registration) patch(ctx context.Context, api client.Admissionregistratio
 		return configuration{}, err
 	}
 	for _, hook := range stored.Webhooks {
-		entries[hook.Name] = entry{hook.ClientConfig, hook.Rules}
+		entries[hook.Name] = entry{hook.ClientConfig, hook.Rules, hook.MatchConditions}
 	}
 	return configuration{stored.ResourceVersion, entries}, nil
 }

@@ -32,7 +32,9 @@ var updateRequests = schema.GroupResource{Group: "kyverno.io", Resource: "update
 // GateScope says which requests reach the gate.
 type GateScope struct {
 	// User is Kyverno's background account. Nobody else reaches the gate.
-	User       string
+	User string
+	// RetainUser prefers the account that is registered, if there is one.
+	RetainUser bool
 	Operations []admissionregistrationv1.OperationType
 	// Resources are those of the downstreams, in each served version.
 	Resources []schema.GroupVersionResource
@@ -62,9 +64,14 @@ func (r Registration) applyOwn(ctx context.Context, api client.Admissionregistra
 }
 
 func (g GateScope) entry(name string, live map[string]entry) *apply.ValidatingWebhookApplyConfiguration {
+	onlyKyverno := apply.MatchCondition().WithName("only-kyverno").WithExpression("request.userInfo.username == " + strconv.Quote(g.User))
+	for _, registered := range live[gateEntryName].conditions {
+		if g.RetainUser && registered.Name == *onlyKyverno.Name {
+			onlyKyverno.WithExpression(registered.Expression)
+		}
+	}
 	return failingOpen(apply.ValidatingWebhook().WithName(name), gateEntryTimeout).WithClientConfig(beside(live[webhookName].address, gateEntryPath)).
-		WithNamespaceSelector(applymeta.LabelSelector()).
-		WithMatchConditions(apply.MatchCondition().WithName("only-kyverno").WithExpression("request.userInfo.username == " + strconv.Quote(g.User)))
+		WithNamespaceSelector(applymeta.LabelSelector()).WithMatchConditions(onlyKyverno)
 }
 
 func (r Registration) applyEntries(ctx context.Context, api client.AdmissionregistrationV1Interface, manager string, live configuration,

@@ -3,6 +3,7 @@ package registration
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -68,5 +69,24 @@ func TestGateEntryStaysValid(t *testing.T) {
 	}
 	if hooks := register(off).Webhooks; len(hooks) != 2 || len(hooks[1].Rules) > 0 || string(hooks[1].ClientConfig.CABundle) != "ca" {
 		t.Errorf("want the gate's entry without rules, got %+v", hooks)
+	}
+}
+
+func TestAGuessedAccountDoesNotReplaceTheRegisteredOne(t *testing.T) {
+	s := newSite(t)
+	for _, user := range []string{kyvernoUser, "guessed"} {
+		gate := onConfigMaps()
+		gate.User, gate.RetainUser = user, true
+		gate.Holds.Resources = []schema.GroupVersionResource{{Version: "v1", Resource: "persistentvolumeclaims"}}
+		s.must(webhook.Registration{URL: "https://127.0.0.1:1", Gate: gate}.Apply(t.Context(), s.Kube.AdmissionregistrationV1(), nil, nil))
+	}
+	hooks := s.configuration().Webhooks
+	if len(hooks) != 3 {
+		t.Fatalf("there are %d entries", len(hooks))
+	}
+	for _, hook := range hooks[1:] {
+		if condition := hook.MatchConditions[0].Expression; !strings.Contains(condition, kyvernoUser) {
+			t.Errorf("%s has the condition %s", hook.Name, condition)
+		}
 	}
 }

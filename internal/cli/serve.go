@@ -29,7 +29,7 @@ func serveCommand() *cobra.Command {
 	f.StringVar(&overrides.CurrentContext, "context", "", "kubeconfig context")
 	f.StringVarP(&o.Namespace, "namespace", "n", "", "gpol-reaper's own namespace (default: the pod's, else "+ownNamespace+")")
 	theirs := addKyvernoFlags(cmd)
-	gate := addChoice(cmd, "gate", "", "what the gate may refuse Kyverno: recreation refuses no DELETE", "all", "recreation", "off")
+	gate := addChoice(cmd, "gate", "", "what the gate may refuse Kyverno: recreation refuses the deletion of no downstream", "all", "recreation", "off")
 	mode := addChoice(cmd, "mode", "", "observe records every Cleanup and deletes nothing", "enforce", "observe")
 	rules := addRuleFlags(cmd)
 	f.DurationVar(&o.SweepInterval, "sweep-interval", 5*time.Minute, "time between two searches for orphans that no event announced")

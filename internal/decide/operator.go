@@ -89,9 +89,10 @@ func observeMode(f *Facts, own Decision) (Decision, bool) {
 	return hold(api.ObserveMode, "observe mode; it would be deleted because %s", deletion(f, own).Message), f.Observe
 }
 
-// onlyObserving leaves Kyverno alone, but for what enforce mode has held and what is kept for good.
+// onlyObserving leaves Kyverno alone, but for protected kinds, what enforce mode has held, and what is kept for good.
+// Only a gate that enforce mode has registered is ever asked.
 func onlyObserving(f *Facts, own Decision) (Decision, bool) {
-	if !f.Observe || f.Enforced {
+	if !f.Observe || f.Enforced || f.Protected {
 		return Decision{}, false
 	}
 	_, off := cleanupOff(f, own)

@@ -16,7 +16,7 @@ type Claim struct {
 	Named, Matched bool
 	// Filtered is set if Kyverno ignores the trigger.
 	Filtered bool
-	// Differs is set if it renders other access under that name. Only the gate finds that out.
+	// Differs is set unless it is known to render the same access under that name. Only the gate finds that out.
 	Differs bool
 	// Doubt says what is not known about it.
 	Doubt string

@@ -107,19 +107,31 @@ func TestATenantsPolicyCannotKeepAccessFromKyverno(t *testing.T) {
 
 func TestObserveModeRefusesKyvernoOnlyWhatWasHeldOrIsKeptForGood(t *testing.T) {
 	var enforced edit = func(f *decide.Facts, _ *decide.Candidate) { f.Enforced = true }
-	volume := doubts[api.ProtectedKind][0]
+	volume, confirm := doubts[api.ProtectedKind][0], firmHolds[api.ConfirmRequired][0]
 	for name, c := range map[string]struct {
 		edits []edit
 		want  decide.Action
 	}{
 		"wanted":         {[]edit{wanted}, decide.Delete},
-		"a new hold":     {[]edit{volume}, decide.Delete},
-		"an old hold":    {[]edit{volume, enforced}, decide.Hold},
+		"a new hold":     {[]edit{confirm}, decide.Delete},
+		"an old hold":    {[]edit{confirm, enforced}, decide.Hold},
+		"a volume":       {[]edit{volume}, decide.Hold},
 		"that, approved": {[]edit{volume, enforced, approved}, decide.Delete},
 		"kept for good":  {[]edit{keeps[api.CleanupOff][0]}, decide.Keep},
 	} {
 		if d := decideWith(append([]edit{observe, by(decide.Kyverno)}, c.edits...)...); d.Action != c.want {
 			t.Errorf("%s: got %+v", name, d)
+		}
+	}
+}
+
+func TestAnAnnotationThatKyvernoWroteOutlastsItsPolicy(t *testing.T) {
+	for byUser, want := range map[bool]decide.Action{false: decide.Keep, true: decide.Delete} {
+		d := decideWith(ofKind("Secret"), by(decide.Kyverno), func(f *decide.Facts, _ *decide.Candidate) {
+			f.Candidates, f.Object.Cleanup, f.Object.CleanupByUser = nil, annotation.Off, byUser
+		})
+		if d.Action != want {
+			t.Errorf("by a user: %t; got %+v", byUser, d)
 		}
 	}
 }

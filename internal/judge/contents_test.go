@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
@@ -20,6 +21,9 @@ func TestWhatASharerRendersIsComparedWithWhatIsGranted(t *testing.T) {
 		{binding, `roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: User, name: ada}]`, true},
 		{binding, `roleRef: {kind: ClusterRole, name: admin}, subjects: [{kind: User, name: bob}]`, true},
 		{binding, `roleRef: {kind: ClusterRole, name: admin}, subjects: []`, true},
+		{binding, `roleRef: {kind: ClusterRole, name: admin}, subjects: [{kind: User, name: ""}]`, true},
+		{binding, `roleRef: {kind: ClusterRole, name: admin}`, true},
+		{secret, `stringData: {password: "", user: ada}`, true},
 		{role, role, false},
 		{role, `rules: [{resources: [pods], verbs: [get]}]`, true},
 		{role, `aggregationRule: null, rules: [{resources: [pods], verbs: [get, delete]}]`, false},
@@ -28,7 +32,7 @@ func TestWhatASharerRendersIsComparedWithWhatIsGranted(t *testing.T) {
 		{secret, `stringData: {password: new, user: ada}`, true},
 		{secret, `data: {user: YWRh}`, true},
 	} {
-		if got := grantsMore(kubetest.Parse("{kind: Secret, %s}", c.live), kubetest.Parse("{kind: Secret, %s}", c.rendered)); got != c.more {
+		if got := grantsMore(kubetest.Parse("{kind: Secret, %s}", c.live), kubetest.Parse("{kind: Secret, %s}", c.rendered), !strings.Contains(c.rendered, "password: null")); got != c.more {
 			t.Errorf("%s against %s: got %t", c.live, c.rendered, got)
 		}
 	}

@@ -66,7 +66,7 @@ func (o Options) read(seen observed) *Reading {
 	r := &Reading{}
 	r.Version = settle(r, "version", VersionFlag, release, o.Version, o.Version != nil, (*version.Version).String)
 	account := settleText(r, "serviceAccount", AccountFlag, generating.account, o.Account)
-	r.BackgroundUser = serviceaccount.MakeUsername(o.Namespace, cmp.Or(account, defaultAccount))
+	r.BackgroundUser, r.BackgroundUserGuessed = serviceaccount.MakeUsername(o.Namespace, cmp.Or(account, defaultAccount)), account == ""
 	r.Exceptions.Enabled = settleText(r, "policyExceptions", ExceptionsFlag, generating.exceptions, o.Exceptions)
 	if namespace := settleText(r, "exceptionNamespace", ExceptionNamespaceFlag, generating.exceptionNamespace, o.ExceptionNamespace); namespace != AnyNamespace {
 		r.Exceptions.Namespace = namespace

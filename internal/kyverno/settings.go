@@ -26,8 +26,9 @@ type Settings struct {
 	Version *version.Version
 	// BackgroundUser is the background controller as an admission review names it. If its
 	// ServiceAccount is not known, this is the one of a default install.
-	BackgroundUser string
-	Exceptions     Exceptions
+	BackgroundUser        string
+	BackgroundUserGuessed bool
+	Exceptions            Exceptions
 	// ResourceFilters is nil if they are not known.
 	ResourceFilters ResourceFilters
 	// ProtectManagedResources lets only accounts in Kyverno's namespace write to a downstream.

@@ -2,7 +2,9 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -47,6 +49,9 @@ func (s *server) checkDefinition(ctx context.Context) {
 		_, found, _ := unstructured.NestedFieldNoCopy(fields, "schema", "openAPIV3Schema", "properties", "spec", "properties", "gate")
 		return found
 	}) {
+		if !strings.Contains(fmt.Sprint(versions), "lostHold") {
+			s.log.Warn("the CRD of Cleanups is an earlier release's, so a hold that is lost raises no alarm: upgrade the chart, or apply `gpol-reaper crds`")
+		}
 		s.recordsGate.Store(true)
 		s.reregister.Raise()
 	} else if s.Gate == "all" {

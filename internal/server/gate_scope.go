@@ -27,7 +27,9 @@ func (s *server) gateRefuses() gate.Refuses {
 func (s *server) gateScope() *webhook.GateScope {
 	generated, complete := s.Index.Generated()
 	refuses := s.gateRefuses()
-	scope := &webhook.GateScope{User: s.Kyverno().BackgroundUser, Resources: everyVersion(generated), Partial: !complete || !s.leading.Load()}
+	scope := &webhook.GateScope{
+		User: s.Kyverno().BackgroundUser, RetainUser: s.Kyverno().BackgroundUserGuessed, Resources: everyVersion(generated), Partial: !complete || !s.leading.Load(),
+	}
 	if refuses.Recreation {
 		scope.Operations = append(scope.Operations, admissionregistrationv1.Create)
 	}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
@@ -24,11 +25,13 @@ func (u uninstaller) sayHolds(ctx context.Context, config *rest.Config) {
 	case err != nil:
 		u.Say("The Cleanups in namespace %s could not be read, so it is not known which held objects Kyverno is about to delete: %v", u.Namespace, err)
 	case len(held) > 0:
-		u.Say("Without the gate, Kyverno is about to delete %s, in its hourly pass or on the next update of the trigger:", display.Count(len(held), "held object", "held objects"))
+		u.Say("Without the gate, Kyverno is about to delete each of %s that no trigger wants, in its hourly pass or on the next update of the trigger:",
+			display.Count(len(held), "held or kept object", "held or kept objects"))
 		for _, name := range slices.Sorted(maps.Keys(held)) {
 			u.Say("  %s (%s)", name, held[name])
 		}
 	}
+	u.Say("Orphans under %s=off have no lasting record, and are at risk too: `gpol-reaper audit` lists them.", annotation.Key)
 	u.Say("Restart Kyverno's background controller, so that it forgets the orphans that it was refused: kubectl -n %s rollout restart deployment -l app.kubernetes.io/component=background-controller", u.KyvernoNamespace)
 }
 
@@ -41,15 +44,21 @@ func (u uninstaller) held(ctx context.Context, config *rest.Config) (map[string]
 	named := map[api.ObjectRef]api.Reason{}
 	if _, err := kube.Each(ctx, client, metav1.ListOptions{}, func(c *api.Cleanup) error {
 		for _, refusal := range c.RefusedDeletions() {
-			// What was refused for an update that never landed, Kyverno does not ask for again.
-			if records.IsOwed(c) || refusal.Reason == api.CleanupOff {
+			// Kyverno does not ask again after an update that never landed, or once the trigger of a hold has come back.
+			if records.IsOwed(c) || (!records.NeverLanded(c) && refusal.Reason == c.Status.Reason) {
 				named[refusal.Object] = refusal.Reason
 			}
 		}
 		for _, e := range c.Status.Downstreams {
-			if e.Outcome == api.OutcomeHeld && decide.BindsKyverno(e.Reason) && !c.IsRepair() {
+			if e.Outcome == api.OutcomeHeld && (e.Enforced || e.Protected || decide.BindsKyverno(e.Reason)) && !c.IsRepair() {
 				named[e.ObjectRef] = e.Reason
 			}
+		}
+		if keep := c.Spec.Keep; keep != nil {
+			// It goes by name.
+			object := keep.Object
+			object.UID = ""
+			named[object] = api.CleanupOff
 		}
 		return nil
 	}); err != nil || len(named) == 0 {
@@ -63,7 +72,7 @@ func (u uninstaller) held(ctx context.Context, config *rest.Config) (map[string]
 	for ref, reason := range named {
 		if kind, served := catalog.ByKind(ref.GroupVersionKind().GroupKind()); served {
 			// One that cannot be read may still be there.
-			if m, err := u.reader.GetMetadata(ctx, kind.Preferred(), ref.Namespace, ref.Name); err != nil || (m != nil && m.UID == ref.UID) {
+			if m, err := u.reader.GetMetadata(ctx, kind.Preferred(), ref.Namespace, ref.Name); err != nil || (m != nil && (ref.UID == "" || m.UID == ref.UID)) {
 				held[ref.String()] = reason
 			}
 		}

@@ -97,12 +97,15 @@ func (r *Controller) Run(ctx context.Context) {
 }
 
 func (r *Controller) step(ctx context.Context, d *records.Draft, later []*api.Cleanup) (time.Duration, error) {
-	switch newer := slices.IndexFunc(later, records.WholeTrigger); {
-	case d.Spec.Evidence == api.Reviewed, r.inFlight(d.Cleanup):
+	if d.Spec.Evidence == api.Reviewed || r.inFlight(d.Cleanup) {
 		return r.await(d), nil
-	case newer >= 0 && !owesMore(d.Cleanup, later[newer]):
-		supersede(d, later[newer])
-		return 0, nil
+	}
+	if !d.Landed() && d.Status.Phase == api.Held && len(d.Spec.Approved) == 0 {
+		// The gate made this record before the watch had made its own, and one hold is enough.
+		later = r.Records.Open(downstream.SubjectOf(d.Cleanup))
+	}
+	if i := slices.IndexFunc(later, records.WholeTrigger); i >= 0 {
+		return 0, r.supersede(ctx, d, later[i])
 	}
 	return r.carryOut(ctx, d, later)
 }
@@ -111,13 +114,6 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, later []*api.Cl
 func (r *Controller) inFlight(c *api.Cleanup) bool {
 	_, version := r.Index.Revision(downstream.KeyOf(c.Spec.Trigger))
 	return !c.Landed() && c.Spec.FromResourceVersion != "" && c.Spec.FromResourceVersion == version
-}
-
-// owesMore reports whether a record knows of a refused deletion that the newer one does not, and so must see it through.
-func owesMore(c, newer *api.Cleanup) bool {
-	return !c.Landed() && slices.ContainsFunc(c.Spec.Downstreams, func(ref api.ObjectRef) bool {
-		return c.RefusedDeletion(ref.UID) && !newer.RefusedDeletion(ref.UID)
-	})
 }
 
 // await is all that a review alone can cause: a record that waits, and is withdrawn.
@@ -168,12 +164,23 @@ func (r *Controller) lostAllTheSame(d *records.Draft, e *api.DownstreamStatus) {
 	e.GoneAt = d.Now()
 }
 
-func supersede(d *records.Draft, newer *api.Cleanup) {
+// supersede hands on what Kyverno was refused for this change, since it may not ask again.
+func (r *Controller) supersede(ctx context.Context, d *records.Draft, other *api.Cleanup) error {
+	if err := r.Records.Amend(ctx, other.Name, func(c *api.Cleanup) {
+		for _, refusal := range d.RefusedDeletions() {
+			if !d.Landed() && !c.RefusedDeletion(refusal.Object.UID) {
+				c.Spec.Gate = append(c.Spec.Gate, refusal)
+			}
+		}
+	}); err != nil {
+		return err
+	}
 	d.ListNominated()
 	for i := range d.Status.Downstreams {
 		if e := &d.Status.Downstreams[i]; e.GoneAt == nil {
-			set(e, api.OutcomeKept, api.Superseded, "Cleanup "+newer.Name+", for a later change, takes over")
+			set(e, api.OutcomeKept, api.Superseded, "Cleanup "+other.Name+" takes over")
 		}
 	}
 	conclude(d, true)
+	return nil
 }

@@ -25,7 +25,9 @@ func (r *Controller) noteLostHolds(d *records.Draft) {
 			Key: downstream.KeyOf(e.ObjectRef), UID: e.UID, Origin: downstream.Generated, Subject: cs.Subject, TriggerUID: d.Spec.Trigger.UID,
 		})
 		wasToStay := decide.BindsKyverno(hold.Reason) || hold.Reason == api.CleanupOff || (e.Enforced && hold.Action != decide.Delete && !hold.Transient())
-		if wasToStay && (hold.Protected || len(hold.Policies) == 0 || !r.byHand(d, e)) {
+		// Observe mode promises no hold of its own, and a tenant can annotate an object that names no policy at all.
+		promised := (!hold.Observe || e.Enforced || hold.Reason == api.CleanupOff) && (!hold.KeepAnnotated || len(hold.Policies) > 0)
+		if wasToStay && promised && (hold.Protected || len(hold.Policies) == 0 || !r.byHand(d, e)) {
 			e.LostHold = &api.LostHold{At: *d.Now(), Reason: hold.Reason, Message: records.Clip(
 				fmt.Sprintf("it was deleted although %s. %s", hold.Message, r.whoDeleted(d, e)))}
 			d.Note("The hold on %s was lost: %s", e.ObjectRef, e.LostHold.Message)

@@ -2,10 +2,14 @@ package gate
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
@@ -55,6 +59,18 @@ func (g *Gate) deletion(ctx context.Context, claimed *downstream.Object) (*answe
 		a.cause = &cause
 	}
 	return a, nil
+}
+
+// neverGenerated tells somebody's own object from a downstream whose labels a tenant took off, to keep it. Either may be a volume, which stays.
+func (g *Gate) neverGenerated(kind schema.GroupVersionKind, object *metav1.PartialObjectMetadata) bool {
+	_, wasDownstream := g.left.Get(object.UID)
+	if listed := g.Index.Downstream(cel.Key{GroupKind: kind.GroupKind(), Namespace: object.Namespace, Name: object.Name}); listed != nil && listed.UID == object.UID {
+		wasDownstream = true
+	}
+	written := slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return slices.Contains(downstream.Managers(), entry.Manager)
+	})
+	return downstream.Unlabelled(object.Labels) && (g.Judge.Protects(kind.GroupKind()) || (!wasDownstream && !written))
 }
 
 // passesUnlessShared reports whether the deletion is allowed, and would be refused if another trigger wanted the object.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -62,8 +63,9 @@ type Gate struct {
 	Kyverno  func() kyverno.Settings
 	Clock    clock.PassiveClock
 
-	busy    atomic.Int32
-	deleted *lru.Cache
+	busy atomic.Int32
+	// deleted has the orphans that a Cleanup saw go, and left the UIDs that have left the inventory.
+	deleted, left *lru.Cache
 }
 
 // errUnsure ends a review that the gate cannot decide.
@@ -71,7 +73,10 @@ var errUnsure = errors.New("the gate cannot tell")
 
 // Review returns why a request is refused, or "". Anyone who reaches the port reads that, so it says nothing about the cluster.
 func (g *Gate) Review(ctx context.Context, request *admissionv1.AdmissionRequest) string {
-	if request.UserInfo.Username != g.Kyverno().BackgroundUser || request.SubResource != "" {
+	// While the account is only a guess, the one that was registered earlier decides who gets here.
+	settings, user := g.Kyverno(), request.UserInfo.Username
+	fromKyverno := user == settings.BackgroundUser || (settings.BackgroundUserGuessed && isAccountIn(user, settings.BackgroundUser))
+	if !fromKyverno || request.SubResource != "" {
 		return ""
 	}
 	refuses, kind, deletes := g.Refuses(), schema.GroupVersionKind(request.Kind), request.Operation == admissionv1.Delete
@@ -83,7 +88,7 @@ func (g *Gate) Review(ctx context.Context, request *admissionv1.AdmissionRequest
 	count := func(result string) { g.Metrics.GateReviews.WithLabelValues(string(request.Operation), result).Inc() }
 	var object metav1.PartialObjectMetadata
 	err := json.Unmarshal(raw, &object)
-	if deletes && refuses.Unlabelled && err == nil && object.Name != "" && downstream.Unlabelled(object.Labels) {
+	if deletes && refuses.Unlabelled && err == nil && object.Name != "" && g.neverGenerated(kind, &object) {
 		// Kyverno deletes by name, also a name that it only remembers because we refused to let it create that.
 		count("refused")
 		return "gpol-reaper refuses this: no policy generated the object"
@@ -119,6 +124,11 @@ func (g *Gate) Review(ctx context.Context, request *admissionv1.AdmissionRequest
 	return fmt.Sprintf("gpol-reaper refuses this (%s); its Cleanups say why", a.Reason)
 }
 
+// isAccountIn reports whether a user is a ServiceAccount in the same namespace as another.
+func isAccountIn(user, other string) bool {
+	return strings.HasPrefix(user, other[:strings.LastIndex(other, ":")+1])
+}
+
 // review returns nil for a request that is none of the gate's business.
 func (g *Gate) review(ctx context.Context, kind schema.GroupVersionKind, object *metav1.PartialObjectMetadata,
 	rule func(context.Context, *downstream.Object) (*answer, error)) (a *answer, err error) {
@@ -139,7 +149,8 @@ func (g *Gate) review(ctx context.Context, kind schema.GroupVersionKind, object 
 	}
 	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
-	if a, err = rule(ctx, o); a != nil && (a.ruling.Transient() || ctx.Err() != nil) {
+	// A refusal for a reason that is sure stands, although some read ran out of time.
+	if a, err = rule(ctx, o); a != nil && (a.ruling.Transient() || (a.Allowed && ctx.Err() != nil)) {
 		err = errUnsure
 	}
 	return a, err

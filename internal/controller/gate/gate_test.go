@@ -1,6 +1,7 @@
 package gate_test
 
 import (
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -130,4 +131,26 @@ func TestNobodyButKyvernoIsRefused(t *testing.T) {
 			rig.WantResult(r.T, r.Gate, request, rig.NotCounted)
 		}
 	})
+}
+
+func TestTakingTheLabelsOffSavesNoDownstreamButAVolume(t *testing.T) {
+	for kind, want := range map[string]rig.Result{"ConfigMap": rig.Allowed, claim: rig.Refused} {
+		rig.Run(t, func(r *rig.Rig) {
+			strip := func(name string, managers bool) *kubetest.Object {
+				return r.Cluster.Edit(strings.ToLower(kind)+"s", "a/p-"+name, func(o *kubetest.Object) {
+					if o.SetLabels(nil); managers {
+						o.SetManagedFields(nil)
+					}
+				})
+			}
+			r.Generated(kind, "early")
+			r.Generated(kind, "late")
+			early := strip("early", false)
+			r.Start(kubetest.Policy{Name: "p", Kind: kind})
+			late := strip("late", true)
+			rig.Pass(time.Second)
+			r.WantResult(admissionv1.Delete, early, want)
+			r.WantResult(admissionv1.Delete, late, want)
+		})
+	}
 }

@@ -121,3 +121,19 @@ func TestARefusalForAnUpdateThatNeverLandsOwesNothingLater(t *testing.T) {
 		r.WantExists(o, true)
 	})
 }
+
+func TestAHoldThatTheGateRecordedFirstEndsUpInOneRecord(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		o := r.Generated(claim, "x", "p=on")
+		r.Start(kubetest.Policy{Name: "p", Kind: claim})
+		catchUp := r.Cluster.Lag(rig.Accounts)
+		trigger := r.Cluster.Label(rig.Accounts, "a/x", "p=off")
+		rig.Request(r.Cluster, "", trigger)
+		rig.Pass(time.Second)
+		r.WantResult(admissionv1.Delete, o, rig.Refused)
+		rig.Pass(time.Second)
+		catchUp()
+		rig.Pass(time.Minute)
+		r.WantRecords("MatchLost Held ProtectedKind", "KyvernoDeletion Withdrawn Superseded")
+	})
+}

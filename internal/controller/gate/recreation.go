@@ -10,6 +10,7 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
@@ -33,9 +34,14 @@ type deletedUnder struct {
 	policy api.PolicyRef
 }
 
-// Listen must be called before the records run.
+// Listen must be called before the index and the records run.
 func (g *Gate) Listen() {
-	g.deleted = lru.New(maxDeleted)
+	g.deleted, g.left = lru.New(maxDeleted), lru.New(maxDeleted)
+	g.Index.Listen(index.Listener{Downstream: func(before, after *downstream.Object) {
+		if after == nil {
+			g.left.Add(before.UID, nil)
+		}
+	}})
 	g.Records.Listen(func(_, after *api.Cleanup) {
 		if after == nil || after.IsRepair() || !after.Finished() {
 			return

@@ -40,7 +40,7 @@ func (k *Keeper) Ended(c *api.Cleanup) bool {
 		k.gone.Add(key, landing)
 	}
 	away := k.Clock.Since(inNamespace[key])
-	if c.Spec.Keep.Override && away > 2*landing &&
+	if records.IsOverride(c) && away > 2*landing &&
 		(decide.GrantsAccess(key.GroupKind) || len(inNamespace) > maxPerNamespace || (key.Namespace != "" && k.Index.Namespace(key.Namespace) == nil)) {
 		// A tenant's annotation does not wait to hold the next grant, and does not pile up.
 		k.forgetAbsence(key)
@@ -52,7 +52,7 @@ func (k *Keeper) Ended(c *api.Cleanup) bool {
 // recordLoss makes a Cleanup for an object that was to be kept, and has gone. That reports the lost hold.
 func (k *Keeper) recordLoss(ctx context.Context, key cel.Key) (time.Duration, error) {
 	c := k.Records.Get(records.KeepName(key))
-	if c == nil || c.Spec.Keep == nil || k.Index.Labelled(key) != nil || (c.Spec.Keep.Override && decide.GrantsAccess(key.GroupKind)) ||
+	if c == nil || c.Spec.Keep == nil || k.Index.Labelled(key) != nil || (records.IsOverride(c) && decide.GrantsAccess(key.GroupKind)) ||
 		(key.Namespace != "" && k.Index.Namespace(key.Namespace) == nil) {
 		return 0, nil
 	}

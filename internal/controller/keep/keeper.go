@@ -154,7 +154,7 @@ func (k *Keeper) hasRoom(o *downstream.Object) bool {
 		return true
 	}
 	return len(slices.DeleteFunc(k.Records.All(), func(c *api.Cleanup) bool {
-		return c.Spec.Keep == nil || !c.Spec.Keep.Override || c.Spec.Keep.Object.Namespace != o.Namespace
+		return !records.IsOverride(c) || c.Spec.Keep.Object.Namespace != o.Namespace
 	})) < maxPerNamespace
 }
 

@@ -22,6 +22,8 @@ import (
 
 const (
 	reasonLabel = "gpol-reaper.io/reason"
+	// overrideLabel repeats spec.keep.override, which the CRD of an earlier release drops.
+	overrideLabel = "gpol-reaper.io/override"
 	// movedLabel marks a finished record whose owed deletions have records of their own.
 	movedLabel = "gpol-reaper.io/owed-moved"
 )
@@ -33,6 +35,9 @@ func Labels(spec api.CleanupSpec) labels.Set {
 		home = spec.Trigger.Name
 	}
 	set := labels.Set{}
+	if spec.Keep != nil && spec.Keep.Override {
+		set[overrideLabel] = "true"
+	}
 	for key, value := range map[string]string{
 		reasonLabel: string(spec.Reason), "gpol-reaper.io/namespace": home,
 		"gpol-reaper.io/policy": spec.Policy.Name, "gpol-reaper.io/policy-namespace": spec.Policy.Namespace,

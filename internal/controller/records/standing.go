@@ -19,11 +19,16 @@ import (
 // StandingOf reads an object's standing records. get returns nil for a name that no record has.
 func StandingOf(o *downstream.Object, get func(name string) *api.Cleanup) judge.Standing {
 	keep := get(KeepName(o.Key))
-	standing := judge.Standing{KeepRequest: KeepRequest(keep), KeepAnnotated: keep != nil && keep.Spec.Keep != nil && keep.Spec.Keep.Override}
+	standing := judge.Standing{KeepRequest: KeepRequest(keep), KeepAnnotated: IsOverride(keep)}
 	if owed := get(OwedName(o.UID)); owed != nil {
 		standing.OwedUnder = &owed.Spec.Policy
 	}
 	return standing
+}
+
+// IsOverride reports whether a record was copied from an annotation that a tenant may have set. c may be nil.
+func IsOverride(c *api.Cleanup) bool {
+	return c != nil && c.Spec.Keep != nil && c.Spec.Keep.Annotated && (c.Spec.Keep.Override || c.Labels[overrideLabel] != "")
 }
 
 // OwedName is the name of the record of a deletion that the gate refused Kyverno for another trigger's sake.
