@@ -39,6 +39,10 @@ func (g GateScope) closedEntries(live map[string]entry) []*apply.ValidatingWebho
 	hook := func(name string, scope ClosedScope) *apply.ValidatingWebhookApplyConfiguration {
 		return g.entry(name, live).WithFailurePolicy(admissionregistrationv1.Fail).WithRules(rulesOn(scope.resources(live[name]), admissionregistrationv1.Delete)...)
 	}
+	if gated := live[gateEntryName].resources(admissionregistrationv1.Delete); g.RetainDeletes {
+		// A release before this entry may have gated them.
+		g.Holds.Resources = slices.DeleteFunc(slices.Clone(g.Holds.Resources), func(r schema.GroupVersionResource) bool { return !slices.Contains(gated, r) })
+	}
 	lacks := func(label string) *applymeta.LabelSelectorRequirementApplyConfiguration {
 		return applymeta.LabelSelectorRequirement().WithKey(label).WithOperator(metav1.LabelSelectorOpDoesNotExist)
 	}

@@ -40,7 +40,7 @@ type GateScope struct {
 	Resources []schema.GroupVersionResource
 	// Partial says that there may be more, so those that are registered stay.
 	Partial bool
-	// RetainDeletes, without Operations, keeps the DELETEs that are registered.
+	// RetainDeletes, without Operations, keeps the DELETEs that are registered, and has Holds add no others.
 	RetainDeletes bool
 	// Holds is for downstreams, and Unlabelled for objects without Kyverno's labels.
 	Holds, Unlabelled ClosedScope
@@ -95,11 +95,11 @@ func downstreamsOnly() *applymeta.LabelSelectorApplyConfiguration {
 // openRules are those of the entry that fails open.
 func (g GateScope) openRules(live map[string]entry) []*apply.RuleWithOperationsApplyConfiguration {
 	const remove = admissionregistrationv1.Delete
+	rules, closed := g.rules(live[gateEntryName], g.Operations...), live[holdsEntryName].resources(remove)
 	if len(g.Operations) == 0 && g.RetainDeletes {
-		return rulesOn(live[gateEntryName].resources(remove), remove)
+		rules = rulesOn(live[gateEntryName].resources(remove), remove)
 	}
-	closed := live[holdsEntryName].resources(remove)
-	return slices.DeleteFunc(g.rules(live[gateEntryName], g.Operations...), func(rule *apply.RuleWithOperationsApplyConfiguration) bool {
+	return slices.DeleteFunc(rules, func(rule *apply.RuleWithOperationsApplyConfiguration) bool {
 		if slices.Contains(closed, schema.GroupVersionResource{Group: rule.APIGroups[0], Version: rule.APIVersions[0], Resource: rule.Resources[0]}) {
 			rule.Operations = slices.DeleteFunc(rule.Operations, func(o admissionregistrationv1.OperationType) bool { return o == remove })
 		}

@@ -1,6 +1,7 @@
 package registration
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -87,6 +88,32 @@ func TestAGuessedAccountDoesNotReplaceTheRegisteredOne(t *testing.T) {
 	for _, hook := range hooks[1:] {
 		if condition := hook.MatchConditions[0].Expression; !strings.Contains(condition, kyvernoUser) {
 			t.Errorf("%s has the condition %s", hook.Name, condition)
+		}
+	}
+}
+
+func TestRetainedDeletesFailClosedOnlyWhereAnEarlierReleaseGatedThem(t *testing.T) {
+	s := newSite(t)
+	register := func(gate *webhook.GateScope) []admissionregistrationv1.ValidatingWebhook {
+		s.must(webhook.Registration{URL: "https://127.0.0.1:1", Gate: gate}.Apply(t.Context(), s.Kube.AdmissionregistrationV1(), nil, nil))
+		return s.configuration().Webhooks[1:]
+	}
+	observing := &webhook.GateScope{User: kyvernoUser, RetainDeletes: true, Holds: webhook.ClosedScope{
+		Retain: true, Resources: []schema.GroupVersionResource{{Version: "v1", Resource: "configmaps"}, {Version: "v1", Resource: "namespaces"}},
+	}}
+	if hooks := register(observing); len(hooks) > 0 {
+		t.Fatalf("a fresh install has the entries %+v", hooks)
+	}
+	register(onConfigMaps())
+	for range 2 {
+		var rules []string
+		for _, hook := range register(observing) {
+			for _, rule := range hook.Rules {
+				rules = append(rules, fmt.Sprint(*hook.FailurePolicy, rule.Operations, rule.Resources))
+			}
+		}
+		if want := "Fail[DELETE] [configmaps]"; strings.Join(rules, ", ") != want {
+			t.Errorf("got %q, want %s", rules, want)
 		}
 	}
 }

@@ -39,10 +39,7 @@ func (s *server) gateScope() *webhook.GateScope {
 	scope.Holds.Retain = refuses.Protected && (scope.Partial || s.Observe || !holds)
 	// Kyverno may remember a name for as long as it runs.
 	scope.Unlabelled.Retain = refuses.Unlabelled
-	if s.Observe {
-		return scope
-	}
-	if refuses.Deletion {
+	if refuses.Deletion && !s.Observe {
 		scope.Operations = append(scope.Operations, admissionregistrationv1.Delete)
 	}
 	if holds {
@@ -52,7 +49,7 @@ func (s *server) gateScope() *webhook.GateScope {
 			}
 		}
 	}
-	if refuses.Unlabelled && s.Kyverno().ScopesByTrigger() {
+	if refuses.Unlabelled && !s.Observe && s.Kyverno().ScopesByTrigger() {
 		scope.Unlabelled.Resources = scope.Resources
 	}
 	return scope

@@ -37,7 +37,7 @@ func TestWhatReachesTheGate(t *testing.T) {
 		{"enforce", "off", known, "[] [] []"},
 		{"enforce", "off", unknown, "[] [] []"},
 		{"enforce", "off", old, "[] [] []"},
-		{"observe", "all", known, "[]+old []+old []+old"},
+		{"observe", "all", known, "[]+old [persistentvolumeclaims]+old []+old"},
 		{"observe", "all", unknown, "[]+old []+old []+old"},
 		{"observe", "all", old, "[] [] []"},
 		{"observe", "recreation", known, "[] [] []+old"},
