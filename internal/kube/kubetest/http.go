@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 var resourcePath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+/(?:namespaces/([^/]+)/)?([^/]+)(?:/([^/]+))?(/status)?$`)
@@ -25,10 +26,12 @@ type request struct {
 	resource
 	verb, namespace, name string
 	status, metadata      bool
-	query                 url.Values
-	labels                labels.Selector
-	fields                fields.Selector
-	body                  []byte
+	// apply is set for a patch that is a server-side apply.
+	apply  bool
+	query  url.Values
+	labels labels.Selector
+	fields fields.Selector
+	body   []byte
 }
 
 // String is what hooks and Calls match: "get secrets a/b", "list secrets a/", "update cleanups/status a/b".
@@ -53,6 +56,7 @@ func parse(req *http.Request) request {
 		resource: resource{name: parts[2]}, namespace: parts[1], name: parts[3], status: parts[4] != "",
 		verb:     map[string]string{"GET": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}[req.Method],
 		metadata: strings.Contains(req.Header.Get("Accept"), "as=PartialObjectMetadata"),
+		apply:    req.Header.Get("Content-Type") == string(types.ApplyPatchType),
 		query:    query, labels: must(labels.Parse(query.Get("labelSelector"))), fields: must(fields.ParseSelector(query.Get("fieldSelector"))),
 	}
 	if i := slices.IndexFunc(served, func(known resource) bool { return known.name == parts[2] }); i >= 0 {

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// React plays another controller: it hears of each later write to a resource, until ctx ends.
+// React plays another controller: it hears of each later write to a resource, or with "" to any, until ctx ends.
 // One of before and after may be nil. No fault applies to it.
 func (s *Server) React(ctx context.Context, resource string, react func(before, after *Object)) {
 	s.mu.Lock()
@@ -17,7 +17,7 @@ func (s *Server) React(ctx context.Context, resource string, react func(before, 
 			events, changed := s.events[seen:], s.changed
 			s.mu.Unlock()
 			for _, e := range events {
-				if seen++; e.resource == resource {
+				if seen++; e.resource != "" && (resource == "" || e.resource == resource) {
 					react(e.before.DeepCopy(), e.after.DeepCopy())
 				}
 			}

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 )
@@ -32,6 +33,8 @@ type Server struct {
 	changed chan struct{}
 	// pages are the rests of lists, by continue token.
 	pages []page
+	// applied has what each field manager last applied to an object.
+	applied map[types.UID]map[string]*Object
 
 	lagging  map[string]bool
 	expired  map[string]int
@@ -43,7 +46,7 @@ type Server struct {
 func New() *Server {
 	return &Server{
 		objects: map[string]map[string]*Object{}, events: make([]event, 1), changed: make(chan struct{}),
-		lagging: map[string]bool{}, expired: map[string]int{},
+		lagging: map[string]bool{}, expired: map[string]int{}, applied: map[types.UID]map[string]*Object{},
 	}
 }
 

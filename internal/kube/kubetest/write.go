@@ -98,6 +98,10 @@ func (s *Server) write(r request) (any, error) {
 		o.SetNamespace(r.namespace)
 		delete(o.Object, "status")
 		return s.store(r.resource, nil, o), nil
+	case r.apply && o.GetResourceVersion() != "" && (before == nil || o.GetResourceVersion() != before.GetResourceVersion()):
+		return nil, conflict
+	case r.apply:
+		return s.apply(r, before, o), nil
 	case before == nil:
 		return nil, apierrors.NewNotFound(r.groupResource(), r.name)
 	case r.verb == "delete":
