@@ -5,8 +5,10 @@ import (
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/controllertest"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
 )
 
@@ -94,5 +96,31 @@ func TestARepairWhoseReadsKeepFailingSaysSo(t *testing.T) {
 		r.cluster.Delete(configMaps, "a/p-x")
 		pass(time.Minute)
 		r.wantRecords("Witnessed Failed ReadFailed")
+	})
+}
+
+func TestASharedObjectThatTheGateSavedIsRepairedIfItGoesWhileWeAreDown(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		shared, p := r.generated("x", "p=on"), kubetest.Policy{Name: "p", Names: "'p-x'"}
+		sharer := r.cluster.Apply(kubetest.Plain("ServiceAccount", "a/y", "p=on"))
+		r.kyverno(func(string, bool) { r.cluster.Apply(kubetest.Downstream("a/p-x", "p", sharer)) })
+		r.start(p)
+		r.cluster.Apply(kubetest.Parse(`{kind: UpdateRequest, metadata: {namespace: kyverno, name: theirs},
+  spec: {requestType: cel-generate, policy: p, ruleContext: [{synchronize: true, trigger: {uid: %s}}]}}`, r.cluster.Get(accounts, "a/x").GetUID()))
+		r.revoke("x")
+		pass(time.Second)
+		r.wantResult(admissionv1.Delete, shared, controllertest.Refused)
+		r.cluster.Delete(requests, "kyverno/theirs")
+		pass(sweepEvery)
+
+		r.stop()
+		if sent := r.cluster.Calls("create "+requests, func() { r.start(); pass(sweepEvery) }); len(sent) > 0 {
+			r.Errorf("%d requests were written while it was there", len(sent))
+		}
+		r.stop()
+		r.cluster.Delete(configMaps, "a/p-x")
+		r.start()
+		pass(sweepEvery)
+		r.wantCount(configMaps, 1)
 	})
 }

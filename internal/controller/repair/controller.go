@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
-	"k8s.io/utils/keymutex"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -60,7 +59,7 @@ type Controller struct {
 	missing work.Queue[cel.Key]
 	unmet   work.Queue[unmet]
 	changed work.Queue[downstream.Subject]
-	turns   keymutex.KeyMutex
+	turns   *turns
 	started time.Time
 
 	mu     sync.Mutex
@@ -168,6 +167,5 @@ func (r *Controller) takeTurn(g *decide.Generation) (done func()) {
 	if g == nil || !slices.ContainsFunc(g.Keys, func(key cel.Key) bool { return len(r.Index.Claims(key)) > 1 }) {
 		return func() {}
 	}
-	r.turns.LockKey(g.Policy.Key())
-	return func() { _ = r.turns.UnlockKey(g.Policy.Key()) }
+	return r.turns.take(g.Policy.Key())
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/keymutex"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -47,7 +46,7 @@ type loss struct {
 // Listen must be called before the index and the records run. Every replica
 // remembers the losses, so that a takeover forgets none.
 func (r *Controller) Listen() {
-	r.losses, r.planted, r.turns, r.started = map[cel.Key]loss{}, sets.New[cel.Key](), keymutex.NewHashed(workers), r.Clock.Now()
+	r.losses, r.planted, r.turns, r.started = map[cel.Key]loss{}, sets.New[cel.Key](), newTurns(), r.Clock.Now()
 	r.Index.Listen(index.Listener{Downstream: r.downstreamChanged, Wants: func(e *index.Entry, news bool) {
 		if news && r.backfills(e) {
 			// Kyverno hears of an update of the trigger, but not of one of its namespace or of what it looks up.
@@ -136,6 +135,13 @@ func (r *Controller) recordChanged(before, after *api.Cleanup) {
 		}
 		return
 	}
+	if before == nil && after.CreationTimestamp.Time.Before(r.started) && (records.IsOwed(after) || !after.Finished()) {
+		for _, review := range after.Spec.Gate {
+			if after.RefusedDeletion(review.Object.UID) {
+				r.mayHaveLost(review.Object, after.Spec.Policy.Name)
+			}
+		}
+	}
 	for _, e := range after.Status.Downstreams {
 		key := downstream.KeyOf(e.ObjectRef)
 		// Had the gate not refused, Kyverno would have brought it back.
@@ -148,6 +154,21 @@ func (r *Controller) recordChanged(before, after *api.Cleanup) {
 		planted := seen.planted || (!lost && after.Spec.ChangedAt.After(r.started))
 		r.losses[key] = loss{e.ObjectRef, after.Spec.Policy.Name, r.Clock.Now(), after.Name, planted}
 		r.mu.Unlock()
+		r.missing.Add(key, grace)
+	}
+}
+
+// mayHaveLost is for an object that the gate saved before we started. It still names the trigger that left, so Kyverno deletes
+// it on that trigger's next update if we are down, and generates it for no sharer. The loss ends when the index lists the object.
+func (r *Controller) mayHaveLost(ref api.ObjectRef, policy string) {
+	key := downstream.KeyOf(ref)
+	if r.Index.Downstream(key) != nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, lost := r.losses[key]; !lost {
+		r.losses[key] = loss{ref: ref, policy: policy, at: r.Clock.Now()}
 		r.missing.Add(key, grace)
 	}
 }
