@@ -40,3 +40,31 @@ func TestTheGateRefusesToPutAnOrphanBackUntilItIsWanted(t *testing.T) {
 		r.wantResult(admissionv1.Create, o, controllertest.Allowed)
 	})
 }
+
+func TestARefusalIsNotPutDownToAnEarlierRequest(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		o := r.generated("x", "p=on")
+		r.start(kubetest.Policy{Name: "p", Annotations: "gpol-reaper.io/delay: 1h"})
+		request := func(name string) {
+			trigger := r.cluster.Get(accounts, "a/x")
+			r.cluster.Apply(kubetest.Parse(`{kind: UpdateRequest, metadata: {namespace: kyverno, name: %s}, spec: {requestType: cel-generate, policy: p,
+  ruleContext: [{synchronize: true, trigger: {uid: %s}}],
+  context: {admissionRequestInfo: {admissionRequest: {operation: UPDATE, oldObject: {metadata: {resourceVersion: %q}}}}}}}`, name, trigger.GetUID(), trigger.GetResourceVersion()))
+			r.cluster.End("kyverno/"+name, "Completed")
+		}
+		request("earlier")
+		r.cluster.Label(accounts, "a/x", "unrelated=yes")
+		pass(time.Second)
+
+		catchUp := r.cluster.Lag(requests)
+		request("revoking")
+		r.wantResult(admissionv1.Delete, o, controllertest.Refused)
+		r.revoke("x")
+		pass(200 * time.Millisecond)
+		catchUp()
+		pass(5 * time.Second)
+		if r.wantRecords("Witnessed Held Delayed"); !r.server.records.All()[0].RefusedDeletion(o.GetUID()) {
+			r.Error("the Cleanup of the revocation does not have the refusal")
+		}
+	})
+}

@@ -159,8 +159,11 @@ func (h *History) prove(a *answer) bool {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	// Kyverno may be acting on a request that the watch has yet to show. Put down to an earlier one, the refusal
+	// would miss the Cleanup of the update behind it, and that would not know that it owes Kyverno the deletion.
+	early := !a.Allowed && a.Reason == api.Wanted && h.Clock.Since(a.At.Time) < landing
 	for _, r := range requests {
-		if a.cause == nil && r.Deletes && (r.EndedAt.IsZero() || r == requests[len(requests)-1]) {
+		if a.cause == nil && r.Deletes && (r.EndedAt.IsZero() || (r == requests[len(requests)-1] && !(early && r.EndedAt.Before(a.At.Time)))) {
 			a.cause = &r
 		}
 	}
