@@ -39,10 +39,19 @@ var knownGaps = []struct {
 			step{action: deleteObject, object: objectName{kindSecret, "a/password"}}, step{action: setLabel, trigger: "a/y", policy: "clone", value: "off"}),
 	},
 	{
-		// Kyverno skips an object that has another trigger's labels, and its hourly pass reaches only the triggers of what it has cached.
-		// So the pass does not make up for an object that the trigger never got. We do not either, unless the policy backfills.
-		name: "what we kept hides a trigger from the hourly pass", rules: []rule{wantedMissing},
-		covers: func(m moment) bool { return m.past.byPass && m.past.last.from != fromPolicy },
+		// Once the first trigger wants a saved object again, no record says that it is at risk. Without backfill, it is only reported as missing.
+		name: "a saved object that goes while we are down is not repaired without a record", rules: []rule{wantedMissing},
+		covers: func(m moment) bool { return m.past.unrecorded && m.past.saved == m.past.last.uid },
+		example: exampleHistory("clone",
+			step{action: setLabel, trigger: "a/x", policy: "clone", value: "off"}, step{action: touchTrigger, trigger: "a/y"},
+			step{action: setLabel, trigger: "a/x", policy: "clone", value: "on"}, step{action: toggleReaper},
+			step{action: setLabel, trigger: "a/x", policy: "clone", value: "off"}, step{action: toggleReaper}),
+	},
+	{
+		// A tenant took a name that was free, or the trigger never got the object. Without backfill, it is only reported as missing. Kyverno alone
+		// never freed the name, or its hourly pass makes up for it. With us, that pass can miss a trigger whose objects we kept under older labels.
+		name: "an object that we did not see go is not generated", rules: []rule{wantedMissing},
+		covers: func(m moment) bool { return m.past.last.from != fromPolicy && (m.past.last.uid != "" || m.past.byPass) },
 		example: exampleHistory("volume",
 			step{action: deleteTrigger, trigger: "a/y"}, step{action: setLabel, trigger: "a/x", policy: "volume", value: "off"},
 			step{action: createOwn, object: objectName{kindConfigMap, "a/mounts"}}, step{action: setLabel, trigger: "a/y", policy: "volume", value: "on"},
@@ -76,11 +85,11 @@ func TestTheKnownGapsInThePromiseAreStillThere(t *testing.T) {
 	for _, gap := range knownGaps {
 		t.Run(gap.name, func(t *testing.T) {
 			found := playBoth(t, gap.example, newTally())
-			if len(found) == 0 {
+			if !slices.ContainsFunc(found, func(b breach) bool { return b.gap == gap.name }) {
 				t.Errorf("the promise holds, so take this out of knownGaps:\n%s", gap.example)
 			}
 			for _, b := range found {
-				if b.gap != gap.name {
+				if b.gap == "" {
 					t.Errorf("%s\n%s%s", b, gap.example, b.explain())
 				}
 			}

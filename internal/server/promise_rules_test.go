@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 )
 
 // This file compares the two plays of a history with the promise: unless the operator asks for it, gpol-reaper
@@ -61,6 +62,8 @@ type objectPast struct {
 	last objectState
 	// byPass is set if Kyverno alone got the one that it has from an hourly pass.
 	byPass bool
+	// unrecorded is set if the last one went while we were down, and no open or standing record had a refusal to delete it.
+	unrecorded bool
 }
 
 func (m moment) breaks() rule {
@@ -93,7 +96,11 @@ func (m moment) remembered() objectPast {
 		past.saved = m.is.uid
 	}
 	if m.is.uid != "" {
-		past.last = m.is
+		past.last, past.unrecorded = m.is, false
+	} else if m.was.uid != "" {
+		past.unrecorded = m.facts.reaperDown && !slices.ContainsFunc(m.cleanups, func(c api.Cleanup) bool {
+			return c.RefusedDeletion(m.was.uid) && (records.IsOwed(&c) || !c.Finished())
+		})
 	}
 	if m.isAlone.from != m.wasAlone.from {
 		past.byPass = m.step.action == passHourly
