@@ -94,6 +94,9 @@ func (m moment) remembered() objectPast {
 	past := m.past
 	if m.wanted && m.is.from == fromPolicy && (m.isAlone.from != fromPolicy || (m.is.uid == m.was.uid && m.isAlone.uid != m.wasAlone.uid)) {
 		past.saved = m.is.uid
+	} else if m.step.action == deleteObject && m.is.from == fromPolicy && m.was.uid != "" && m.was.uid == past.saved {
+		// Kyverno put it back from its cache, with the same labels.
+		past.saved = m.is.uid
 	}
 	if m.is.uid != "" {
 		past.last, past.unrecorded = m.is, false
