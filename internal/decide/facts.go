@@ -24,6 +24,8 @@ type Facts struct {
 	KeepRequest annotation.Cleanup
 	// KeepAnnotated is set if that record was copied from an annotation on the object.
 	KeepAnnotated bool
+	// OwedUnder is the policy's revision when the gate refused Kyverno its deletion for another trigger's sake, if it did.
+	OwedUnder *v1alpha1.PolicyRef
 	// Overrides is the policy's, or else the server's.
 	Overrides annotation.Overrides
 	// Protected is set for a kind that always waits for approval.
@@ -52,6 +54,9 @@ type Facts struct {
 	// Enforced is set if enforce mode has held it, or refused Kyverno its deletion.
 	Enforced bool
 }
+
+// Owe notes that the gate has refused Kyverno the object's deletion.
+func (f *Facts) Owe() { f.Enforced, f.By = true, max(f.By, Owed) }
 
 // forKyverno reports whether the deletion is Kyverno's own, now or made up for later.
 func (f *Facts) forKyverno() bool { return f.By == Kyverno || f.By == Owed }

@@ -16,11 +16,7 @@ import (
 // Cached rules from the indexes alone. It makes no call, and serves to tell which
 // cases are worth a live read: nothing is deleted on its word.
 func (j *Judge) Cached(c Case) []Ruling {
-	objects := j.Index.Downstreams(c.Subject)
-	if len(objects) == 0 {
-		return nil
-	}
-	return j.rule(c, j.distinct(objects), cached{j})
+	return j.rule(c, j.distinct(j.Index.Downstreams(c.Subject)), cached{j})
 }
 
 // CachedFor is Cached for one object, which need not be in the inventory.
@@ -31,13 +27,8 @@ func (j *Judge) CachedFor(c Case, o *downstream.Object) Ruling {
 type cached struct{ *Judge }
 
 func (c cached) policies(o *downstream.Object) ([]policies.Policy, error) {
-	var found []policies.Policy
-	for _, p := range c.Policies.Set().Named(o.Subject.Policy) {
-		if p.Namespace == "" || p.Namespace == o.Tenant() {
-			found = append(found, p)
-		}
-	}
-	return found, c.Policies.Err()
+	named := slices.Clone(c.Policies.Set().Named(o.Subject.Policy))
+	return slices.DeleteFunc(named, func(p policies.Policy) bool { return p.Namespace != "" && p.Namespace != o.Tenant() }), c.Policies.Err()
 }
 
 func (c cached) terminating(name string) (bool, error) {

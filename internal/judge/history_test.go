@@ -178,7 +178,7 @@ func (h *history) rule() (kept []judge.Ruling) {
 	synctest.Wait()
 	for _, key := range h.cluster.Keys("configmaps") {
 		o := h.engine.Index.Parse(schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}, h.cluster.Get("configmaps", key))
-		ctx, j := context.Background(), h.engine.NewJudge(func(*downstream.Object) (judge.Standing, error) { return judge.Standing{}, nil })
+		ctx, j := context.Background(), h.engine.NewJudge(func(*decide.Facts) error { return nil })
 		r := j.Recheck(ctx, judge.Ruling.Deletes, func() []judge.Ruling { return j.Confirm(ctx, judge.Case{Subject: o.Subject, Witnessed: true}, o) })[0]
 		if r.Action != decide.Delete {
 			kept = append(kept, r)

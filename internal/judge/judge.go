@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -33,38 +32,20 @@ type Judge struct {
 	Index    *index.Index
 	// Kyverno returns the current settings.
 	Kyverno func() kyverno.Settings
-	// Standing returns what the standing records say about an object.
-	Standing func(*downstream.Object) (Standing, error)
+	// Standing adds what the standing records say about an object.
+	Standing func(*decide.Facts) error
 	Clock    clock.PassiveClock
-}
-
-// Standing is what must be remembered about one object, for as long as it exists.
-type Standing struct {
-	// KeepRequest is the value of gpol-reaper.io/cleanup that was asked for. Kyverno strips it from the object.
-	KeepRequest annotation.Cleanup
-	// KeepAnnotated is set if that was copied from the object, where a tenant may have put it.
-	KeepAnnotated bool
-	// OwedUnder is set if the gate refused Kyverno its deletion for another trigger's sake. It is the policy's revision then.
-	OwedUnder *v1alpha1.PolicyRef
 }
 
 // Case is a subject, and what its record adds to the facts.
 type Case struct {
 	Subject downstream.Subject
 	// Witnessed is set if a watch saw the change, Under that revision of the policy. LostMatch says that it ended a match.
-	Witnessed, LostMatch, OverBudget bool
-	Under                            v1alpha1.PolicyRef
-	// By and Named are as in decide.Facts.
-	By    decide.Deleter
-	Named bool
-	// Of, which may be nil, returns what is on record about one object.
-	Of func(*downstream.Object) OnRecord
-}
-
-// OnRecord is what an open Cleanup says about one object.
-type OnRecord struct {
-	Approved, Owed, Enforced bool
-	OrphanedAt               time.Time
+	Witnessed, LostMatch bool
+	Under                v1alpha1.PolicyRef
+	By                   decide.Deleter
+	// Add, which may be nil, adds what the caller knows about one object.
+	Add func(*decide.Facts)
 }
 
 // Ruling is a decision, with the facts behind it.
@@ -119,22 +100,13 @@ type source interface {
 func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling {
 	rulings := make([]Ruling, len(objects))
 	for i, o := range objects {
-		var known OnRecord
-		if c.Of != nil {
-			known = c.Of(o)
-		}
 		r := &rulings[i]
-		r.Facts = decide.Facts{
-			Object: o, Protected: j.Protects(o.GroupKind), Observe: j.Observe, Now: j.Clock.Now(), Witnessed: c.Witnessed, By: c.By, Named: c.Named,
-			OverBudget: c.OverBudget, Approved: known.Approved, OrphanedAt: known.OrphanedAt,
+		r.Facts = decide.Facts{Object: o, By: c.By, Protected: j.Protects(o.GroupKind), Observe: j.Observe, Now: j.Clock.Now(), Witnessed: c.Witnessed}
+		if c.Add != nil {
+			c.Add(&r.Facts)
 		}
-		standing, err := j.Standing(o)
-		if r.KeepRequest, r.KeepAnnotated = standing.KeepRequest, standing.KeepAnnotated; err != nil {
+		if err := j.Standing(&r.Facts); err != nil {
 			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: "the requests to keep objects are not known: " + err.Error()})
-		}
-		owed := known.Owed || standing.OwedUnder != nil
-		if r.Enforced = known.Enforced || owed; owed && c.By == decide.Cleanup {
-			r.By = decide.Owed
 		}
 		var policyErr, namespaceErr error
 		if o.Origin != downstream.Foreign {
@@ -152,8 +124,8 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 		// More facts about others can only make for more care, and these are the costly ones.
 		if r.Decision = decide.Decide(r.Facts); r.Proof != decide.NoOrphan {
 			j.addOthers(&r.Facts, r.Action != decide.Keep)
-			if standing.OwedUnder != nil && (!c.Witnessed || c.Under != r.Policy()) {
-				j.addMistyped(&r.Facts, *standing.OwedUnder)
+			if r.OwedUnder != nil && (!c.Witnessed || c.Under != r.Policy()) {
+				j.addMistyped(&r.Facts)
 			}
 			r.Decision = decide.Decide(r.Facts)
 		}

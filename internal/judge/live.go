@@ -57,9 +57,6 @@ func (j *Judge) Live(ctx context.Context, c Case, listed ...v1alpha1.ObjectRef) 
 		})
 	}
 	_ = group.Wait()
-	if len(objects) == 0 {
-		return rulings
-	}
 	return append(rulings, j.Confirm(ctx, c, objects...)...)
 }
 

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
-	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -43,9 +42,9 @@ func (j *Judge) addOthers(f *decide.Facts, mayGo bool) {
 
 // addMistyped is for an object that was shared, when nobody saw its last sharer leave. A trigger whose condition fails with
 // "no such key" is in no index, and under a revision that is new since then it may be that sharer, behind a typo.
-func (j *Judge) addMistyped(f *decide.Facts, sharedUnder v1alpha1.PolicyRef) {
+func (j *Judge) addMistyped(f *decide.Facts) {
 	for _, p := range j.Index.MissingKeys(f.Object.Key) {
-		if policies.Ref(p) != sharedUnder {
+		if policies.Ref(p) != *f.OwedUnder {
 			f.Claims = append(f.Claims, decide.Claim{Policy: policies.Ref(p), Doubt: `a condition of it fails with "no such key", as after a typo`})
 		}
 	}

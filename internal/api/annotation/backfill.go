@@ -1,5 +1,7 @@
 package annotation
 
+import "cmp"
+
 // BackfillKey is the annotation that says whether what a policy lacks is generated without being asked for.
 const BackfillKey = "gpol-reaper.io/backfill"
 
@@ -8,14 +10,8 @@ const AdoptedKey = "gpol-reaper.io/adopted-from"
 
 // BackfillOf returns Unset, Auto, Off or Misspelt, which acts as Off.
 func BackfillOf(annotations map[string]string) Cleanup {
-	switch value, set := annotations[BackfillKey]; {
-	case !set:
-		return Unset
-	case value == "auto":
-		return Auto
-	case value == "off":
-		return Off
-	default:
-		return Misspelt
+	if value, set := annotations[BackfillKey]; set {
+		return cmp.Or(map[string]Cleanup{"auto": Auto, "off": Off}[value], Misspelt)
 	}
+	return Unset
 }

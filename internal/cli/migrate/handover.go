@@ -32,14 +32,14 @@ func (h handover) owns(o *downstream.Object) bool {
 
 // each acts on the live state of the objects that the table does not stop, and returns those for which that worked.
 func (h handover) each(ctx context.Context, g *decide.Generation, items []*Item, act func(*downstream.Object) error) (done []*Item, first error) {
-	c := judge.Case{By: decide.Adopt, Named: len(h.Named) > 0}
+	adopter := decide.Candidate{Policy: policies.Ref(g.Policy.Policy), Cleanup: g.Policy.Cleanup, Trigger: g.Requested.Trigger}
+	c := judge.Case{By: decide.Adopt, Add: func(f *decide.Facts) { f.Named, f.Adopter = len(h.Named) > 0, adopter }}
 	if h.Replace {
 		c.By = decide.Replace
 	}
-	adopter := decide.Candidate{Policy: policies.Ref(g.Policy.Policy), Cleanup: g.Policy.Cleanup, Trigger: g.Requested.Trigger}
 	for _, item := range items {
 		var err error
-		switch r := h.rule(ctx, c, item.Object, func(f *decide.Facts) { f.Adopter = adopter }); {
+		switch r := h.rule(ctx, c, item.Object); {
 		case r.Object == nil:
 			err = reap.ErrChanged
 		case !h.Replace && h.owns(r.Object):

@@ -95,9 +95,9 @@ type pruner struct {
 }
 
 func (p pruner) decide(ctx context.Context, ref api.ObjectRef) judge.Ruling {
-	key := downstream.KeyOf(ref)
-	c := judge.Case{By: decide.Prune, Named: judge.Settings{HoldKinds: p.Kinds}.Protects(key.GroupKind)}
-	return p.rule(ctx, c, ref, func(f *decide.Facts) { f.Claims = append(f.Claims, p.legacy.claims(key)...) })
+	return p.rule(ctx, judge.Case{By: decide.Prune, Add: func(f *decide.Facts) {
+		f.Named, f.Claims = judge.Settings{HoldKinds: p.Kinds}.Protects(f.Object.GroupKind), p.legacy.claims(f.Object.Key)
+	}}, ref)
 }
 
 // left is false if someone else has removed the object, begun to, or relabelled it.

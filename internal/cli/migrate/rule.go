@@ -28,7 +28,7 @@ type ruler struct {
 }
 
 // rule reads the object, its old policy and its trigger live. The ruling has no object if that is gone.
-func (u *ruler) rule(ctx context.Context, c judge.Case, ref api.ObjectRef, add func(*decide.Facts)) (r judge.Ruling) {
+func (u *ruler) rule(ctx context.Context, c judge.Case, ref api.ObjectRef) (r judge.Ruling) {
 	o, err := u.s.Judge.Read(ctx, downstream.KeyOf(ref))
 	switch {
 	case err != nil:
@@ -37,7 +37,6 @@ func (u *ruler) rule(ctx context.Context, c judge.Case, ref api.ObjectRef, add f
 		return r
 	default:
 		r = u.s.Judge.Confirm(ctx, c, o)[0]
-		add(&r.Facts)
 		if o.Legacy != nil {
 			r.LegacyExists, err = u.s.Finder().LegacyExists(ctx, *o.Legacy)
 		}

@@ -9,13 +9,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
-	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 func (s *Snapshot) installed() bool {
@@ -62,18 +62,16 @@ func (s *Snapshot) BeforeDeleting() error {
 }
 
 // standing reads the records as they were listed. For a command that deletes, it also reads a request to keep the object live.
-func (s *Snapshot) standing(ctx context.Context, o *downstream.Object) (judge.Standing, error) {
-	standing := records.StandingOf(o, func(name string) *api.Cleanup { return s.byName[name] })
-	if !s.options.Deletes || !s.installed() {
-		return standing, nil
+func (s *Snapshot) standing(ctx context.Context, f *decide.Facts) (err error) {
+	keep := s.byName[records.KeepName(f.Object.Key)]
+	if s.options.Deletes && s.installed() {
+		var live *api.Cleanup
+		if live, err = s.cleanups.Get(ctx, records.KeepName(f.Object.Key), metav1.GetOptions{}); err == nil {
+			keep = live
+		}
 	}
-	c, err := s.cleanups.Get(ctx, records.KeepName(o.Key), metav1.GetOptions{})
-	if err == nil {
-		standing = records.StandingOf(o, func(name string) *api.Cleanup { return map[string]*api.Cleanup{c.Name: c}[name] })
-	} else if apierrors.IsNotFound(err) {
-		err = nil
-	}
-	return standing, err
+	records.AddStanding(f, keep, s.byName[records.OwedName(f.Object.UID)])
+	return utilerrors.FilterOut(err, apierrors.IsNotFound)
 }
 
 // failures has what the server recorded of Kyverno's failed requests, which are gone by now.

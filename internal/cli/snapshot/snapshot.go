@@ -13,10 +13,10 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // Options say how to judge.
@@ -66,7 +66,7 @@ func Take(ctx context.Context, config *rest.Config, options Options) (*Snapshot,
 		e.Run(running)
 	}()
 	s := &Snapshot{Engine: e, Close: func() { stop(); <-done }, byName: map[string]*api.Cleanup{}, cleanups: cleanups, config: config, options: options}
-	s.Judge = e.NewJudge(func(o *downstream.Object) (judge.Standing, error) { return s.standing(running, o) })
+	s.Judge = e.NewJudge(func(f *decide.Facts) error { return s.standing(running, f) })
 	if err := s.load(ctx); err != nil {
 		s.Close()
 		return nil, err

@@ -69,10 +69,10 @@ func TestOutcomes(t *testing.T) {
 
 func TestApprovalPassesOnlyToWhatReplacesOurOwnDeletion(t *testing.T) {
 	successor := found("second", decide.Hold, api.ProtectedKind)[0].Object
-	if records.CaseOf(after(found("first", decide.Hold, api.ProtectedKind)).Cleanup, nil, time.Now()).Of(successor).Approved {
+	if factsOf(after(found("first", decide.Hold, api.ProtectedKind)).Cleanup, successor).Approved {
 		t.Error("an object that replaced the approved one before we acted is approved")
 	}
-	if !records.CaseOf(after(found("first", decide.Delete, api.TriggerGone)).Cleanup, nil, time.Now()).Of(successor).Approved {
+	if !factsOf(after(found("first", decide.Delete, api.TriggerGone)).Cleanup, successor).Approved {
 		t.Error("what Kyverno put back is not approved")
 	}
 }
@@ -80,7 +80,7 @@ func TestApprovalPassesOnlyToWhatReplacesOurOwnDeletion(t *testing.T) {
 func TestAWantedSuccessorInheritsNothing(t *testing.T) {
 	wanted := found("second", decide.Keep, api.Wanted)
 	d := after(found("first", decide.Delete, api.Surplus), nil, wanted)
-	if known := records.CaseOf(d.Cleanup, nil, time.Now()).Of(wanted[0].Object); known != (judge.OnRecord{}) {
+	if known := factsOf(d.Cleanup, wanted[0].Object); known.Approved || known.Enforced || known.By != decide.Cleanup || !known.OrphanedAt.IsZero() {
 		t.Errorf("got %+v", known)
 	}
 }
@@ -89,7 +89,7 @@ func TestADelayCountsFromWhenTheObjectWasOrphaned(t *testing.T) {
 	delayed := found("first", decide.Hold, api.Delayed)
 	since := func(d *records.Draft, o *downstream.Object) time.Time {
 		d.Spec.ChangedAt = *records.At(time.Unix(1e9, 0))
-		return records.CaseOf(d.Cleanup, nil, time.Now()).Of(o).OrphanedAt
+		return factsOf(d.Cleanup, o).OrphanedAt
 	}
 	if got := since(after(delayed), delayed[0].Object); got.Unix() != 1e9 {
 		t.Errorf("an orphan all along counts from %s", got)
@@ -107,4 +107,11 @@ func TestADelayCountsFromWhenTheObjectWasOrphaned(t *testing.T) {
 	if got := since(after(delayed), &unlisted); !got.IsZero() {
 		t.Errorf("an object that the record does not list counts from %s", got)
 	}
+}
+
+// factsOf returns what a record adds about an object.
+func factsOf(c *api.Cleanup, o *downstream.Object) decide.Facts {
+	f := decide.Facts{Object: o}
+	records.CaseOf(c, nil, time.Now()).Add(&f)
+	return f
 }

@@ -18,8 +18,8 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
-	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
@@ -72,9 +72,9 @@ func (k *Keeper) Listen() {
 	}})
 }
 
-// Standing returns what is on record for an object, or about to be.
-func (k *Keeper) Standing(o *downstream.Object) (judge.Standing, error) {
-	err := k.Records.Err()
+// Standing adds what is on record for an object, or about to be.
+func (k *Keeper) Standing(f *decide.Facts) error {
+	o, err := f.Object, k.Records.Err()
 	if listed := k.Index.Downstream(o.Key); listed != nil && listed.UID == o.UID {
 		// One of the revisions in between may have had the annotation.
 		if order, _ := resourceversion.CompareResourceVersion(listed.ResourceVersion, o.ResourceVersion); order < 0 && k.Index.Inventories(o.GroupKind) {
@@ -84,13 +84,11 @@ func (k *Keeper) Standing(o *downstream.Object) (judge.Standing, error) {
 	k.mu.Lock()
 	annotated := k.annotated[o.Key]
 	k.mu.Unlock()
-	standing := records.StandingOf(o, k.Records.Get)
-	if annotated != nil && standing.KeepRequest == annotation.Unset {
-		standing.KeepRequest, standing.KeepAnnotated = annotated.Cleanup, true
-	} else if annotated != nil && standing.KeepAnnotated && annotated.Cleanup == annotation.Off {
-		standing.KeepRequest = annotation.Off
+	records.AddStanding(f, k.Records.Get(records.KeepName(o.Key)), k.Records.Get(records.OwedName(o.UID)))
+	if annotated != nil && (f.KeepRequest == annotation.Unset || (f.KeepAnnotated && annotated.Cleanup == annotation.Off)) {
+		f.KeepRequest, f.KeepAnnotated = annotated.Cleanup, true
 	}
-	return standing, err
+	return err
 }
 
 // Review takes an update by someone other than Kyverno. If that removes the annotation, and lands, the record goes too.

@@ -107,13 +107,10 @@ func confirm(c *api.Cleanup, witnessed api.CleanupSpec) {
 		was := c.Spec
 		witnessed.Gate, witnessed.Approved, witnessed.EarlierAttempts = slices.Concat(witnessed.Gate, was.Gate), was.Approved, was.EarlierAttempts
 		witnessed.ChangedBy, witnessed.ReviewedAt = was.ChangedBy, was.ReviewedAt
-		witnessed.Downstreams = merge(witnessed.Downstreams, refused(c))
+		for _, refusal := range c.RefusedDeletions() {
+			witnessed.Downstreams = merge(witnessed.Downstreams, []api.ObjectRef{refusal.Object})
+		}
 		c.Spec = witnessed
 	}
 	reviewed.sign(&c.Spec)
-}
-
-// refused returns the objects that the gate kept Kyverno from deleting.
-func refused(c *api.Cleanup) []api.ObjectRef {
-	return slices.DeleteFunc(slices.Clone(c.Spec.Downstreams), func(ref api.ObjectRef) bool { return !c.RefusedDeletion(ref.UID) })
 }

@@ -9,40 +9,39 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
-// LateReturn is how long after a deletion an object of the same name counts as put back.
-const LateReturn = 15 * time.Minute
+// lateReturn is how long after a deletion an object of the same name counts as put back.
+const lateReturn = 15 * time.Minute
 
 // CaseOf returns what a record adds to the facts. open are the open records of its subject.
 func CaseOf(c *api.Cleanup, open []*api.Cleanup, now time.Time) judge.Case {
-	cs := judge.Case{
-		Subject: downstream.SubjectOf(c), OverBudget: c.Spec.OverBudget, Under: c.Spec.Policy, Witnessed: c.Spec.Evidence == api.Witnessed,
-		LostMatch: c.Spec.Evidence == api.Witnessed && c.Spec.Reason == api.MatchLost,
-	}
-	cs.Of = func(o *downstream.Object) judge.OnRecord {
+	witnessed := c.Spec.Evidence == api.Witnessed
+	cs := judge.Case{Subject: downstream.SubjectOf(c), Under: c.Spec.Policy, Witnessed: witnessed, LostMatch: witnessed && c.Spec.Reason == api.MatchLost}
+	cs.Add = func(f *decide.Facts) {
+		o := f.Object
 		uids, e := []types.UID{o.UID}, EntryOf(c, o.Key)
-		if e != nil && e.Tried && o.Origin == downstream.Generated && (e.GoneAt == nil || now.Sub(e.GoneAt.Time) < LateReturn) {
+		if e != nil && e.Tried && o.Origin == downstream.Generated && (e.GoneAt == nil || now.Sub(e.GoneAt.Time) < lateReturn) {
 			// What Kyverno puts back takes the place of what we deleted.
 			uids = append(uids, e.UID)
 		}
-		known := judge.OnRecord{Enforced: e != nil && e.Enforced && e.UID == o.UID}
+		f.OverBudget, f.Enforced = c.Spec.OverBudget, e != nil && e.Enforced && e.UID == o.UID
+		f.Approved = slices.ContainsFunc(uids, func(uid types.UID) bool { return slices.Contains(c.Spec.Approved, uid) })
+		if slices.ContainsFunc(uids, c.RefusedDeletion) {
+			f.Owe()
+		}
 		if (e == nil && Lists(c, o.Key)) || (e != nil && slices.Contains(uids, e.UID) && !NoOrphan(e)) {
-			known.OrphanedAt = orphanedAt(c, e)
+			f.OrphanedAt = orphanedAt(c, e)
 			for _, later := range open {
 				// The trigger dropped it once more, so it was wanted in between, whether or not this record saw that.
-				if later.Spec.Reason == api.NoLongerGenerated && later.Spec.Evidence == api.Witnessed && Lists(later, o.Key) && later.Spec.ChangedAt.After(known.OrphanedAt) {
-					known.OrphanedAt = later.Spec.ChangedAt.Time
+				if later.Spec.Reason == api.NoLongerGenerated && later.Spec.Evidence == api.Witnessed && Lists(later, o.Key) && later.Spec.ChangedAt.After(f.OrphanedAt) {
+					f.OrphanedAt = later.Spec.ChangedAt.Time
 				}
 			}
 		}
-		for _, uid := range uids {
-			known.Approved = known.Approved || slices.Contains(c.Spec.Approved, uid)
-			known.Owed = known.Owed || c.RefusedDeletion(uid)
-		}
-		return known
 	}
 	return cs
 }

@@ -9,21 +9,19 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // A standing record is state, and no history: it has a name that follows from its object, and goes when that does. A
 // request to keep an object and a deletion that we owe Kyverno each have their own, so that undoing one leaves the other.
 
-// StandingOf reads an object's standing records. get returns nil for a name that no record has.
-func StandingOf(o *downstream.Object, get func(name string) *api.Cleanup) judge.Standing {
-	keep := get(KeepName(o.Key))
-	standing := judge.Standing{KeepRequest: KeepRequest(keep), KeepAnnotated: IsOverride(keep)}
-	if owed := get(OwedName(o.UID)); owed != nil {
-		standing.OwedUnder = &owed.Spec.Policy
+// AddStanding adds what an object's standing records say. Either may be nil.
+func AddStanding(f *decide.Facts, keep, owed *api.Cleanup) {
+	if f.KeepRequest, f.KeepAnnotated = KeepRequest(keep), IsOverride(keep); owed != nil {
+		f.OwedUnder = &owed.Spec.Policy
+		f.Owe()
 	}
-	return standing
 }
 
 // IsOverride reports whether a record was copied from an annotation that a tenant may have set. c may be nil.

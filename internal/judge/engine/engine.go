@@ -20,12 +20,12 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
@@ -118,7 +118,7 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 }
 
 // NewJudge returns a Judge that reads the standing records through standing.
-func (e *Engine) NewJudge(standing func(*downstream.Object) (judge.Standing, error)) *judge.Judge {
+func (e *Engine) NewJudge(standing func(*decide.Facts) error) *judge.Judge {
 	return &judge.Judge{
 		Settings: e.options.Settings, Reader: e.Reader, Catalog: e.Catalog, Policies: e.Policies, Index: e.Index, Kyverno: e.Kyverno,
 		Standing: standing, Clock: e.options.Clock,
