@@ -51,10 +51,10 @@ var deletes = map[api.Reason][]edit{
 		func(f *decide.Facts, _ *decide.Candidate) { restoredAgo(f, 2*time.Hour) },
 		func(f *decide.Facts, _ *decide.Candidate) { restoredAgo(f, time.Minute); f.Witnessed = true },
 		func(f *decide.Facts, _ *decide.Candidate) {
-			f.Claims = []decide.Claim{{Trigger: other, Named: true, Matched: true, Filtered: true}}
+			f.Sharers = []decide.Sharer{{Trigger: other, Named: true, Matched: true, Filtered: true}}
 		},
 		func(f *decide.Facts, _ *decide.Candidate) {
-			f.Claims = []decide.Claim{{Trigger: own, Named: true, Matched: true}}
+			f.Sharers = []decide.Sharer{{Trigger: own, Named: true, Matched: true}}
 		},
 		func(_ *decide.Facts, c *decide.Candidate) { c.Trigger.Namesake = true },
 		func(_ *decide.Facts, c *decide.Candidate) { c.GeneratesOnDelete = true },
@@ -75,7 +75,7 @@ var doubts = map[api.Reason][]edit{
 	api.NoUpdateRule:  {func(_ *decide.Facts, c *decide.Candidate) { c.GeneratesOnUpdate = false }},
 	api.MissingKey:    {func(_ *decide.Facts, c *decide.Candidate) { c.Verdict = cel.Verdict{Cause: cel.MissingKey} }},
 	api.PossibleSharer: {func(f *decide.Facts, _ *decide.Candidate) {
-		f.Claims = append(f.Claims, decide.Claim{Trigger: other, Named: true, Doubt: "x"})
+		f.Sharers = append(f.Sharers, decide.Sharer{Trigger: other, Named: true, Doubt: "x"})
 	}},
 	api.PossiblyRenamed: {func(_ *decide.Facts, c *decide.Candidate) { c.Verdict, c.MissingSibling = matches, true }},
 	api.OverBudget:      {func(f *decide.Facts, _ *decide.Candidate) { f.OverBudget = true }},
@@ -83,7 +83,7 @@ var doubts = map[api.Reason][]edit{
 
 var firmHolds = map[api.Reason][]edit{
 	api.PossibleSharer: {func(f *decide.Facts, _ *decide.Candidate) {
-		f.BlindSpots = append(f.BlindSpots, decide.BlindSpot{Why: "x", Lasting: true})
+		f.UnknownSharers = append(f.UnknownSharers, decide.UnknownSharer{Why: "x", Lasting: true})
 	}},
 	api.UnprovenOrigin: {
 		func(f *decide.Facts, _ *decide.Candidate) { f.Object.Origin = downstream.Copied },
@@ -138,7 +138,7 @@ func observe(f *decide.Facts, _ *decide.Candidate)        { f.Observe = true }
 var keeps = map[api.Reason][]edit{
 	api.Wanted: {wanted, second(wanted)},
 	api.WantedByOther: {func(f *decide.Facts, _ *decide.Candidate) {
-		f.Claims = append(f.Claims, decide.Claim{Trigger: other, Named: true, Matched: true})
+		f.Sharers = append(f.Sharers, decide.Sharer{Trigger: other, Named: true, Matched: true})
 	}},
 	api.GeneratedOnDelete: {
 		func(_ *decide.Facts, c *decide.Candidate) {
@@ -175,7 +175,7 @@ var keeps = map[api.Reason][]edit{
 		},
 	},
 	api.IndexNotReady: {func(f *decide.Facts, _ *decide.Candidate) {
-		f.BlindSpots = append(f.BlindSpots, decide.BlindSpot{Why: "x"})
+		f.UnknownSharers = append(f.UnknownSharers, decide.UnknownSharer{Why: "x"})
 	}},
 }
 

@@ -39,10 +39,10 @@ type Facts struct {
 	// Adopter is the policy that is to generate it in its place, with that policy's trigger.
 	Adopter Candidate
 
-	// Claims are the triggers, of any policy, that name the object or may.
-	Claims []Claim
-	// BlindSpots are where such a trigger could be without our knowing.
-	BlindSpots []BlindSpot
+	// Sharers are the triggers, of any policy, that name the object or may.
+	Sharers []Sharer
+	// UnknownSharers are where such a trigger could be without our knowing.
+	UnknownSharers []UnknownSharer
 
 	// Named is set if the person who prunes it named its kind, or the one who replaces it named the object.
 	Named bool

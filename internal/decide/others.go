@@ -8,8 +8,8 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
-// Claim is a trigger that names an object, or whose wanted set is incomplete and may include it.
-type Claim struct {
+// Sharer is a trigger that names an object, or whose wanted set is incomplete and may include it.
+type Sharer struct {
 	Policy  api.PolicyRef
 	Trigger cel.Key
 	// Named is set if it names the object, or did when its evaluation began to fail. Matched goes likewise.
@@ -22,19 +22,19 @@ type Claim struct {
 	Doubt string
 }
 
-func (c Claim) String() string { return fmt.Sprintf("%s, under policy %s,", c.Trigger, c.Policy) }
+func (c Sharer) String() string { return fmt.Sprintf("%s, under policy %s,", c.Trigger, c.Policy) }
 
-// BlindSpot is a policy that may generate an object, and whose triggers are not all known.
-type BlindSpot struct {
+// UnknownSharer is a policy that may generate an object, and whose triggers are not all known.
+type UnknownSharer struct {
 	Policy *cel.Policy
 	Why    string
 	// Lasting is set if waiting will not help.
 	Lasting bool
 }
 
-// Ignores reports whether a claim has no say: Kyverno generates nothing for a filtered
+// Ignores reports whether a sharer has no say: Kyverno generates nothing for a filtered
 // trigger, and what the object's own trigger wants is known better from its candidate.
-func (f Facts) Ignores(c Claim) bool {
+func (f Facts) Ignores(c Sharer) bool {
 	return c.Filtered || (c.Trigger == f.Object.Subject.Trigger &&
 		slices.ContainsFunc(f.Candidates, func(own Candidate) bool { return own.Policy.String() == c.Policy.String() }))
 }
@@ -44,7 +44,7 @@ func wantedByOther(f *Facts, _ Decision) (Decision, bool) {
 		// Whoever wants that name, the clone has the old source's data.
 		return Decision{}, false
 	}
-	for _, c := range f.Claims {
+	for _, c := range f.Sharers {
 		if c.Named && c.Matched && !c.Differs && !f.Ignores(c) {
 			if c.Doubt != "" {
 				return keep(NoOrphan, api.WantedByOther, "%s was last known to want it, and now %s", c, c.Doubt), true
@@ -57,9 +57,9 @@ func wantedByOther(f *Facts, _ Decision) (Decision, bool) {
 
 // indexNotReady takes an index that is catching up as unknown, never as empty.
 func indexNotReady(f *Facts, _ Decision) (Decision, bool) {
-	for _, spot := range f.BlindSpots {
-		if !spot.Lasting {
-			return keep(Undecided, api.IndexNotReady, "another trigger may want it, and %s", spot.Why), true
+	for _, sharer := range f.UnknownSharers {
+		if !sharer.Lasting {
+			return keep(Undecided, api.IndexNotReady, "another trigger may want it, and %s", sharer.Why), true
 		}
 	}
 	return Decision{}, false
@@ -67,9 +67,9 @@ func indexNotReady(f *Facts, _ Decision) (Decision, bool) {
 
 // sharersUnlisted is for triggers that we may not list. "auto" does not lift it.
 func sharersUnlisted(f *Facts, _ Decision) (Decision, bool) {
-	for _, spot := range f.BlindSpots {
-		if spot.Lasting {
-			return hold(api.PossibleSharer, "it may be shared: %s", spot.Why), true
+	for _, sharer := range f.UnknownSharers {
+		if sharer.Lasting {
+			return hold(api.PossibleSharer, "it may be shared: %s", sharer.Why), true
 		}
 	}
 	return Decision{}, false
@@ -80,7 +80,7 @@ func possibleSharer(f *Facts, _ Decision) (Decision, bool) {
 	if f.auto() {
 		return Decision{}, false
 	}
-	for _, c := range f.Claims {
+	for _, c := range f.Sharers {
 		switch {
 		case f.Ignores(c):
 		case c.Trigger.Kind == "":

@@ -25,10 +25,10 @@ func TestPruneDeletesOnlyWhatAGonePolicyLeftAndNobodyMayWant(t *testing.T) {
 		{api.Wanted, false, func(f *decide.Facts) { f.Candidates = []decide.Candidate{{}} }},
 		{api.CleanupOff, false, func(f *decide.Facts) { f.Object.Cleanup = annotation.Off }},
 		{api.ReadFailed, false, func(f *decide.Facts) { f.ReadError = "timeout" }},
-		{api.WantedByOther, false, func(f *decide.Facts) { f.Claims = []decide.Claim{{Trigger: other, Named: true, Matched: true}} }},
-		{api.PossibleSharer, false, func(f *decide.Facts) { f.Claims = []decide.Claim{{Trigger: other}} }},
-		{api.PossibleSharer, false, func(f *decide.Facts) { f.BlindSpots = []decide.BlindSpot{{Lasting: true}} }},
-		{api.IndexNotReady, false, func(f *decide.Facts) { f.BlindSpots = []decide.BlindSpot{{}} }},
+		{api.WantedByOther, false, func(f *decide.Facts) { f.Sharers = []decide.Sharer{{Trigger: other, Named: true, Matched: true}} }},
+		{api.PossibleSharer, false, func(f *decide.Facts) { f.Sharers = []decide.Sharer{{Trigger: other}} }},
+		{api.PossibleSharer, false, func(f *decide.Facts) { f.UnknownSharers = []decide.UnknownSharer{{Lasting: true}} }},
+		{api.IndexNotReady, false, func(f *decide.Facts) { f.UnknownSharers = []decide.UnknownSharer{{}} }},
 	} {
 		// Naming the kind must lift nothing else.
 		f := decide.Facts{By: decide.Prune, Named: true, Object: &downstream.Object{Key: key, Legacy: &api.PolicyRef{Name: "old"}}}

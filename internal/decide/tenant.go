@@ -56,7 +56,7 @@ func (f Facts) withoutTenantPolicies() Facts {
 		return f
 	}
 	f.Candidates = slices.DeleteFunc(slices.Clone(f.Candidates), func(c Candidate) bool { return c.Policy.Namespace != "" })
-	f.Claims = slices.DeleteFunc(slices.Clone(f.Claims), func(c Claim) bool { return c.Policy.Namespace != "" })
-	f.BlindSpots = slices.DeleteFunc(slices.Clone(f.BlindSpots), func(s BlindSpot) bool { return s.Policy != nil && s.Policy.Namespace != "" })
+	f.Sharers = slices.DeleteFunc(slices.Clone(f.Sharers), func(c Sharer) bool { return c.Policy.Namespace != "" })
+	f.UnknownSharers = slices.DeleteFunc(slices.Clone(f.UnknownSharers), func(s UnknownSharer) bool { return s.Policy != nil && s.Policy.Namespace != "" })
 	return f
 }

@@ -88,7 +88,7 @@ func TestATenantsPolicyCannotKeepAccessFromKyverno(t *testing.T) {
 			c.Policy, c.Verdict, c.Wanted.Keys = tenants, matches, []cel.Key{f.Object.Key}
 		}),
 		"another that wants it": func(f *decide.Facts, _ *decide.Candidate) {
-			f.Claims = []decide.Claim{{Policy: tenants, Trigger: other, Named: true, Matched: true}}
+			f.Sharers = []decide.Sharer{{Policy: tenants, Trigger: other, Named: true, Matched: true}}
 		},
 	} {
 		for want, edits := range map[string][]edit{

@@ -25,7 +25,7 @@ const (
 // urgent causes make lookups of their own, and never use what an older change remembers.
 func (c cause) urgent() bool { return c <= relabelled || c == rechecked }
 
-// priority puts what a watch saw before a recheck: behind a long one, it would make the policy a blind spot each time that one ends.
+// priority puts watch events before rechecks. Otherwise a long recheck leaves the index stale, and blocks deletions.
 func (c cause) priority() int {
 	switch {
 	case c <= relabelled:

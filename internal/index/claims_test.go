@@ -22,7 +22,7 @@ func TestClaimsAreRetainedWhileALookupFails(t *testing.T) {
 					r.Refresh()
 					r.wantClaims("a/switch", "p x")
 				}
-				if claims := r.Claims(keyOf("ConfigMap", "a/switch")); len(claims) == 1 && !claims[0].Matched {
+				if claims := r.WantedBy(keyOf("ConfigMap", "a/switch")); len(claims) == 1 && !claims[0].Matched {
 					r.Error("the claim has lost its match")
 				}
 				r.wantLost()

@@ -24,7 +24,7 @@ func (x *Index) Unwanted() []downstream.Subject {
 			own := func(e *Entry) bool {
 				return e.Verdict.Result == cel.Match && e.Subject() == o.Subject && slices.Contains(e.Wanted.Keys, o.Key)
 			}
-			if !slices.Contains(subjects[first:], o.Subject) && (o.DeletedAt != nil || !slices.ContainsFunc(x.wanted.claims[hash(o.Key)], own)) {
+			if !slices.Contains(subjects[first:], o.Subject) && (o.DeletedAt != nil || !slices.ContainsFunc(x.wanted.byObject[hash(o.Key)], own)) {
 				subjects = append(subjects, o.Subject)
 			}
 		}

@@ -31,7 +31,7 @@ func newEntry(t *trigger, now *evaluation, old *Entry) *Entry {
 	if old != nil && (e.mayRecover() || e.Wanted.Incomplete == cel.Failed) {
 		e.Matched = e.Matched || (old.Matched && passing(e.Verdict.Cause))
 		if e.Wanted.Incomplete != "" {
-			e.Retained = without(old.claims(), e.Wanted.Keys)
+			e.Retained = without(old.names(), e.Wanted.Keys)
 		}
 	}
 	return e
@@ -42,15 +42,15 @@ func passing(cause cel.Cause) bool { return cause == cel.LookupFailed || cause =
 // mayRecover reports whether the same evaluation may end differently next time.
 func (e *Entry) mayRecover() bool { return passing(e.Verdict.Cause) || passing(e.Wanted.Incomplete) }
 
-func (e *Entry) claims() []cel.Key {
+func (e *Entry) names() []cel.Key {
 	if len(e.Retained) == 0 {
 		return e.Wanted.Keys
 	}
 	return slices.Concat(e.Wanted.Keys, e.Retained)
 }
 
-// Claims reports whether the entry names an object.
-func (e *Entry) Claims(key cel.Key) bool {
+// Names reports whether the entry names an object.
+func (e *Entry) Names(key cel.Key) bool {
 	return slices.Contains(e.Wanted.Keys, key) || slices.Contains(e.Retained, key)
 }
 
@@ -61,7 +61,7 @@ func (e *Entry) equal(other *Entry) bool {
 }
 
 func (e *Entry) deletion() Transition {
-	return Transition{Policy: e.Policy, Trigger: e.Trigger(), From: Existing, Cause: v1alpha1.TriggerDeleted, Dropped: e.claims()}
+	return Transition{Policy: e.Policy, Trigger: e.Trigger(), From: Existing, Cause: v1alpha1.TriggerDeleted, Dropped: e.names()}
 }
 
 // Subject returns the policy and the trigger as a downstream's labels would.

@@ -176,7 +176,7 @@ func loss(old *Entry, now *evaluation) (Transition, bool) {
 		// The failure may have hidden that the key was missing all along.
 		return transition, false
 	case now.verdict.Lapsed():
-		transition.Cause, transition.Dropped = v1alpha1.MatchLost, old.claims()
+		transition.Cause, transition.Dropped = v1alpha1.MatchLost, old.names()
 		return transition, true
 	case now.verdict.Result == cel.Match && now.wanted.Incomplete == "":
 		transition.Cause = v1alpha1.NoLongerGenerated

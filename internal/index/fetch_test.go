@@ -49,7 +49,7 @@ func TestAQueueThatOverflowsLosesNothing(t *testing.T) {
 			r.Error("no object was dropped and fetched again, so the queue did not overflow")
 		}
 		r.wantMatches("p", 8)
-		r.wantBlind("a/p-x0")
+		r.wantUnknown("a/p-x0")
 	})
 }
 

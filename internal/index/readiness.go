@@ -26,14 +26,14 @@ var ErrEvaluating = errors.New("they are being evaluated")
 // triggers never stop changing would never be ready.
 const lagAllowed = 250 * time.Millisecond
 
-// BlindSpots returns the policies that keep "nobody wants it" from being said of an object. Each
+// UnknownSharers returns the policies that keep "nobody wants it" from being said of an object. Each
 // must have evaluated what changed before since, and all else but the last moment's changes.
-func (x *Index) BlindSpots(key cel.Key, since time.Time) []decide.BlindSpot {
+func (x *Index) UnknownSharers(key cel.Key, since time.Time) []decide.UnknownSharer {
 	if err := x.options.Policies.Err(); err != nil {
-		return []decide.BlindSpot{{Why: "the policies are not known: " + err.Error()}}
+		return []decide.UnknownSharer{{Why: "the policies are not known: " + err.Error()}}
 	}
 	if err := x.namespaces.health.Err(); err != nil {
-		return []decide.BlindSpot{{Why: "the namespaces are not known: " + err.Error()}}
+		return []decide.UnknownSharer{{Why: "the namespaces are not known: " + err.Error()}}
 	}
 	if allowed := x.options.Clock.Now().Add(-lagAllowed); allowed.After(since) {
 		since = allowed
@@ -41,11 +41,11 @@ func (x *Index) BlindSpots(key cel.Key, since time.Time) []decide.BlindSpot {
 	failing, silent, set := x.triggerStreams.Failing(), x.options.Catalog.Silent(), x.options.Policies.Set()
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	var spots []decide.BlindSpot
+	var unknown []decide.UnknownSharer
 	asked := map[*cel.Policy]bool{}
 	add := func(p *cel.Policy, what string, err error, lasting bool) {
 		if !asked[p] && policies.MayGenerate(p, key, x.options.Catalog) {
-			spots = append(spots, decide.BlindSpot{Policy: p, Why: fmt.Sprintf("the %s that trigger policy %s are not known: %v", what, p.Key(), err), Lasting: lasting})
+			unknown = append(unknown, decide.UnknownSharer{Policy: p, Why: fmt.Sprintf("the %s that trigger policy %s are not known: %v", what, p.Key(), err), Lasting: lasting})
 		}
 		asked[p] = !lasting
 	}
@@ -76,7 +76,7 @@ func (x *Index) BlindSpots(key cel.Key, since time.Time) []decide.BlindSpot {
 			}
 		}
 	}
-	return spots
+	return unknown
 }
 
 func (ts *triggers) notStarted() error {

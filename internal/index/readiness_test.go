@@ -9,20 +9,20 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
 )
 
-func TestSlowLookupsDelayNoOtherPolicyAndARefreshIsNoBlindSpot(t *testing.T) {
+func TestSlowLookupsDelayNoOtherPolicyAndARefreshIsNoUnknownSharer(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 50, "p=on", "q=on")
 		r.start(kubetest.Policy{Name: "p"}, kubetest.Policy{Name: "q", Condition: kubetest.On("q") + " && " + lookup})
 		r.Hold(lookups)
 		r.Refresh()
 		pass(time.Second)
-		r.wantBlind("a/q-x1")
+		r.wantUnknown("a/q-x1")
 		if state, err := r.Trigger(r.policy("q"), keyOf("ServiceAccount", "a/x1")); err != nil || state.Entry == nil {
 			r.Errorf("during a refresh, a trigger is %+v, %v", state, err)
 		}
 		r.Label(accounts, "a/x0", "p")
 		r.wantLost("MatchLost p a/x0: p-x0")
-		r.wantBlind("a/p-x0")
+		r.wantUnknown("a/p-x0")
 	})
 }
 
@@ -32,8 +32,8 @@ func TestReadinessIsPerPolicy(t *testing.T) {
 		r.start(kubetest.Policy{Name: "p"})
 		lift := r.Hold(lookups)
 		r.Apply(kubetest.Policy{Name: "q", Condition: lookup, Names: "'shared'"}.Object())
-		r.wantBlind("a/shared", "q")
-		r.wantBlind("a/p-x")
+		r.wantUnknown("a/shared", "q")
+		r.wantUnknown("a/p-x")
 		if _, err := r.Trigger(r.policy("q"), keyOf("ServiceAccount", "a/x")); !errors.Is(err, index.ErrEvaluating) {
 			r.Errorf("under the new policy, the trigger gives %v", err)
 		}
@@ -41,23 +41,23 @@ func TestReadinessIsPerPolicy(t *testing.T) {
 			r.Errorf("under the old policy, the trigger gives %v", err)
 		}
 		lift()
-		r.wantBlind("a/shared")
+		r.wantUnknown("a/shared")
 		r.wantClaims("a/shared", "q x")
 	})
 }
 
-func TestAChangeThatWaitsForItsTurnIsABlindSpot(t *testing.T) {
+func TestAChangeThatWaitsForItsTurnIsAnUnknownSharer(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.start(kubetest.Policy{Name: "p", Condition: lookup})
 		lift := r.Hold(lookups)
 		r.account("a/x")
-		r.wantBlind("a/p-x", "p")
+		r.wantUnknown("a/p-x", "p")
 		lift()
-		r.wantBlind("a/p-x")
+		r.wantUnknown("a/p-x")
 	})
 }
 
-func TestAWatchThatFailsIsABlindSpot(t *testing.T) {
+func TestAWatchThatFailsIsAnUnknownSharer(t *testing.T) {
 	for name, test := range map[string]struct {
 		resource string
 		err      error
@@ -75,45 +75,45 @@ func TestAWatchThatFailsIsABlindSpot(t *testing.T) {
 				lift := r.Fail("list "+test.resource, test.err)
 				r.Expire(test.resource, func() {})
 				pass(time.Minute)
-				r.wantBlind("a/p-x", test.want)
+				r.wantUnknown("a/p-x", test.want)
 				r.wantClaims("a/p-x", "p x")
 				lift()
 				pass(time.Minute)
-				r.wantBlind("a/p-x")
+				r.wantUnknown("a/p-x")
 			})
 		})
 	}
 }
 
-func TestTriggersThatCannotBeReadAgainAreABlindSpot(t *testing.T) {
+func TestTriggersThatCannotBeReadAgainAreAnUnknownSharer(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 3)
 		r.start(kubetest.Policy{Name: "p"})
 		lift := r.Fail("list "+accounts, kubetest.ErrUnavailable)
 		r.Apply(kubetest.Policy{Name: "p", Condition: "true"}.Object())
 		pass(time.Minute)
-		r.wantBlind("a/p-x0", "p")
+		r.wantUnknown("a/p-x0", "p")
 		r.wantSettled()
 		if unseen := r.Unseen(); len(unseen) != 1 || unseen[0].Resource != accounts || !unseen[0].Needed {
 			r.Errorf("unseen are %+v", unseen)
 		}
 		lift()
 		pass(time.Minute)
-		r.wantBlind("a/p-x0")
+		r.wantUnknown("a/p-x0")
 		r.wantMatches("p", 3)
 	})
 }
 
-func TestAPolicyWhoseLookupsCannotBeRefreshedIsABlindSpot(t *testing.T) {
+func TestAPolicyWhoseLookupsCannotBeRefreshedIsAnUnknownSharer(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 5, "p=on")
 		r.start(kubetest.Policy{Name: "p", Condition: lookup})
 		lift := r.Fail("list "+accounts, kubetest.ErrUnavailable)
 		r.Refresh()
 		pass(time.Second)
-		r.wantBlind("a/p-x0", "p")
+		r.wantUnknown("a/p-x0", "p")
 		lift()
 		pass(5 * time.Second)
-		r.wantBlind("a/p-x0")
+		r.wantUnknown("a/p-x0")
 	})
 }

@@ -27,7 +27,7 @@ type Orphan struct {
 
 // Recheck evaluates again, with lookups made after this call, the triggers that a lookup may have made want one
 // of the orphans. It reports whether there were any, and returns the policies for which that failed or had not ended with ctx.
-func (x *Index) Recheck(ctx context.Context, orphans []Orphan) (waited bool, spots []decide.BlindSpot) {
+func (x *Index) Recheck(ctx context.Context, orphans []Orphan) (waited bool, unknown []decide.UnknownSharer) {
 	waiting := x.joinRechecks(orphans)
 	if len(waiting) == 0 {
 		return false, nil
@@ -41,16 +41,16 @@ func (x *Index) Recheck(ctx context.Context, orphans []Orphan) (waited bool, spo
 			}
 			err := cmp.Or(x.triggerStreams.Err(r.queue.of.resource), r.queue.err)
 			if err != nil {
-				spots = append(spots, r.blindSpot(err))
+				unknown = append(unknown, r.unknownSharer(err))
 			}
 			return err != nil
 		})
 		return len(waiting) == 0
 	})
 	for _, r := range waiting {
-		spots = append(spots, r.blindSpot(ErrEvaluating))
+		unknown = append(unknown, r.unknownSharer(ErrEvaluating))
 	}
-	return true, spots
+	return true, unknown
 }
 
 func (x *Index) joinRechecks(orphans []Orphan) (all []*recheck) {
@@ -117,9 +117,9 @@ func (r *recheck) advance() bool {
 	return r.change != nil && r.change.remaining == 0
 }
 
-func (r *recheck) blindSpot(err error) decide.BlindSpot {
+func (r *recheck) unknownSharer(err error) decide.UnknownSharer {
 	why := fmt.Sprintf("what the %s that trigger policy %s look up is not known: %v", r.queue.of.resource.GroupResource(), r.policy.Key(), err)
-	return decide.BlindSpot{Policy: r.policy, Why: why, Lasting: apierrors.IsForbidden(err)}
+	return decide.UnknownSharer{Policy: r.policy, Why: why, Lasting: apierrors.IsForbidden(err)}
 }
 
 func (q *queue) lookingUpIn(namespace string) iter.Seq[*trigger] {

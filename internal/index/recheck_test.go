@@ -70,7 +70,7 @@ func TestThoseWhoAskDuringARecheckShareTheNextOne(t *testing.T) {
 				asking.Go(func() { r.recheck("a/p-x") })
 				pass(20 * time.Millisecond)
 			}
-			r.wantBlind("a/p-x")
+			r.wantUnknown("a/p-x")
 			asking.Wait()
 		})
 		if len(calls) != 2 {

@@ -125,18 +125,18 @@ func (r *rig) wantClaims(key string, want ...string) {
 	r.Helper()
 	synctest.Wait()
 	var got []string
-	for _, e := range r.Claims(keyOf("ConfigMap", key)) {
+	for _, e := range r.WantedBy(keyOf("ConfigMap", key)) {
 		got = append(got, e.Policy.Name+" "+e.Trigger().Name)
 	}
 	r.same("the claims on "+key, got, want)
 }
 
-// wantBlind takes the policies that are a ConfigMap's blind spots now. A lasting one ends in "!".
-func (r *rig) wantBlind(key string, want ...string) {
+// wantUnknown takes the policies that are the unknown sharers of a ConfigMap now. A lasting one ends in "!".
+func (r *rig) wantUnknown(key string, want ...string) {
 	r.Helper()
 	synctest.Wait()
 	var got []string
-	for _, spot := range r.BlindSpots(keyOf("ConfigMap", key), time.Now()) {
+	for _, spot := range r.UnknownSharers(keyOf("ConfigMap", key), time.Now()) {
 		switch {
 		case spot.Policy == nil:
 			got = append(got, "all")
@@ -146,7 +146,7 @@ func (r *rig) wantBlind(key string, want ...string) {
 			got = append(got, spot.Policy.Name)
 		}
 	}
-	r.same("the blind spots of "+key, got, want)
+	r.same("the unknown sharers of "+key, got, want)
 }
 
 func (r *rig) wantMatches(policy string, want int) {

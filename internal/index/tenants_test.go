@@ -40,8 +40,8 @@ func TestATenantsSlowTriggersDelayNoOtherTenant(t *testing.T) {
 				pass(time.Second)
 				revoke(r)
 				r.wantLost("MatchLost p b/x: same")
-				r.wantBlind("b/same")
-				r.wantBlind("a/same", "p")
+				r.wantUnknown("b/same")
+				r.wantUnknown("a/same", "p")
 				lift()
 				r.wantSettled()
 				r.wantMatches("p", 60)
@@ -62,8 +62,8 @@ func TestAPolicyEditWaitsForNoOtherTenant(t *testing.T) {
 		r.Apply(kubetest.Policy{Name: "p", Condition: slowForSome, Names: "'same'"}.Object())
 		pass(time.Second)
 		r.wantMatches("p", 3)
-		r.wantBlind("b/same")
-		r.wantBlind("a/same", "p")
+		r.wantUnknown("b/same")
+		r.wantUnknown("a/same", "p")
 		lift()
 		r.wantSettled()
 		r.wantMatches("p", 23)
@@ -85,7 +85,7 @@ func TestTheSharedQueueServesOthersDuringASlowTurn(t *testing.T) {
 		r.wantLost()
 		pass(time.Second)
 		r.wantLost("MatchLost p b/x: p-x")
-		r.wantBlind("b/p-x")
+		r.wantUnknown("b/p-x")
 	})
 }
 
@@ -95,8 +95,8 @@ func TestATriggerThatMayGenerateAnywhereIsWaitedFor(t *testing.T) {
 		defer r.Hold(lookups)()
 		r.account("a/x", "p=on", "slow=on", "into=b")
 		pass(time.Second)
-		r.wantBlind("b/p-x", "p")
-		r.wantBlind("b/p-y")
+		r.wantUnknown("b/p-x", "p")
+		r.wantUnknown("b/p-y")
 	})
 }
 

@@ -23,8 +23,8 @@ type tally struct {
 }
 
 type wanted struct {
-	claims  map[uint64][]*Entry
-	tallies map[*cel.Policy]*tally
+	byObject map[uint64][]*Entry
+	tallies  map[*cel.Policy]*tally
 	// incomplete are the entries that match, or might, and may want more than they name. They
 	// are under the one namespace that they can generate in, or else under "".
 	incomplete map[string]map[*cel.Policy]map[*Entry]struct{}
@@ -45,15 +45,15 @@ func (w wanted) tallyOf(p *cel.Policy) tally {
 func (w wanted) set(t *trigger, p *cel.Policy, e *Entry) {
 	if old := t.entry(p); old != nil {
 		t.entries = slices.DeleteFunc(t.entries, func(other *Entry) bool { return other == old })
-		for _, key := range old.claims() {
-			unlink(w.claims, hash(key), old)
+		for _, key := range old.names() {
+			unlink(w.byObject, hash(key), old)
 		}
 		w.count(old, -1)
 	}
 	if e != nil {
 		t.entries = append(t.entries, e)
-		for _, key := range e.claims() {
-			w.claims[hash(key)] = append(w.claims[hash(key)], e)
+		for _, key := range e.names() {
+			w.byObject[hash(key)] = append(w.byObject[hash(key)], e)
 		}
 		w.count(e, +1)
 	}
@@ -109,11 +109,11 @@ func (w wanted) countIncomplete(e *Entry, n int) {
 	}
 }
 
-// Claims returns the entries that want an object, or might.
-func (x *Index) Claims(key cel.Key) []*Entry {
+// WantedBy returns the entries that want an object, or might.
+func (x *Index) WantedBy(key cel.Key) []*Entry {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return slices.DeleteFunc(slices.Clone(x.wanted.claims[hash(key)]), func(e *Entry) bool { return !e.Claims(key) })
+	return slices.DeleteFunc(slices.Clone(x.wanted.byObject[hash(key)]), func(e *Entry) bool { return !e.Names(key) })
 }
 
 // PossibleSharer returns a trigger for which some policy may generate the object, whose set is

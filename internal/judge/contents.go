@@ -23,8 +23,8 @@ func (r *reading) compare(f *decide.Facts) {
 	kind, _ := r.Catalog.ByKind(f.Object.GroupKind)
 	live, _ := r.Reader.Get(r.ctx, kind.Preferred(), f.Object.Namespace, f.Object.Name)
 	compared := 0
-	for i := range f.Claims {
-		c := &f.Claims[i]
+	for i := range f.Sharers {
+		c := &f.Sharers[i]
 		if !c.Named || !c.Matched || f.Ignores(*c) {
 			continue
 		}
@@ -35,7 +35,7 @@ func (r *reading) compare(f *decide.Facts) {
 	}
 }
 
-func (r *reading) rendersAlike(c decide.Claim, key cel.Key, live *unstructured.Unstructured) bool {
+func (r *reading) rendersAlike(c decide.Sharer, key cel.Key, live *unstructured.Unstructured) bool {
 	p, exists := r.Policies.Set().Get(c.Policy.Namespace, c.Policy.Name)
 	if !exists {
 		return false

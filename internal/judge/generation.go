@@ -32,7 +32,7 @@ func (j *Judge) Expected(p policies.Policy, trigger v1alpha1.ObjectRef, verdict 
 		Admitted: c, Requested: c, Keys: wanted.Keys, Harmless: j.Harmless(policies.Ref(p.Policy)), Holdings: j.Index.Holdings(p.Policy),
 	}
 	if o := j.Index.Labelled(key); o != nil {
-		g.Output, g.OutputWanted = true, slices.ContainsFunc(j.Index.Claims(key), func(e *index.Entry) bool { return e.Policy.Name == o.Subject.Policy })
+		g.Output, g.OutputWanted = true, slices.ContainsFunc(j.Index.WantedBy(key), func(e *index.Entry) bool { return e.Policy.Name == o.Subject.Policy })
 	}
 	return g
 }

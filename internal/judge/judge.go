@@ -106,7 +106,7 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 			c.Add(&r.Facts)
 		}
 		if err := j.Standing(&r.Facts); err != nil {
-			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: "the requests to keep objects are not known: " + err.Error()})
+			r.UnknownSharers = append(r.UnknownSharers, decide.UnknownSharer{Why: "the requests to keep objects are not known: " + err.Error()})
 		}
 		var policyErr, namespaceErr error
 		if o.Origin != downstream.Foreign {

@@ -17,26 +17,26 @@ import (
 func (j *Judge) addOthers(f *decide.Facts, mayGo bool) {
 	o := f.Object
 	if mayGo {
-		// Asked first: an evaluation that ends after this is then among the claims.
-		f.BlindSpots = append(f.BlindSpots, j.Index.BlindSpots(o.Key, cmp.Or(f.OrphanedAt, f.Now))...)
+		// Asked first: an evaluation that ends after this is then among the sharers.
+		f.UnknownSharers = append(f.UnknownSharers, j.Index.UnknownSharers(o.Key, cmp.Or(f.OrphanedAt, f.Now))...)
 		current := j.Policies.Set().Named(o.Subject.Policy)
 		for _, c := range f.Candidates {
 			if !slices.ContainsFunc(current, func(p policies.Policy) bool { return policies.Ref(p.Policy) == c.Policy }) {
-				f.BlindSpots = append(f.BlindSpots, decide.BlindSpot{Why: fmt.Sprintf("policy %s has just changed", c.Policy)})
+				f.UnknownSharers = append(f.UnknownSharers, decide.UnknownSharer{Why: fmt.Sprintf("policy %s has just changed", c.Policy)})
 			}
 		}
 	}
-	for _, e := range j.Index.Claims(o.Key) {
-		f.Claims = append(f.Claims, j.claim(e, o.Key))
+	for _, e := range j.Index.WantedBy(o.Key) {
+		f.Sharers = append(f.Sharers, j.sharer(e, o.Key))
 	}
 	if !mayGo {
 		return
 	}
-	if e := j.Index.PossibleSharer(o, func(e *index.Entry) bool { return f.Ignores(j.claim(e, o.Key)) }); e != nil {
-		f.Claims = append(f.Claims, j.claim(e, o.Key))
+	if e := j.Index.PossibleSharer(o, func(e *index.Entry) bool { return f.Ignores(j.sharer(e, o.Key)) }); e != nil {
+		f.Sharers = append(f.Sharers, j.sharer(e, o.Key))
 	}
 	if p := j.Index.Broken(o.Key); p != nil {
-		f.Claims = append(f.Claims, decide.Claim{Policy: policies.Ref(p), Doubt: "does not compile"})
+		f.Sharers = append(f.Sharers, decide.Sharer{Policy: policies.Ref(p), Doubt: "does not compile"})
 	}
 }
 
@@ -45,15 +45,15 @@ func (j *Judge) addOthers(f *decide.Facts, mayGo bool) {
 func (j *Judge) addMistyped(f *decide.Facts) {
 	for _, p := range j.Index.MissingKeys(f.Object.Key) {
 		if policies.Ref(p) != *f.OwedUnder {
-			f.Claims = append(f.Claims, decide.Claim{Policy: policies.Ref(p), Doubt: `a condition of it fails with "no such key", as after a typo`})
+			f.Sharers = append(f.Sharers, decide.Sharer{Policy: policies.Ref(p), Doubt: `a condition of it fails with "no such key", as after a typo`})
 		}
 	}
 }
 
-func (j *Judge) claim(e *index.Entry, key cel.Key) decide.Claim {
+func (j *Judge) sharer(e *index.Entry, key cel.Key) decide.Sharer {
 	trigger := e.Subject().Trigger
-	c := decide.Claim{
-		Policy: policies.Ref(e.Policy), Trigger: trigger, Named: e.Claims(key), Matched: e.Matched,
+	c := decide.Sharer{
+		Policy: policies.Ref(e.Policy), Trigger: trigger, Named: e.Names(key), Matched: e.Matched,
 		Filtered: j.filtered(trigger, e.Trigger().GroupVersionKind().Version),
 	}
 	switch {
@@ -73,7 +73,7 @@ func (j *Judge) distinct(objects []*downstream.Object) []*downstream.Object {
 	}
 	rank := func(o *downstream.Object) int {
 		switch {
-		case len(j.Index.Claims(o.Key)) > 0:
+		case len(j.Index.WantedBy(o.Key)) > 0:
 			return -2
 		case j.Protects(o.GroupKind):
 			return -1

@@ -22,18 +22,18 @@ func (j *Judge) Recheck(ctx context.Context, goes func(Ruling) bool, rule func()
 		if goes(r) {
 			orphans = append(orphans, index.Orphan{Key: r.Object.Key, Ignores: func(p *cel.Policy, ref v1alpha1.ObjectRef) bool {
 				trigger := downstream.KeyOf(ref)
-				return r.Ignores(decide.Claim{Policy: policies.Ref(p), Trigger: trigger, Filtered: j.filtered(trigger, ref.GroupVersionKind().Version)})
+				return r.Ignores(decide.Sharer{Policy: policies.Ref(p), Trigger: trigger, Filtered: j.filtered(trigger, ref.GroupVersionKind().Version)})
 			}})
 		}
 	}
 	if len(orphans) == 0 {
 		return rulings
 	}
-	waited, spots := j.Index.Recheck(ctx, orphans)
+	waited, unknown := j.Index.Recheck(ctx, orphans)
 	if !waited {
 		return rulings
 	}
-	if !slices.ContainsFunc(spots, func(spot decide.BlindSpot) bool { return !spot.Lasting }) {
+	if !slices.ContainsFunc(unknown, func(sharer decide.UnknownSharer) bool { return !sharer.Lasting }) {
 		rulings = rule()
 	}
 	for i := range rulings {
@@ -41,9 +41,9 @@ func (j *Judge) Recheck(ctx context.Context, goes func(Ruling) bool, rule func()
 		if !goes(*r) {
 			continue
 		}
-		r.BlindSpots = append(r.BlindSpots, spots...)
+		r.UnknownSharers = append(r.UnknownSharers, unknown...)
 		if !slices.ContainsFunc(orphans, func(o index.Orphan) bool { return o.Key == r.Object.Key }) {
-			r.BlindSpots = append(r.BlindSpots, decide.BlindSpot{Why: "it became an orphan only after their lookups were made again"})
+			r.UnknownSharers = append(r.UnknownSharers, decide.UnknownSharer{Why: "it became an orphan only after their lookups were made again"})
 		}
 		r.Decision = decide.Decide(r.Facts)
 	}

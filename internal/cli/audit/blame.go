@@ -23,7 +23,7 @@ func (r *Report) blameOnlyDrafts(ctx context.Context, drafted, stored *snapshot.
 		key := downstream.KeyOf(f.Downstream)
 		o := drafted.Index.Labelled(key)
 		return !changed(f.Policy.Name) && (o == nil || !changed(o.Subject.Policy)) &&
-			!slices.ContainsFunc(slices.Concat(stored.Index.Claims(key), drafted.Index.Claims(key)), func(e *index.Entry) bool { return changed(e.Policy.Name) })
+			!slices.ContainsFunc(slices.Concat(stored.Index.WantedBy(key), drafted.Index.WantedBy(key)), func(e *index.Entry) bool { return changed(e.Policy.Name) })
 	}
 	r.Gaps = r.Without(unrelated)
 	// One that Kyverno has generated since was only on its way.

@@ -29,7 +29,7 @@ type Explanation struct {
 	// Downstream is set if the object is one.
 	Downstream *Origin `json:"downstream,omitempty"`
 	// WantedBy are the triggers that generate the object, or might.
-	WantedBy []Claim `json:"wantedBy"`
+	WantedBy []Sharer `json:"wantedBy"`
 	// Policies judge the object as a trigger, and Downstreams are those that it has.
 	Policies    []Reading        `json:"policies"`
 	Downstreams []report.Finding `json:"downstreams"`
@@ -47,8 +47,8 @@ type Origin struct {
 	Policies []Reading `json:"policies"`
 }
 
-// Claim is a trigger that wants an object.
-type Claim struct {
+// Sharer is a trigger that wants an object.
+type Sharer struct {
 	Policy  api.PolicyRef `json:"policy"`
 	Trigger api.ObjectRef `json:"trigger"`
 	Verdict string        `json:"verdict"`
@@ -64,13 +64,13 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key, policy strin
 	}
 	e := &Explanation{
 		Object: downstream.RefOf(key, kind.Versions[0], ""), Exists: o != nil,
-		WantedBy: []Claim{}, Policies: []Reading{}, Downstreams: []report.Finding{}, Notes: []string{},
+		WantedBy: []Sharer{}, Policies: []Reading{}, Downstreams: []report.Finding{}, Notes: []string{},
 		History: history(s.History, key), only: policy,
 	}
-	for _, claim := range s.Index.Claims(key) {
-		e.WantedBy = append(e.WantedBy, Claim{policies.Ref(claim.Policy), claim.Trigger(), claim.Verdict.Result.String()})
+	for _, entry := range s.Index.WantedBy(key) {
+		e.WantedBy = append(e.WantedBy, Sharer{policies.Ref(entry.Policy), entry.Trigger(), entry.Verdict.Result.String()})
 	}
-	slices.SortFunc(e.WantedBy, func(a, b Claim) int {
+	slices.SortFunc(e.WantedBy, func(a, b Sharer) int {
 		return cmp.Or(cmp.Compare(a.Policy.String(), b.Policy.String()), cmp.Compare(a.Trigger.String(), b.Trigger.String()))
 	})
 	for _, name := range policyLabels(s, key) {

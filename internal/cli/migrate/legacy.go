@@ -65,11 +65,11 @@ func (l legacyRules) add(object *unstructured.Unstructured) error {
 	return err
 }
 
-// claims names the policies that may generate the object.
-func (l legacyRules) claims(key cel.Key) (all []decide.Claim) {
+// sharers names the policies that may generate the object.
+func (l legacyRules) sharers(key cel.Key) (all []decide.Sharer) {
 	for policy, rules := range l {
 		if (policy.Namespace == "" || policy.Namespace == key.Namespace) && slices.ContainsFunc(rules, func(g generation) bool { return g.mayGenerate(key) }) {
-			all = append(all, decide.Claim{Policy: policy, Doubt: "is a ClusterPolicy or Policy, which gpol-reaper cannot evaluate"})
+			all = append(all, decide.Sharer{Policy: policy, Doubt: "is a ClusterPolicy or Policy, which gpol-reaper cannot evaluate"})
 		}
 	}
 	return all

@@ -26,7 +26,7 @@ func TestWhatAClusterPolicyMayGenerateIsNotPruned(t *testing.T) {
 		if err := rules.add(kubetest.Parse("{kind: ClusterPolicy, metadata: {name: other}, spec: {rules: [{%s}]}}", rule)); err != nil {
 			t.Fatal(err)
 		}
-		if got := rules.claims(key); (len(got) > 0) != may {
+		if got := rules.sharers(key); (len(got) > 0) != may {
 			t.Errorf("%s: got %v", rule, got)
 		}
 	}

@@ -96,7 +96,7 @@ type pruner struct {
 
 func (p pruner) decide(ctx context.Context, ref api.ObjectRef) judge.Ruling {
 	return p.rule(ctx, judge.Case{By: decide.Prune, Add: func(f *decide.Facts) {
-		f.Named, f.Claims = judge.Settings{HoldKinds: p.Kinds}.Protects(f.Object.GroupKind), p.legacy.claims(f.Object.Key)
+		f.Named, f.Sharers = judge.Settings{HoldKinds: p.Kinds}.Protects(f.Object.GroupKind), p.legacy.sharers(f.Object.Key)
 	}}, ref)
 }
 

@@ -69,7 +69,7 @@ func (u *ruler) askTrigger(ctx context.Context, f *decide.Facts) error {
 		if g, err := u.s.Judge.Generation(ctx, policies.Ref(p), trigger.Ref()); err != nil {
 			return err
 		} else if g != nil && slices.Contains(g.Keys, f.Object.Key) {
-			f.Claims = append(f.Claims, decide.Claim{Policy: policies.Ref(p), Trigger: trigger.Key, Named: true, Matched: true})
+			f.Sharers = append(f.Sharers, decide.Sharer{Policy: policies.Ref(p), Trigger: trigger.Key, Named: true, Matched: true})
 		}
 	}
 	return nil

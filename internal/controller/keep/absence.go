@@ -86,7 +86,7 @@ func (k *Keeper) nothingOwed(c *api.Cleanup) bool {
 		return false
 	}
 	o := k.Index.Downstream(key)
-	return o == nil || o.UID != ref.UID || slices.ContainsFunc(k.Index.Claims(key), func(e *index.Entry) bool {
+	return o == nil || o.UID != ref.UID || slices.ContainsFunc(k.Index.WantedBy(key), func(e *index.Entry) bool {
 		return e.Subject() == o.Subject && e.Verdict.Result == cel.Match
 	})
 }

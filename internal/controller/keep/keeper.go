@@ -145,7 +145,7 @@ func (k *Keeper) reconcile(ctx context.Context, key cel.Key) (time.Duration, err
 
 // hasRoom bounds the records of the objects that no trigger wants, since a tenant can pass any number off as Kyverno's.
 func (k *Keeper) hasRoom(o *downstream.Object) bool {
-	if len(k.Index.Claims(o.Key)) > 0 || k.Records.Get(records.KeepName(o.Key)) != nil || k.Records.Get(records.OwedName(o.UID)) != nil {
+	if len(k.Index.WantedBy(o.Key)) > 0 || k.Records.Get(records.KeepName(o.Key)) != nil || k.Records.Get(records.OwedName(o.UID)) != nil {
 		return true
 	}
 	if c := records.Covering(k.Records.Of(o.Subject), o.Key); c != nil && c.RefusedDeletion(o.UID) {

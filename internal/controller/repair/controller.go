@@ -164,7 +164,7 @@ func (r *Controller) whyNot(g *decide.Generation) string {
 // takeTurn lets the triggers of a policy that share objects be repaired one at a
 // time, so that the second sees what the first one's request has generated.
 func (r *Controller) takeTurn(g *decide.Generation) (done func()) {
-	if g == nil || !slices.ContainsFunc(g.Keys, func(key cel.Key) bool { return len(r.Index.Claims(key)) > 1 }) {
+	if g == nil || !slices.ContainsFunc(g.Keys, func(key cel.Key) bool { return len(r.Index.WantedBy(key)) > 1 }) {
 		return func() {}
 	}
 	return r.turns.take(g.Policy.Key())

@@ -78,7 +78,7 @@ func (r *Controller) downstreamChanged(before, after *downstream.Object) {
 	}
 	// What a list brings was there before, and the request that generated it may be long gone.
 	appeared := before == nil && r.Index.Inventories(o.GroupKind) && r.Theirs.Err() == nil
-	wanted := after == nil && len(r.Index.Claims(o.Key)) > 0
+	wanted := after == nil && len(r.Index.WantedBy(o.Key)) > 0
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	earlier, lost := r.losses[o.Key]
@@ -183,20 +183,20 @@ func (r *Controller) Prune() {
 		return !r.Index.Inventories(key.GroupKind) && r.Index.Downstream(key) == nil
 	})
 	maps.DeleteFunc(r.losses, func(key cel.Key, l loss) bool {
-		return l.record == "" && r.Clock.Since(l.at) > vanishMemory && r.claimant(key, l) == nil
+		return l.record == "" && r.Clock.Since(l.at) > vanishMemory && r.generatorOf(key, l) == nil
 	})
 }
 
-// claimant picks one trigger to generate the object. A second would find nothing
+// generatorOf picks one trigger to generate the object. A second would find nothing
 // to generate, and on that Kyverno 1.18 deletes all of a policy's downstreams.
-func (r *Controller) claimant(key cel.Key, l loss) *index.Entry {
+func (r *Controller) generatorOf(key cel.Key, l loss) *index.Entry {
 	rank := func(e *index.Entry) string {
 		// "false" sorts first.
 		return strconv.FormatBool(e.Verdict.Result != cel.Match || e.Wanted.Incomplete != "") +
 			strconv.FormatBool(e.Policy.Name != l.policy) + string(e.Trigger().UID)
 	}
 	var best *index.Entry
-	for _, e := range r.Index.Claims(key) {
+	for _, e := range r.Index.WantedBy(key) {
 		state, err := r.Index.Trigger(e.Policy, e.Subject().Trigger)
 		leaving := err == nil && (state == nil || state.Terminating)
 		if e.Policy.Synchronized && e.Verdict.MightMatch() && !leaving && (best == nil || rank(e) < rank(best)) {
@@ -215,21 +215,21 @@ func (r *Controller) nominate(ctx context.Context, key cel.Key) (time.Duration, 
 	if wait := grace - r.Clock.Since(l.at); wait > 0 {
 		return wait, nil
 	}
-	claim := r.claimant(key, l)
+	entry := r.generatorOf(key, l)
 	// The index reports the trigger again when its verdict is known.
-	if claim == nil || passing(claim.Verdict) {
+	if entry == nil || passing(entry.Verdict) {
 		return 0, nil
 	}
-	history := r.Records.Of(claim.Subject())
+	history := r.Records.Of(entry.Subject())
 	if slices.ContainsFunc(history, func(c *api.Cleanup) bool { return c.IsRepair() && records.Covers(c, key) }) {
 		return r.Recheck, nil
 	}
 	if wait := crowded(history, r.Clock.Now()); wait > 0 {
 		return wait, nil
 	}
-	proof := decide.Loss{Generated: r.Theirs.GeneratedFor(claim.Policy.Key(), claim.Trigger().UID), Planted: l.planted, Cleaned: l.record != ""}
+	proof := decide.Loss{Generated: r.Theirs.GeneratedFor(entry.Policy.Key(), entry.Trigger().UID), Planted: l.planted, Cleaned: l.record != ""}
 	switch {
-	case !proof.Generated && r.Theirs.Pending(claim.Policy.Name, claim.Trigger().UID) && r.Clock.Since(l.at) < busyLimit:
+	case !proof.Generated && r.Theirs.Pending(entry.Policy.Name, entry.Trigger().UID) && r.Clock.Since(l.at) < busyLimit:
 		// The proof may be on its way.
 		return grace, nil
 	case !proof.Generated && proof.Planted:
@@ -241,12 +241,12 @@ func (r *Controller) nominate(ctx context.Context, key cel.Key) (time.Duration, 
 		r.forget(key, l, err)
 		return 0, err
 	}
-	g, err := r.Judge.Generation(ctx, policies.Ref(claim.Policy), claim.Trigger())
+	g, err := r.Judge.Generation(ctx, policies.Ref(entry.Policy), entry.Trigger())
 	if err != nil || g == nil || !g.Policy.Synchronized || !slices.Contains(g.Keys, key) {
 		return 0, err
 	}
 	switch {
-	case passing(g.Admitted.Verdict), g.Trigger.UID != claim.Trigger().UID:
+	case passing(g.Admitted.Verdict), g.Trigger.UID != entry.Trigger().UID:
 		return r.Recheck, nil
 	case !decide.Repairable(g, proof):
 		// The sweep reports it as missing.
