@@ -24,21 +24,6 @@ var knownGaps = []struct {
 			step{action: toggleReaper}, step{action: touchTrigger, trigger: "a/x"}, step{action: toggleReaper}),
 	},
 	{
-		// Without overrides, a tenant's annotation holds our own deletion, with an alert, also of access that only we saved or had
-		// generated again while it was wanted. It lasts until someone approves, or Kyverno asks for the deletion.
-		name: "a tenant's annotation holds access that only we kept", rules: []rule{prolonged, rotated},
-		covers: func(m moment) bool {
-			return m.past.saved == m.is.uid && slices.ContainsFunc(m.cleanups, func(c api.Cleanup) bool {
-				return c.Status.Phase == api.Held && slices.ContainsFunc(c.Status.Downstreams, func(e api.DownstreamStatus) bool {
-					return e.UID == m.is.uid && e.Reason == api.UnapprovedOverride
-				})
-			})
-		},
-		example: exampleHistory("clone",
-			step{action: annotateTrigger, trigger: "a/x", value: "off"}, step{action: setLabel, trigger: "a/x", policy: "clone", value: "off"},
-			step{action: deleteObject, object: objectName{kindSecret, "a/password"}}, step{action: setLabel, trigger: "a/y", policy: "clone", value: "off"}),
-	},
-	{
 		// Once the first trigger wants a saved object again, no record says that it is at risk. Without backfill, it is only reported as missing.
 		name: "a saved object that goes while we are down is not repaired without a record", rules: []rule{wantedMissing},
 		covers: func(m moment) bool { return m.past.unrecorded && m.past.saved == m.past.last.uid },
@@ -94,5 +79,14 @@ func TestTheKnownGapsInThePromiseAreStillThere(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestATenantCannotShakeOffAnOwedDeletionByHavingTheObjectPutBack(t *testing.T) {
+	h := exampleHistory("clone",
+		step{action: annotateTrigger, trigger: "a/x", value: "off"}, step{action: setLabel, trigger: "a/x", policy: "clone", value: "off"},
+		step{action: deleteObject, object: objectName{kindSecret, "a/password"}}, step{action: setLabel, trigger: "a/y", policy: "clone", value: "off"})
+	for _, b := range playBoth(t, h, newTally()) {
+		t.Errorf("%s\n%s%s", b, h, b.explain())
 	}
 }

@@ -52,7 +52,7 @@ func inBubble(t *testing.T, test func(r *rig)) {
 		r.cluster.Apply(kubetest.Plain("Namespace", "a"))
 		r.cluster.Apply(kubetest.Plain("Secret", "a/switch"))
 		r.cluster.Apply(kubetest.Parse(`{kind: CustomResourceDefinition, metadata: {name: cleanups.gpol-reaper.io},
-  spec: {versions: [{schema: {openAPIV3Schema: {properties: {spec: {properties: {gate: {}}}}}}}]}}`))
+  spec: {versions: [{schema: {openAPIV3Schema: {properties: {spec: {properties: {gate: {}}}, status: {lostHold: {}}}}}}]}}`))
 		test(r)
 	})
 }

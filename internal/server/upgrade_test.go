@@ -18,6 +18,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/controllertest"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // testdata/75b6e0d has the Cleanups which that release stored beside Kyverno v1.19.1, and the objects that they are about.
@@ -121,7 +122,9 @@ func TestTheKeepsAndHoldsOf75b6e0dStillCount(t *testing.T) {
 func TestTheOwedDeletionOf75b6e0dMovesIntoOneRecordAndIsMade(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.upgrade()
-		standing := records.OwedName(r.cluster.Get(configMaps, "owed-ns/shared").GetUID())
+		shared := r.cluster.Get(configMaps, "owed-ns/shared")
+		o := downstream.Parse(shared.GroupVersionKind(), shared, nil)
+		standing := records.OwedName(o.Subject, o.Key)
 		if all := r.recordsOf("owed"); len(all) != 4+1 || r.server.records.Get(standing) == nil {
 			r.Fatalf("the records are %+v", all)
 		}

@@ -70,7 +70,7 @@ func (s *Snapshot) standing(ctx context.Context, f *decide.Facts) (err error) {
 			keep = live
 		}
 	}
-	records.AddStanding(f, keep, s.byName[records.OwedName(f.Object.UID)])
+	records.AddStanding(f, keep, s.byName[records.OwedName(f.Object.Subject, f.Object.Key)])
 	return utilerrors.FilterOut(err, apierrors.IsNotFound)
 }
 

@@ -45,6 +45,9 @@ func (u uninstaller) held(ctx context.Context, config *rest.Config) (map[string]
 	if _, err := kube.Each(ctx, client, metav1.ListOptions{}, func(c *api.Cleanup) error {
 		for _, refusal := range c.RefusedDeletions() {
 			// Kyverno does not ask again after an update that never landed, or once the trigger of a hold has come back.
+			if records.IsOwed(c) {
+				refusal.Object.UID = ""
+			}
 			if records.IsOwed(c) || (!records.NeverLanded(c) && refusal.Reason == c.Status.Reason) {
 				named[refusal.Object] = refusal.Reason
 			}

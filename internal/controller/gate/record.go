@@ -68,7 +68,7 @@ func (h *History) nameFor(a *answer) string {
 	if c := records.Covering(h.Records.Of(o.Subject), o.Key); c != nil && a.Reason != api.Wanted {
 		return c.Name
 	} else if a.Reason == api.WantedByOther {
-		return records.OwedName(o.UID)
+		return records.OwedName(o.Subject, o.Key)
 	}
 	from := "policy " + strconv.FormatInt(a.ruling.Policy().Generation, 10)
 	switch {

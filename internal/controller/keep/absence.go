@@ -79,14 +79,19 @@ func (k *Keeper) forgetAbsence(key cel.Key) {
 
 // nothingOwed reports whether the object is gone, or wanted again by the trigger that had left.
 func (k *Keeper) nothingOwed(c *api.Cleanup) bool {
-	ref := c.Spec.Downstreams[0]
-	key := downstream.KeyOf(ref)
+	key := downstream.KeyOf(c.Spec.Downstreams[0])
 	// The gate read live what our watches may have yet to see.
 	if !k.Index.Inventories(key.GroupKind) || k.Clock.Since(c.CreationTimestamp.Time) < landing {
 		return false
 	}
 	o := k.Index.Downstream(key)
-	return o == nil || o.UID != ref.UID || slices.ContainsFunc(k.Index.WantedBy(key), func(e *index.Entry) bool {
+	// An object that Kyverno is putting back is absent for a moment, so that takes two looks in a row.
+	_, absentBefore := k.owedAbsent.LoadAndDelete(c.UID)
+	if o == nil && !absentBefore {
+		k.owedAbsent.Store(c.UID, nil)
+		return false
+	}
+	return o == nil || o.Subject != downstream.SubjectOf(c) || slices.ContainsFunc(k.Index.WantedBy(key), func(e *index.Entry) bool {
 		return e.Subject() == o.Subject && e.Verdict.Result == cel.Match
 	})
 }

@@ -48,10 +48,13 @@ func TestAnAnnotationOnAConfigMapWaitsADayForItToComeBack(t *testing.T) {
 func TestTheRecordOfAnOwedDeletionLastsAsLongAsTheDebt(t *testing.T) {
 	for name, end := range map[string]func(r *rig.Rig){
 		"the object goes": func(r *rig.Rig) { r.Cluster.Delete("configmaps", "a/p-first") },
-		"another takes its name": func(r *rig.Rig) {
+		"it is put back, and then generated for the sharer": func(r *rig.Rig) {
 			o := r.Cluster.Get("configmaps", "a/p-first")
 			r.Cluster.Delete(rig.Locate(o))
 			r.Cluster.Apply(o)
+			rig.Pass(time.Minute)
+			r.WantRecords("KyvernoDeletion Withdrawn WantedByOther")
+			r.Cluster.Label("configmaps", "a/p-first", "generate.kyverno.io/trigger-name=second")
 		},
 		"its first trigger wants it again": func(r *rig.Rig) { r.Update("first", "p=on") },
 	} {

@@ -45,6 +45,9 @@ type Keeper struct {
 
 	queue, gone work.Queue[cel.Key]
 
+	// owedAbsent has the UIDs of the owed records whose object the last look did not find.
+	owedAbsent sync.Map
+
 	mu sync.Mutex
 	// annotated are the objects whose record is yet to be written.
 	annotated map[cel.Key]*downstream.Object
@@ -84,7 +87,7 @@ func (k *Keeper) Standing(f *decide.Facts) error {
 	k.mu.Lock()
 	annotated := k.annotated[o.Key]
 	k.mu.Unlock()
-	records.AddStanding(f, k.Records.Get(records.KeepName(o.Key)), k.Records.Get(records.OwedName(o.UID)))
+	records.AddStanding(f, k.Records.Get(records.KeepName(o.Key)), k.Records.Get(records.OwedName(o.Subject, o.Key)))
 	if annotated != nil && (f.KeepRequest == annotation.Unset || (f.KeepAnnotated && annotated.Cleanup == annotation.Off)) {
 		f.KeepRequest, f.KeepAnnotated = annotated.Cleanup, true
 	}
@@ -145,7 +148,7 @@ func (k *Keeper) reconcile(ctx context.Context, key cel.Key) (time.Duration, err
 
 // hasRoom bounds the records of the objects that no trigger wants, since a tenant can pass any number off as Kyverno's.
 func (k *Keeper) hasRoom(o *downstream.Object) bool {
-	if len(k.Index.WantedBy(o.Key)) > 0 || k.Records.Get(records.KeepName(o.Key)) != nil || k.Records.Get(records.OwedName(o.UID)) != nil {
+	if len(k.Index.WantedBy(o.Key)) > 0 || k.Records.Get(records.KeepName(o.Key)) != nil || k.Records.Get(records.OwedName(o.Subject, o.Key)) != nil {
 		return true
 	}
 	if c := records.Covering(k.Records.Of(o.Subject), o.Key); c != nil && c.RefusedDeletion(o.UID) {

@@ -144,7 +144,7 @@ func (n *Nominator) lost(t index.Transition) {
 // sharerLeft has an object looked at again. If we owe Kyverno its deletion and know of no change to its own
 // trigger under the policy as it is now, this is the change that may have orphaned it.
 func (n *Nominator) sharerLeft(o *downstream.Object, t index.Transition) {
-	owed, w := n.Records.Get(records.OwedName(o.UID)), n.witnessOf(o.Subject)
+	owed, w := n.Records.Get(records.OwedName(o.Subject, o.Key)), n.witnessOf(o.Subject)
 	if owed != nil {
 		p, exists := n.Judge.Policies.Set().Get(owed.Spec.Policy.Namespace, owed.Spec.Policy.Name)
 		if exists && (w == nil || w.Policy != p.Policy || w.sharer != "") {

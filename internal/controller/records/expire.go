@@ -33,7 +33,7 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time, ended func(standin
 			now.Sub(finishedAt(c)) < BudgetWindow
 		switch {
 		case !c.Finished() || (spent && len(c.Spec.Approved) == 0) || len(owedIn(c)) > 0:
-		case c.Spec.Reason == api.KeepRequested, IsOwed(c) && c.Status.Phase == api.Withdrawn:
+		case c.Spec.Reason == api.KeepRequested, IsOwed(c):
 			if ended(c) {
 				expired = append(expired, c)
 			}

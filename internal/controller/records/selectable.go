@@ -18,6 +18,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 const (
@@ -102,7 +103,7 @@ func (s *Store) complete(ctx context.Context, c *api.Cleanup) (err error) {
 		spec := c.Spec
 		spec.Reason, spec.Evidence, spec.FromResourceVersion, spec.Approved = api.KyvernoDeletion, api.Requested, "", nil
 		spec.Downstreams, spec.Gate = []api.ObjectRef{refusal.Object}, []api.GateReview{refusal}
-		if err := s.Create(ctx, OwedName(refusal.Object.UID), spec, nil); err != nil {
+		if err := s.Create(ctx, OwedName(downstream.SubjectOf(c), downstream.KeyOf(refusal.Object)), spec, nil); err != nil {
 			return err
 		}
 		c.Labels, lacking = labels.Merge(c.Labels, labels.Set{movedLabel: "true"}), true

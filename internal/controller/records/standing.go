@@ -4,7 +4,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
@@ -31,11 +30,14 @@ func IsOverride(c *api.Cleanup) bool {
 
 // OwedName is the name of the record of a deletion that the gate refused Kyverno for another trigger's sake.
 // That deletion falls to us when the other trigger leaves, however much later.
-func OwedName(object types.UID) string { return Name("owed", string(object)) }
+// It goes by name, since a tenant can have Kyverno put the object back under a new UID.
+func OwedName(subject downstream.Subject, key cel.Key) string {
+	return Name("owed", key.Group, key.String(), subject.Policy, subject.Trigger.Group, subject.Trigger.String())
+}
 
 // IsOwed reports whether a record is one of those.
 func IsOwed(c *api.Cleanup) bool {
-	return len(c.Spec.Downstreams) > 0 && c.Name == OwedName(c.Spec.Downstreams[0].UID)
+	return len(c.Spec.Downstreams) > 0 && c.Name == OwedName(downstream.SubjectOf(c), downstream.KeyOf(c.Spec.Downstreams[0]))
 }
 
 // KeepsOnly selects the records that keep an object.
