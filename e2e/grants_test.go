@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -39,17 +40,27 @@ func (p *play) feed(next map[string]string) {
 	}
 	namespace := p.Namespace("ns")
 	for name, label := range next {
+		// Kyverno's own first pass generates for whatever exists by then, output included. This shows when that is over.
+		p.Account(namespace, "before"+name[len(p.ID):], name+"=on")
 		p.Policy(scene.Policy{
 			Name: name, Resource: "serviceaccounts", GenerateExisting: true,
 			Conditions: []string{fmt.Sprintf("object.metadata.?labels[?'%s'].orValue('') == 'on'", name)},
 			Generate: fmt.Sprintf("generator.Apply(object.metadata.namespace, [{'apiVersion': dyn('v1'), 'kind': dyn('ServiceAccount'), "+
 				"'metadata': dyn({'name': dyn(object.metadata.name + '-x'), 'labels': dyn({'%s': 'on'})})}])", label),
 		})
+		p.Generated(scene.Ref{APIVersion: "v1", Kind: "ServiceAccount", Namespace: namespace.Name, Name: "before" + name[len(p.ID):] + "-x"})
 	}
 	p.Account(namespace, "app", p.On())
 	output := p.Generated(scene.Ref{APIVersion: "v1", Kind: "ServiceAccount", Namespace: namespace.Name, Name: "app-x"})
 	p.Expect(scene.End{Untouched: refs(output)})
 	p.says(p.command(0, "backfill", "--policy", next[p.ID]), "Nothing is known to be missing")
+	if records := p.Records(); len(records) > 0 {
+		p.Errorf("gpol-reaper asked for something: %+v", records[0].Spec)
+	}
+	if os.Getenv("BACKGROUND_SCAN_INTERVAL") != "" {
+		// Each of Kyverno's own passes adds one more.
+		return
+	}
 	var accounts corev1.ServiceAccountList
 	p.Must(p.Client.List(p.Context(), &accounts, client.InNamespace(namespace.Name)))
 	if i := slices.IndexFunc(accounts.Items, func(a corev1.ServiceAccount) bool { return strings.HasPrefix(a.Name, "app-x-") }); i >= 0 {

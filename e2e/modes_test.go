@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,9 @@ func (st *stage) runModes(t *testing.T) {
 		fresh := p.generated(p.DownstreamOf(b))
 		p.Label(a, p.Off())
 		p.Record(a, api.Held, api.ConfirmRequired)
+		// The gate fails open for the ConfigMap, so Kyverno must have asked before the restart.
+		p.deletionRefused(a, plain)
+		p.Must(p.Drain(p.Context()))
 		st.restart(t, "--mode=observe")
 		p.Label(a, "unrelated=yes")
 		p.Label(b, p.Off())
@@ -89,10 +93,17 @@ func (st *stage) runModes(t *testing.T) {
 		const first = `Ignore NoneOnDryRun 2 {} a-policy-reads-the-change[{"apiGroups":[""],"apiVersions":["v1"],"operations":["UPDATE"],"resources":["namespaces"],"scope":"*"}]`
 		gate := p.ServiceURL() + `/gate Ignore NoneOnDryRun Equivalent 3 {} {"matchExpressions":[{"key":"generate.kyverno.io/policy-name","operator":"Exists"}]} ` +
 			`request.userInfo.username == "system:serviceaccount:kyverno:kyverno-background-controller"`
+		entries := "annotations=Ignore approvals=Ignore gate=Ignore transitions=Ignore"
+		if p.gatesDeletion() {
+			entries = "annotations=Ignore approvals=Ignore gate=Ignore holds=Fail transitions=Ignore unlabelled=Fail"
+		}
+		listed := strings.Fields(p.kubectl("get", "validatingwebhookconfiguration", "gpol-reaper", "-o", "jsonpath={range .webhooks[*]}{.name}={.failurePolicy} {end}"))
+		if slices.Sort(listed); strings.ReplaceAll(strings.Join(listed, " "), ".gpol-reaper.io", "") != entries {
+			p.Errorf("got the entries %s, want %s", listed, entries)
+		}
 		for fields, want := range map[string]string{
-			"{.webhooks[*].name}": "transitions.gpol-reaper.io gate.gpol-reaper.io approvals.gpol-reaper.io annotations.gpol-reaper.io",
 			"{range .webhooks[0]}{.failurePolicy} {.sideEffects} {.timeoutSeconds} {.objectSelector} {.matchConditions[*].name}{.rules}{end}": first,
-			"{range .webhooks[1]}{.clientConfig.url} {.failurePolicy} {.sideEffects} {.matchPolicy} {.timeoutSeconds} {.namespaceSelector} " +
+			"{range .webhooks[?(@.name=='gate.gpol-reaper.io')]}{.clientConfig.url} {.failurePolicy} {.sideEffects} {.matchPolicy} {.timeoutSeconds} {.namespaceSelector} " +
 				"{.objectSelector} {.matchConditions[*].expression}{end}": gate,
 		} {
 			if got := p.kubectl("get", "validatingwebhookconfiguration", "gpol-reaper", "-o", "jsonpath="+fields); got != want {
