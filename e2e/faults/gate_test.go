@@ -136,8 +136,10 @@ func replicasAnswerAlike(r *rig) {
 	for round := 0; first.metric(refusedDeletions) == before[0] || second.metric(refusedDeletions) == before[1]; round++ {
 		r.Must(errors.Join(r.RefuseWebhook(true), r.RefuseWebhook(false)))
 		r.gated(r.DownstreamOf(wanted))
+		refused := func() float64 { return first.metric(refusedDeletions) + second.metric(refusedDeletions) }
+		earlier := refused()
 		r.Label(wanted, fmt.Sprint("round=", round))
-		r.until("the refusal is on record", func() bool { return len(r.cleanups()) > round })
+		r.until("Kyverno is refused, and that is on record", func() bool { return refused() > earlier && len(r.cleanups()) > 0 })
 		if round == 20 {
 			r.Fatal("one replica is never asked")
 		}

@@ -80,7 +80,7 @@ func excludedBy(data map[string]string) (all []Requester) {
 		includes := func(name string) bool {
 			// A "?" would match the "*" of a pattern, which stands for more than one character.
 			return slices.ContainsFunc(included, func(in string) bool {
-				return in == name || (glob(in, name) && !(strings.Contains(in, "?") && strings.Contains(name, "*")))
+				return in == name || (glob(in, name) && (!strings.Contains(in, "?") || !strings.Contains(name, "*")))
 			})
 		}
 		if (list.kind == "user" && includes("*")) || (list.kind == "group" && includes(user.AllAuthenticated)) {

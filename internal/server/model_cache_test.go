@@ -49,8 +49,8 @@ func (c *kyvernoCache) updated(ctx context.Context, o *kubetest.Object) {
 	switch e := c.entries[o.GetUID()]; {
 	case e == nil:
 		c.rotate(ctx, o)
-	case !e.invalid && !(labels.Equals(e.object.GetLabels(), o.GetLabels()) && labels.Equals(e.object.GetAnnotations(), o.GetAnnotations()) &&
-		reflect.DeepEqual(e.object.Object["data"], o.Object["data"])):
+	case !e.invalid && (!labels.Equals(e.object.GetLabels(), o.GetLabels()) || !labels.Equals(e.object.GetAnnotations(), o.GetAnnotations()) ||
+		!reflect.DeepEqual(e.object.Object["data"], o.Object["data"])):
 		if _, err := c.api.update(ctx, kyvernoUser, e.object); err == nil {
 			c.api.seen.add("Kyverno reverted an edit")
 		}

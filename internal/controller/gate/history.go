@@ -163,7 +163,7 @@ func (h *History) prove(a *answer) bool {
 	// would miss the Cleanup of the update behind it, and that would not know that it owes Kyverno the deletion.
 	early := !a.Allowed && a.Reason == api.Wanted && h.Clock.Since(a.At.Time) < landing
 	for _, r := range requests {
-		if a.cause == nil && r.Deletes && (r.EndedAt.IsZero() || (r == requests[len(requests)-1] && !(early && r.EndedAt.Before(a.At.Time)))) {
+		if a.cause == nil && r.Deletes && (r.EndedAt.IsZero() || (r == requests[len(requests)-1] && (!early || !r.EndedAt.Before(a.At.Time)))) {
 			a.cause = &r
 		}
 	}
