@@ -87,13 +87,16 @@ func (s site) webhookConfiguration() *admissionregistrationv1.ValidatingWebhookC
 func (s site) keepsWebhook(install func()) {
 	s.Helper()
 	before := s.webhookConfiguration()
-	if len(before.Webhooks) < 3 || before.Webhooks[1].Name != "gate.gpol-reaper.io" {
-		s.Fatalf("the gate is not the second of several entries: %+v", before.Webhooks)
-	}
+	var names []string
 	for _, webhook := range before.Webhooks {
+		names = append(names, strings.TrimSuffix(webhook.Name, ".gpol-reaper.io"))
 		if len(webhook.Rules) == 0 || len(webhook.ClientConfig.CABundle) == 0 {
 			s.Fatalf("there are no rules or no CA bundle to keep: %+v", webhook)
 		}
+	}
+	// Overlays patch the chart's entry by its index, so the server's own must come after it.
+	if got, want := strings.Join(names, " "), "transitions holds unlabelled gate approvals annotations"; got != want {
+		s.Fatalf("the entries are %s, want %s", got, want)
 	}
 	install()
 	if after := s.webhookConfiguration(); after.Generation != before.Generation {

@@ -93,7 +93,8 @@ func TestServerKeepsAKindGated(t *testing.T) {
 		t.Errorf("restarts rewrote the configuration %d times:\n%s", after.Generation-before.Generation, cmp.Diff(before.Webhooks, after.Webhooks))
 	}
 
-	for _, c := range []struct{ flag, want string }{{"--mode=observe", "|"}, {"--gate=off", "|"}, {"--gate=recreation", "|[CREATE] [secrets]"}} {
+	// Observing goes on being asked about deletions, or a change of mode would release what is held.
+	for _, c := range []struct{ flag, want string }{{"--mode=observe", "|[DELETE] [secrets]"}, {"--gate=off", "|"}, {"--gate=recreation", "|[CREATE] [secrets]"}} {
 		reaper := s.startReaper(c.flag)
 		s.eventually(func() error { return s.registered(c.want) })
 		s.must(reaper.Stop())
