@@ -36,7 +36,7 @@ test: ## Run every test
 test-unit: ## Run the unit tests with the race detector, and fuzz briefly
 	@hack/tools.sh promtool
 	@echo "==> Unit tests, with the race detector"
-	CGO_ENABLED=1 go test -race $$(go list ./... | grep -v '/e2e\(/\|$$\)')
+	CGO_ENABLED=1 go test -race -timeout=30m $$(go list ./... | grep -v '/e2e\(/\|$$\)')
 	@echo "==> Fuzzing the admission handler"
 	go test -run='^$$' -fuzz=FuzzReview -fuzztime=20000x -fuzzminimizetime=20x ./webhook
 

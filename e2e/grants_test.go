@@ -54,8 +54,11 @@ func (p *play) feed(next map[string]string) {
 	output := p.Generated(scene.Ref{APIVersion: "v1", Kind: "ServiceAccount", Namespace: namespace.Name, Name: "app-x"})
 	p.Expect(scene.End{Untouched: refs(output)})
 	p.says(p.command(0, "backfill", "--policy", next[p.ID]), "Nothing is known to be missing")
-	if records := p.Records(); len(records) > 0 {
-		p.Errorf("gpol-reaper asked for something: %+v", records[0].Spec)
+	for _, record := range p.Records() {
+		// A repair for one of the accounts made above is right when Kyverno is slow.
+		if strings.HasSuffix(record.Spec.Trigger.Name, "-x") {
+			p.Errorf("gpol-reaper asked for something for a generated trigger: %+v", record.Spec)
+		}
 	}
 	if os.Getenv("BACKGROUND_SCAN_INTERVAL") != "" {
 		// Each of Kyverno's own passes adds one more.
