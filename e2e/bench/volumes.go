@@ -48,15 +48,19 @@ func measureVolumes(ctx context.Context, s scale) ([]row, error) {
 	if _, err := reaper.start(ctx, count); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(r.optOutVolumes(ctx, 0, count), r.Drain(ctx)); err != nil {
+	if err := r.optOutVolumes(ctx, 0, count); err != nil {
+		return nil, err
+	}
+	// Kyverno writes its UpdateRequests in its own time, so an empty queue does not mean that it has tried every claim.
+	if err := errors.Join(until(ctx, "Kyverno to try every claim", func(ctx context.Context) (bool, error) {
+		m, err := reaper.metrics(ctx)
+		return m["gpol_reaper_gate_reviews_total"] >= float64(count), err
+	}), r.Drain(ctx)); err != nil {
 		return nil, err
 	}
 	left, err := r.liveVolumes(ctx)
 	if err = errors.Join(err, reaper.waitMetric(ctx, "gpol_reaper_cleanups_held", left)); err != nil {
 		return nil, err
-	}
-	if m, err := reaper.metrics(ctx); err != nil || m["gpol_reaper_gate_reviews_total"] < float64(count) {
-		return nil, errors.Join(err, fmt.Errorf("the gate was asked %v times, not at least %d", m["gpol_reaper_gate_reviews_total"], count))
 	}
 	return []row{{
 		what: fmt.Sprintf("%d PersistentVolumeClaims lose their match at once: deleted", count), ours: strconv.Itoa(count - left), target: "0", met: left == count,
