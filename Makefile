@@ -5,6 +5,8 @@ MAKEFLAGS += --no-print-directory
 # Kubernetes libraries are compiled once.
 export CGO_ENABLED := 0
 export PATH := $(CURDIR)/bin/tools:$(PATH)
+# The linter's cache has file paths in it, so one that another checkout filled gives false findings.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 # Newest first; e2e/cluster has the same list.
 KYVERNO_VERSIONS := v1.19.1 v1.18.2

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -192,7 +194,16 @@ var burstOfVolumes = scenario{"burst-of-volumes", func(p *play) {
 		}
 		return ""
 	})
-	p.Must(p.Drain(p.Context()))
+	// With frequent passes one worker never catches up. A refusal on record then shows that it has tried a claim.
+	p.Eventually(func() string {
+		untried := slices.DeleteFunc(p.Cleanups(), func(c api.Cleanup) bool { return len(c.RefusedDeletions()) > 0 })
+		ctx, cancel := context.WithTimeout(p.Context(), 5*time.Second)
+		defer cancel()
+		if len(untried) > 0 && p.Drain(ctx) != nil {
+			return fmt.Sprintf("Kyverno has not tried to delete %d claims", len(untried))
+		}
+		return ""
+	})
 	if n := claims(); n != count {
 		p.Errorf("%d claims were deleted", count-n)
 	}
