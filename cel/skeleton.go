@@ -104,6 +104,10 @@ func (p *pruning) id() int64 {
 	return p.lastID
 }
 
+func (p *pruning) notRepeatable(id int64) ast.Expr {
+	return p.nodes.NewCall(id, "dyn", p.nodes.NewLiteral(p.id(), types.String(NotRepeatable)))
+}
+
 func (p *pruning) prune(e ast.Expr, r role, bound map[string]*local) {
 	if r == asWritten {
 		return
@@ -120,7 +124,7 @@ func (p *pruning) prune(e ast.Expr, r role, bound map[string]*local) {
 			if !pair.IsOptional() {
 				p.prune(pair.Value(), r.field(constant(pair.Key())), bound)
 			} else if r.field(constant(pair.Key())) == asData && p.drops(p.inputsOf(pair.Value(), bound)) {
-				pair.Value().SetKindCase(p.nodes.NewCall(p.id(), "optional.none"))
+				pair.Value().SetKindCase(p.nodes.NewCall(p.id(), "optional.of", p.notRepeatable(p.id())))
 			}
 		}
 	case e.Kind() == ast.ListKind && len(e.AsList().OptionalIndices()) == 0:
@@ -129,7 +133,7 @@ func (p *pruning) prune(e ast.Expr, r role, bound map[string]*local) {
 		p.pruneAll(e.AsCall().Args(), r, bound)
 	case r == asData:
 		if p.drops(p.inputsOf(e, bound)) {
-			e.SetKindCase(p.nodes.NewCall(e.ID(), "dyn", p.nodes.NewLiteral(p.id(), types.NullValue)))
+			e.SetKindCase(p.notRepeatable(e.ID()))
 		}
 	case bound[e.AsIdent()] != nil:
 		bound[e.AsIdent()].roles = append(bound[e.AsIdent()].roles, r)

@@ -68,7 +68,7 @@ func (p pruner) pruneScalar(scalar string, r role) string {
 		found |= p.inputsOf(e, nil)
 	}
 	if r == asData && p.drops(found) {
-		return ""
+		return NotRepeatable
 	}
 	return scalar
 }

@@ -143,6 +143,7 @@ type recorder struct {
 	seen int
 	// objects is nil unless the contents are asked for.
 	objects map[Key]*unstructured.Unstructured
+	bytes   int
 }
 
 // recordAll returns the first error, and goes on: the other objects are wanted all the same.
@@ -184,7 +185,8 @@ func (r *recorder) record(namespace string, object ref.Val) error {
 	if !slices.Contains(r.keys, key) {
 		r.keys = append(r.keys, key)
 	}
-	return r.keep(key, object)
+	r.keep(key, object)
+	return nil
 }
 
 func member(value ref.Val, path ...string) ref.Val {

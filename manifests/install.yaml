@@ -167,7 +167,8 @@ spec:
                   type: object
                 type: array
               evidence:
-                description: Evidence is Reviewed, Witnessed, Inferred or Requested.
+                description: Evidence is Reviewed, Witnessed, Inferred, Requested
+                  or Commanded.
                 type: string
               fromResourceVersion:
                 description: FromResourceVersion is the trigger's resourceVersion
@@ -266,8 +267,8 @@ spec:
               message:
                 type: string
               overBudget:
-                description: OverBudget is set when the sweep found more orphans than
-                  the policy's budget.
+                description: OverBudget is set when the sweep found more than the
+                  policy's budget.
                 type: boolean
               policy:
                 description: PolicyRef names a GeneratingPolicy or, with a namespace,
@@ -294,7 +295,7 @@ spec:
               reason:
                 description: Reason is MatchLost, TriggerDeleted, NoLongerGenerated,
                   KyvernoDeletion, KeepRequested, KeptObjectGone or, for a repair,
-                  DownstreamLost or DownstreamMissing.
+                  DownstreamLost, DownstreamMissing or DownstreamDrifted.
                 type: string
               reviewedAt:
                 description: ReviewedAt is when that review arrived.
@@ -466,6 +467,12 @@ spec:
                       description: Enforced is set once enforce mode has held it against
                         Kyverno. Observe mode goes on doing that.
                       type: boolean
+                    fields:
+                      description: Fields are the paths in which it differs from what
+                        its policy renders. There are at most 20, and no values.
+                      items:
+                        type: string
+                      type: array
                     goneAt:
                       format: date-time
                       type: string
@@ -525,7 +532,8 @@ spec:
                       type: integer
                     tried:
                       description: Tried is set before the first request or delete
-                        that covers the object.
+                        that covers the object. In a repair of drift, only a delete
+                        sets it.
                       type: boolean
                     uid:
                       description: |-

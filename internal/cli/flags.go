@@ -43,7 +43,7 @@ func (c *choice) Set(value string) error {
 type ruleFlags struct {
 	holdKinds, extraManagers []string
 	delay                    time.Duration
-	overrides                *choice
+	overrides, drift         *choice
 }
 
 func addRuleFlags(cmd *cobra.Command) *ruleFlags {
@@ -56,13 +56,15 @@ func addRuleFlags(cmd *cobra.Command) *ruleFlags {
 		"gpol-reaper.io/overrides (default: where access is at stake, it only holds our own deletion)", string(annotation.Allow), string(annotation.Deny))
 	r.overrides.value = ""
 	cmd.Flags().Lookup("overrides").DefValue = ""
+	r.drift = addChoice(cmd, "drift", "", "what happens to a downstream that differs from what its policy renders, unless the policy has the annotation "+annotation.DriftKey,
+		string(annotation.DriftRepair), string(annotation.DriftReport), string(annotation.DriftOff))
 	return r
 }
 
 func (r *ruleFlags) managers() []string { return append(downstream.Managers(), r.extraManagers...) }
 
 func (r *ruleFlags) settings() (judge.Settings, error) {
-	settings := judge.Settings{Delay: r.delay, Overrides: annotation.Overrides(r.overrides.value)}
+	settings := judge.Settings{Delay: r.delay, Overrides: annotation.Overrides(r.overrides.value), Drift: annotation.Drift(r.drift.value)}
 	if r.delay < 0 {
 		return settings, fmt.Errorf("--delay must be at least 0s, not %s", r.delay)
 	}

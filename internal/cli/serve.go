@@ -61,6 +61,7 @@ func serveCommand() *cobra.Command {
 		}
 		o.Managers, o.Observe, o.WebhookMutating = rules.managers(), mode.value == "observe", webhookType.value == "mutating"
 		o.Gate, o.KyvernoNamespace, o.KyvernoOverrides = gate.value, theirs.Namespace, theirs.Overrides
+		o.GateOff = o.Gate == "off"
 		if err := o.Validate(); err != nil {
 			return err
 		}

@@ -85,6 +85,8 @@ func Decide(f Facts) Decision {
 // deletion says why an object goes that no rule has stopped.
 func deletion(f *Facts, own Decision) Decision {
 	switch {
+	case f.By == Drift:
+		return remove(api.Drifted, "no update can mend it")
 	case own.Action == Delete:
 		return own
 	case len(f.Candidates) > 0:
@@ -97,10 +99,9 @@ func deletion(f *Facts, own Decision) Decision {
 	return remove(api.PolicyGone, "its policy is gone, and no policy wants it")
 }
 
-// RefusesRecreation reports whether the gate stops Kyverno from putting an object back: it is a proven
-// orphan that we would delete, now or once the operator lets us. A doubt of our own does not stop Kyverno.
-func RefusesRecreation(f Facts) bool {
-	d := Decide(f)
+// RefusesRecreation reports whether the gate stops Kyverno from putting an object back, given the table's decision d:
+// it is a proven orphan that we would delete, now or once the operator lets us. A doubt of our own does not stop Kyverno.
+func RefusesRecreation(f Facts, d Decision) bool {
 	f = f.withoutTenantPolicies()
 	return byOwnTrigger(&f).Action == Delete && (d.Action == Delete || BindsKyverno(d.Reason) || d.Reason == api.UnapprovedOverride)
 }

@@ -38,6 +38,11 @@ type Facts struct {
 	TriggerCleanup annotation.Cleanup
 	// Adopter is the policy that is to generate it in its place, with that policy's trigger.
 	Adopter Candidate
+	// PassesOn is set if that is another policy or trigger than its labels name.
+	PassesOn bool
+	// Replaceable is set if it holds nothing but what the policy renders. NotAdmitted is why a dry run of its replacement failed.
+	Replaceable bool
+	NotAdmitted string
 
 	// Sharers are the triggers, of any policy, that name the object or may.
 	Sharers []Sharer

@@ -76,7 +76,7 @@ func TestOnlyASureOrphanIsNotPutBack(t *testing.T) {
 	for _, cases := range []map[api.Reason][]edit{deletes, doubts, firmHolds, keeps} {
 		for reason, edits := range cases {
 			for _, e := range edits {
-				if want := deletes[reason] != nil || slices.Contains(asked, reason); decide.RefusesRecreation(factsWith(e)) != want {
+				if want := deletes[reason] != nil || slices.Contains(asked, reason); decide.RefusesRecreation(factsWith(e), decide.Decide(factsWith(e))) != want {
 					t.Errorf("%s: refused is %t", reason, !want)
 				}
 			}

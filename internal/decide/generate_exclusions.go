@@ -50,7 +50,7 @@ func Excluded(g *Generation) (Exclusion, string) {
 	return NotExcluded, ""
 }
 
-// Loss is what is known about a wanted object that was seen with a downstream's labels, and is gone.
+// Loss is what is known about a wanted object that was seen with a downstream's labels, and is gone or has drifted.
 type Loss struct {
 	// Generated is set if an UpdateRequest was seen to generate for this very trigger.
 	Generated bool
@@ -58,6 +58,8 @@ type Loss struct {
 	Planted bool
 	// Cleaned is set if one of our Cleanups removed it.
 	Cleaned bool
+	// Predates is set if it has drifted, and is older than the policy's last edit.
+	Predates bool
 }
 
 // Repairable reports whether the loss counts as that of something which Kyverno generated. The object's labels
@@ -82,8 +84,8 @@ func Repairable(g *Generation, loss Loss) bool {
 			shown = max(shown, entry.Time.Unix())
 		}
 	}
-	if loss.Cleaned {
-		// The edit may be the one that undid the cause of our deletion.
+	if loss.Cleaned || loss.Predates {
+		// The edit may be the one that undid the cause of our deletion, or the one that the object has not followed.
 		since = g.Policy.Created
 	}
 	return shown >= since

@@ -3,6 +3,7 @@ package decide
 import (
 	"slices"
 
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -15,6 +16,11 @@ import (
 // GrantsAccess reports whether an object of a kind is access in itself.
 func GrantsAccess(kind schema.GroupKind) bool {
 	return kind == schema.GroupKind{Kind: "Secret"} || kind.Group == rbacv1.GroupName
+}
+
+// KeepsAccess reports whether keeping an object for another trigger's sake could keep the access of the one that left.
+func KeepsAccess(kind schema.GroupKind) bool {
+	return GrantsAccess(kind) || kind == schema.GroupKind{Group: networkingv1.GroupName, Kind: "NetworkPolicy"}
 }
 
 // requests returns the values of gpol-reaper.io/cleanup that count in full, and those that only hold our own deletion.
@@ -49,10 +55,10 @@ func unapprovedOverride(f *Facts, _ Decision) (Decision, bool) {
 	return Decision{}, false
 }
 
-// withoutTenantPolicies leaves out the namespaced policies where Kyverno takes away access that a cluster policy gave.
+// withoutTenantPolicies leaves out the namespaced policies where Kyverno or a replacement takes away access that a cluster policy gave.
 // Otherwise a tenant could stop that with a policy of the same name, or with one that wants the object.
 func (f Facts) withoutTenantPolicies() Facts {
-	if !f.forKyverno() || !GrantsAccess(f.Object.GroupKind) || f.Overrides == annotation.Allow || !f.anyPolicy(func(c Candidate) bool { return c.Policy.Namespace == "" }) {
+	if (!f.forKyverno() && f.By != Drift) || !GrantsAccess(f.Object.GroupKind) || f.Overrides == annotation.Allow || !f.anyPolicy(func(c Candidate) bool { return c.Policy.Namespace == "" }) {
 		return f
 	}
 	f.Candidates = slices.DeleteFunc(slices.Clone(f.Candidates), func(c Candidate) bool { return c.Policy.Namespace != "" })

@@ -129,6 +129,7 @@ func (x *Index) nameTriggers() {
 		if x.inventory.get(o.Key) == o {
 			x.inventory.remove(o)
 			x.inventory.add(&named)
+			x.compare(o.Key, Unseen)
 		}
 		x.mu.Unlock()
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/drift"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
@@ -20,6 +21,8 @@ type Entry struct {
 
 	trigger *trigger
 	digest  uint64
+	// contents has a digest for each of Wanted.Keys, or is nil if they are not compared.
+	contents []drift.Digest
 }
 
 // newEntry returns nil for a trigger that does not match.
@@ -27,7 +30,7 @@ func newEntry(t *trigger, now *evaluation, old *Entry) *Entry {
 	if now.verdict.Lapsed() {
 		return nil
 	}
-	e := &Entry{Policy: now.policy, Verdict: now.verdict, Wanted: now.wanted, Matched: now.verdict.Result == cel.Match, trigger: t, digest: now.digest}
+	e := &Entry{Policy: now.policy, Verdict: now.verdict, Wanted: now.wanted, Matched: now.verdict.Result == cel.Match, trigger: t, digest: now.digest, contents: now.contents}
 	if old != nil && (e.mayRecover() || e.Wanted.Incomplete == cel.Failed) {
 		e.Matched = e.Matched || (old.Matched && passing(e.Verdict.Cause))
 		if e.Wanted.Incomplete != "" {
@@ -54,10 +57,19 @@ func (e *Entry) Names(key cel.Key) bool {
 	return slices.Contains(e.Wanted.Keys, key) || slices.Contains(e.Retained, key)
 }
 
+// Fits reports whether the digests show that an object says what the entry renders. o may be nil.
+func (e *Entry) Fits(o *downstream.Object) bool {
+	if o == nil || o.DeletedAt != nil || e.contents == nil {
+		return false
+	}
+	i := slices.Index(e.Wanted.Keys, o.Key)
+	return i >= 0 && e.contents[i].Fits(drift.Digest(o.Contents))
+}
+
 func (e *Entry) equal(other *Entry) bool {
 	return e.Policy == other.Policy && e.Verdict == other.Verdict && e.Matched == other.Matched &&
 		e.Wanted.Incomplete == other.Wanted.Incomplete && e.Wanted.Detail == other.Wanted.Detail &&
-		slices.Equal(e.Wanted.Keys, other.Wanted.Keys) && slices.Equal(e.Retained, other.Retained)
+		slices.Equal(e.Wanted.Keys, other.Wanted.Keys) && slices.Equal(e.Retained, other.Retained) && slices.Equal(e.contents, other.contents)
 }
 
 func (e *Entry) deletion() Transition {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/drift"
 )
 
 // work evaluates one revision a turn, until no turn is left for it.
@@ -53,13 +54,18 @@ type evaluation struct {
 	policy *cel.Policy
 	// from is that of the first change that a watch saw, and lookups are those of the newest.
 	from    string
-	lookups func() cel.Cluster
+	lookups func() pass
 	// news is set unless only a list or a new revision of the policy called for it.
 	news bool
+	seen Seen
 
-	verdict cel.Verdict
-	wanted  cel.Set
-	digest  uint64
+	verdict  cel.Verdict
+	wanted   cel.Set
+	digest   uint64
+	contents []drift.Digest
+	// noted is what it looked up, with answers that are no older than the event numbered since.
+	noted []*lookup
+	since uint64
 	// lookingUp is set if another answer to a lookup could make it want more.
 	lookingUp bool
 }
@@ -82,6 +88,7 @@ func (q *queue) due(due []evaluation, t *trigger, object *unstructured.Unstructu
 			}
 			due[i].from = cmp.Or(due[i].from, c.from)
 			due[i].news = due[i].news || c.from != "" || c.cause == updated || c.cause >= refreshed
+			due[i].seen = max(due[i].seen, c.seen(t.entry(p), p))
 			if due[i].lookups == nil || c.cause.urgent() {
 				due[i].lookups = c.lookups
 			}
@@ -96,19 +103,33 @@ func (q *queue) evaluate(ctx context.Context, t *trigger, object *unstructured.U
 		namespace, _ = q.of.index.options.Reader.Namespace(ctx, t.namespace)
 	}
 	input := cel.Trigger{Object: object, Resource: q.of.resource, Namespace: namespace}
-	lookups := &notedLookups{}
+	lookups, compares := &notedLookups{}, q.of.index.comparesContents()
 	for i := range due {
 		e := &due[i]
-		*lookups = notedLookups{Cluster: e.lookups()}
+		*lookups = notedLookups{pass: e.lookups(), reader: reader{q, t}}
 		if e.verdict = e.policy.Match(ctx, input, lookups); e.verdict.Result == cel.Match {
 			// It cannot come to match any more than it does.
 			lookups.made = false
 		}
-		if !e.verdict.Lapsed() {
+		if compares && e.policy.Synchronized && e.verdict.Result == cel.Match {
+			e.render(ctx, input, lookups)
+		} else if !e.verdict.Lapsed() {
 			// Also for an unknown verdict: what it would want must not be deleted for another trigger.
 			e.wanted, e.digest = e.policy.Wanted(ctx, input, lookups), e.policy.Digest(object)
 		}
-		e.lookingUp = lookups.made
+		e.lookingUp, e.noted, e.since = lookups.made, lookups.noted, lookups.since
+	}
+}
+
+// render is Wanted, with a digest of each object.
+func (e *evaluation) render(ctx context.Context, input cel.Trigger, lookups cel.Cluster) {
+	var objects map[cel.Key]*unstructured.Unstructured
+	objects, e.wanted = e.policy.Render(ctx, input, lookups)
+	e.digest, e.contents = e.policy.Digest(input.Object), make([]drift.Digest, len(e.wanted.Keys))
+	for i, key := range e.wanted.Keys {
+		if objects[key] != nil {
+			e.contents[i] = drift.Render(key, objects[key]).Digest()
+		}
 	}
 }
 
@@ -123,7 +144,7 @@ func (q *queue) commit(ctx context.Context, t *trigger, due []evaluation, done [
 	q.backlogs[t].taken = nil
 	for i := range due {
 		e := &due[i]
-		if ctx.Err() != nil || ts.assigned[e.policy] == nil {
+		if q.commitLookups(t, e); ctx.Err() != nil || ts.assigned[e.policy] == nil {
 			continue
 		}
 		if delete(q.lookingUp, t); e.lookingUp && ts.has(t) {
@@ -148,14 +169,15 @@ func (q *queue) commit(ctx context.Context, t *trigger, due []evaluation, done [
 			old.digest = entry.digest
 			continue
 		}
-		x.wanted.set(t, e.policy, entry)
-		x.changes.Add(1)
+		x.setEntry(t, e.policy, entry, e.seen)
 		if entry != nil {
 			x.noteKinds(entry)
 			announcements = append(announcements, func() { x.announceWants(entry, e.news) })
 		}
 		if transition, lost := loss(old, e); lost {
 			announcements = append(announcements, func() { x.announceLost(transition) })
+		} else if e.seen == SeenLookup && old != nil && (entry == nil || len(without(old.names(), entry.names())) > 0) {
+			announcements = append(announcements, func() { x.announceLookupLost(old.Subject()) })
 		}
 	}
 	x.mu.Unlock()

@@ -15,7 +15,7 @@ func (ts *triggers) Begin() {
 	ts.index.mu.Lock()
 	defer ts.index.mu.Unlock()
 	ts.lists++
-	ts.listing = ts.lookups()
+	ts.listing = new(ts.newPass())
 }
 
 // End implements kube.Sink.
@@ -118,15 +118,19 @@ func (ts *triggers) has(t *trigger) bool { return ts.byName[t.namespace][t.name]
 
 // forget must be called with the lock held.
 func (ts *triggers) forget(t *trigger) {
+	seen := Unseen
+	if t.deleted {
+		seen = SeenEdit
+	}
 	for len(t.entries) > 0 {
-		ts.index.wanted.set(t, t.entries[0].Policy, nil)
-		ts.index.changes.Add(1)
+		ts.index.setEntry(t, t.entries[0].Policy, nil, seen)
 	}
 	for q := range ts.busy {
 		q.unmark(t)
 	}
 	for _, a := range ts.policiesIn(t.home()) {
 		delete(a.queue.lookingUp, t)
+		a.queue.setLookups(t, nil)
 	}
 	ts.count--
 	if delete(ts.byName[t.namespace], t.name); len(ts.byName[t.namespace]) == 0 {

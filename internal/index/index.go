@@ -1,4 +1,4 @@
-// Package index keeps the two indexes, fed by watches and holding keys only:
+// Package index keeps the two indexes, fed by watches and holding keys and digests only:
 // what the triggers want, and which downstreams exist.
 package index
 
@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
@@ -30,6 +31,8 @@ type Options struct {
 	Policies *policies.Store
 	// Managers are Kyverno's field managers.
 	Managers []string
+	// Drift is the server's setting. Unless it or some policy calls for contents, the inventory reads metadata alone.
+	Drift annotation.Drift
 	// Once lists without watching.
 	Once  bool
 	Clock clock.PassiveClock
@@ -46,6 +49,9 @@ type Index struct {
 	namespaces       *namespaces
 	triggerStreams   *kube.Group[schema.GroupVersionResource]
 	inventoryStreams *kube.Group[schema.GroupVersionResource]
+	lookupStreams    *kube.Group[schema.GroupVersionResource]
+	// contents is closed, for good, once contents are compared.
+	contents chan struct{}
 	// fetches bound the lists under way for each cause, so that no cause waits for another.
 	fetches [causes]chan struct{}
 
@@ -57,9 +63,11 @@ type Index struct {
 	plan          map[*cel.Policy][]*triggers
 	triggers      map[schema.GroupVersionResource]*triggers
 	// broken are the policies that do not compile, each with its last revision that did, or nil.
-	broken    map[*cel.Policy]*cel.Policy
-	wanted    wanted
-	inventory inventory
+	broken      map[*cel.Policy]*cel.Policy
+	wanted      wanted
+	inventory   inventory
+	differences map[cel.Key]Difference
+	lookups     lookups
 	// legacy are the objects of ClusterPolicies and Policies.
 	legacy map[schema.GroupKind]map[types.NamespacedName]*downstream.Object
 	// generated are the kinds to keep an inventory of.
@@ -74,8 +82,14 @@ func New(options Options) *Index {
 		options: options, replan: kube.NewSignal(),
 		triggerStreams:   kube.NewGroup[schema.GroupVersionResource](),
 		inventoryStreams: kube.NewGroup[schema.GroupVersionResource](),
-		wanted:           newWanted(), inventory: newInventory(), generated: map[schema.GroupKind]bool{},
+		lookupStreams:    kube.NewGroup[schema.GroupVersionResource](),
+		contents:         make(chan struct{}), differences: map[cel.Key]Difference{},
+		lookups: lookups{byQuestion: map[question][]*lookup{}, resources: map[schema.GroupResource]int{}},
+		wanted:  newWanted(), inventory: newInventory(), generated: map[schema.GroupKind]bool{},
 		legacy: map[schema.GroupKind]map[types.NamespacedName]*downstream.Object{},
+	}
+	if options.Drift != annotation.DriftOff {
+		close(x.contents)
 	}
 	x.namespaces = &namespaces{index: x, byName: map[string]packedNamespace{}}
 	for i := range x.fetches {
@@ -90,11 +104,21 @@ func (x *Index) Run(ctx context.Context) {
 	defer running.Wait()
 	defer x.triggerStreams.Wait()
 	defer x.inventoryStreams.Wait()
+	defer x.lookupStreams.Wait()
 	running.Go(func() { x.namespaces.run(ctx) })
 	// Starting on half of the policies or namespaces would only mean listing twice.
 	_ = poll(ctx, func() bool { return !syncing(x.namespaces.health.Err()) && !syncing(x.options.Policies.Err()) })
 	for ok := ctx.Err() == nil; ok; ok = x.replan.Wait(ctx, time.Hour) {
 		x.follow(ctx)
+	}
+}
+
+func (x *Index) comparesContents() bool {
+	select {
+	case <-x.contents:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -33,6 +33,10 @@ type Listener struct {
 	Wants func(e *Entry, news bool)
 	// Downstream reports a change in the inventory. One of the two may be nil.
 	Downstream func(before, after *downstream.Object)
+	// Differs reports that an object's Difference has begun, changed or ended. It must not call the Index.
+	Differs func(cel.Key)
+	// LookupLost reports that a trigger no longer wants something, because an object that it looks up was seen to change.
+	LookupLost func(downstream.Subject)
 	// Planned reports that the kinds that are followed may have changed.
 	Planned func()
 }
@@ -44,6 +48,14 @@ func (x *Index) announceWants(e *Entry, news bool) {
 	for _, l := range x.listeners {
 		if l.Wants != nil {
 			l.Wants(e, news)
+		}
+	}
+}
+
+func (x *Index) announceLookupLost(subject downstream.Subject) {
+	for _, l := range x.listeners {
+		if l.LookupLost != nil {
+			l.LookupLost(subject)
 		}
 	}
 }

@@ -30,6 +30,10 @@ func (x *Index) follow(ctx context.Context) {
 	x.mu.Lock()
 	asked, set, catalog := x.asked, x.options.Policies.Set(), x.options.Catalog
 	x.noteBroken(set)
+	begins := !x.comparesContents() && slices.ContainsFunc(set.All, func(p policies.Policy) bool { return p.Compares(x.options.Drift) })
+	if begins {
+		close(x.contents)
+	}
 	standIns := policies.NewSet(x.standIns())
 	plan := make(map[*cel.Policy][]*triggers, len(set.All))
 	for _, p := range set.All {
@@ -56,7 +60,9 @@ func (x *Index) follow(ctx context.Context) {
 		}
 	}
 	for ts, all := range assigned {
-		ts.assign(all)
+		if ts.assign(all); begins {
+			ts.renderAll()
+		}
 	}
 	x.plan, x.triggers = plan, followed
 	var generated []schema.GroupVersionResource
@@ -65,8 +71,10 @@ func (x *Index) follow(ctx context.Context) {
 			generated = append(generated, kind.Preferred())
 		}
 	}
+	lookedUp := x.lookedUpResources(set)
 	x.mu.Unlock()
 
+	x.lookupStreams.Keep(ctx, lookedUp, x.runLookups)
 	x.inventoryStreams.Keep(ctx, generated, x.runInventory)
 	x.triggerStreams.Keep(ctx, slices.Collect(maps.Keys(followed)), func(ctx context.Context, r schema.GroupVersionResource, health *kube.Health) {
 		followed[r].run(ctx, health)
@@ -123,7 +131,7 @@ func (ts *triggers) assign(all []*cel.Policy) {
 		if delete(before, p); a == nil {
 			a = &assignment{Policy: p, queue: ts.local, id: hash(p)}
 			if len(p.Lookups()) > 0 {
-				a.queue = newQueue(ts, lookupWorkers)
+				a.queue = newQueue(ts, p, lookupWorkers)
 			}
 			if added[a.queue] == nil {
 				added[a.queue] = map[string][]*cel.Policy{}
@@ -138,7 +146,7 @@ func (ts *triggers) assign(all []*cel.Policy) {
 		}
 		if !slices.ContainsFunc(ts.byScope[p.Namespace], func(other *assignment) bool { return other.Name == p.Name }) {
 			for t := range ts.in(p.Namespace) {
-				ts.index.wanted.set(t, p, nil)
+				ts.index.setEntry(t, p, nil, SeenEdit)
 			}
 		}
 	}
@@ -149,7 +157,14 @@ func (ts *triggers) assign(all []*cel.Policy) {
 	}
 }
 
-// Refresh evaluates again what no watch announces: policies with lookups, and evaluations that failed.
+// renderAll is for entries that were made before contents were compared. It must be called with the lock held.
+func (ts *triggers) renderAll() {
+	for p, a := range ts.assigned {
+		a.queue.markAll(ts.in(p.Namespace), p.Namespace, ts.newChange(revised, "", []*cel.Policy{p}))
+	}
+}
+
+// Refresh evaluates again what a watch may not announce: policies with lookups, and evaluations that failed.
 func (x *Index) Refresh() {
 	x.mu.Lock()
 	defer x.mu.Unlock()

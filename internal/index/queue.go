@@ -43,7 +43,9 @@ type backlog struct {
 
 // queue evaluates some policies, each trigger on one worker at a time. The Index's lock guards it.
 type queue struct {
-	of       *triggers
+	of *triggers
+	// policy is nil for the queue that the policies without lookups share.
+	policy   *cel.Policy
 	backlogs map[*trigger]*backlog
 	schedule
 	open map[*change]struct{}
@@ -53,14 +55,16 @@ type queue struct {
 	err error
 	// lookingUp has the triggers that another answer to a lookup could make want more.
 	lookingUp map[*trigger]bool
+	// reads has what each trigger looked up in its last evaluation.
+	reads map[*trigger][]*lookup
 	// rechecks has the newest for each namespace.
 	rechecks map[string]*recheck
 }
 
-func newQueue(ts *triggers, workers int) *queue {
+func newQueue(ts *triggers, policy *cel.Policy, workers int) *queue {
 	return &queue{
-		of: ts, schedule: newSchedule(workers), backlogs: map[*trigger]*backlog{}, open: map[*change]struct{}{}, fetching: map[scope]bool{},
-		lookingUp: map[*trigger]bool{}, rechecks: map[string]*recheck{},
+		of: ts, policy: policy, schedule: newSchedule(workers), backlogs: map[*trigger]*backlog{}, open: map[*change]struct{}{}, fetching: map[scope]bool{},
+		lookingUp: map[*trigger]bool{}, reads: map[*trigger][]*lookup{}, rechecks: map[string]*recheck{},
 	}
 }
 
@@ -119,6 +123,9 @@ func (q *queue) unmark(t *trigger) {
 // abandon is for the queue of a revision that has been replaced.
 func (q *queue) abandon() {
 	clear(q.lookingUp)
+	for t := range q.reads {
+		q.setLookups(t, nil)
+	}
 	for t := range q.backlogs {
 		q.unmark(t)
 	}

@@ -9,8 +9,6 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -133,20 +131,4 @@ func (q *queue) lookingUpIn(namespace string) iter.Seq[*trigger] {
 			}
 		}
 	}
-}
-
-// notedLookups tells whether an evaluation has read another object.
-type notedLookups struct {
-	cel.Cluster
-	made bool
-}
-
-func (n *notedLookups) Get(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, subresources ...string) (*unstructured.Unstructured, error) {
-	n.made = true
-	return n.Cluster.Get(ctx, resource, namespace, name, subresources...)
-}
-
-func (n *notedLookups) List(ctx context.Context, resource schema.GroupVersionResource, namespace string, labels map[string]string) (*unstructured.UnstructuredList, error) {
-	n.made = true
-	return n.Cluster.List(ctx, resource, namespace, labels)
 }

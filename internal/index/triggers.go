@@ -89,7 +89,7 @@ type triggers struct {
 	room  *sync.Cond
 	lists uint32
 	// listing holds the lookups of a complete list while it lasts.
-	listing cel.Cluster
+	listing *pass
 }
 
 func newTriggers(x *Index, kind kube.Kind, resource schema.GroupVersionResource) *triggers {
@@ -97,7 +97,7 @@ func newTriggers(x *Index, kind kube.Kind, resource schema.GroupVersionResource)
 		index: x, kind: kind, resource: resource,
 		byName: map[string]map[string]*trigger{}, busy: map[*queue]struct{}{}, room: sync.NewCond(&x.mu),
 	}
-	ts.local = newQueue(ts, 1)
+	ts.local = newQueue(ts, nil, 1)
 	return ts
 }
 
@@ -134,12 +134,16 @@ func (ts *triggers) policiesIn(namespace string) []*assignment {
 }
 
 func (ts *triggers) client(namespace string) (kube.Objects, metav1.ListOptions) {
+	return ts.index.wholeObjects(ts.kind, ts.resource.Version, namespace)
+}
+
+func (x *Index) wholeObjects(kind kube.Kind, version, namespace string) (kube.Objects, metav1.ListOptions) {
 	var options metav1.ListOptions
-	if ts.resource.Group == "" && (ts.resource.Resource == "secrets" || ts.resource.Resource == "configmaps") {
+	if kind.Group == "" && (kind.Resource == "secrets" || kind.Resource == "configmaps") {
 		// These can be a megabyte each, and the API server holds a page whole.
 		options.Limit = 125
 	}
-	return ts.index.options.Reader.Objects(ts.kind, ts.resource.Version, namespace), options
+	return x.options.Reader.Objects(kind, version, namespace), options
 }
 
 func (ts *triggers) run(ctx context.Context, health *kube.Health) {

@@ -1,117 +1,226 @@
 package judge
 
 import (
-	"encoding/base64"
+	"context"
 	"fmt"
 	"slices"
+	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/drift"
+	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
-// maxCompared bounds the sharers that are read while Kyverno waits. If so many differ, the rest are taken to.
-const maxCompared = 3
-
-func (cached) compare(*decide.Facts) {}
-
-// compare marks the triggers that are not known to want the access which the object grants. Kyverno alone would delete it.
-func (r *reading) compare(f *decide.Facts) {
-	kind, _ := r.Catalog.ByKind(f.Object.GroupKind)
-	live, _ := r.Reader.Get(r.ctx, kind.Preferred(), f.Object.Namespace, f.Object.Name)
-	compared := 0
-	for i := range f.Sharers {
-		c := &f.Sharers[i]
-		if !c.Named || !c.Matched || f.Ignores(*c) {
-			continue
-		}
-		if compared++; live != nil && compared <= maxCompared && r.rendersAlike(*c, f.Object.Key, live) {
-			return
-		}
-		c.Differs = true
-	}
+// Comparison is what a trigger's objects say, against what its policy renders now.
+type Comparison struct {
+	*decide.Generation
+	// Drifted are the downstreams that differ, and for which this trigger's rendering is the one that counts.
+	Drifted []Compared
+	// Others differ too, but are unadopted, or another trigger's.
+	Others               []Compared
+	Missing, Terminating []cel.Key
+	// Unknown are the downstreams whose rendering is too large, or is not JSON.
+	Unknown []cel.Key
+	// alike are the objects that were read, and do not count as drifted.
+	alike map[cel.Key]alike
+	// Rendered has each wanted object as the policy hands it to Kyverno. Only Contents keeps these.
+	Rendered map[cel.Key]*unstructured.Unstructured
 }
 
-func (r *reading) rendersAlike(c decide.Sharer, key cel.Key, live *unstructured.Unstructured) bool {
-	p, exists := r.Policies.Set().Get(c.Policy.Namespace, c.Policy.Name)
-	if !exists {
+type alike struct {
+	rendered, live drift.Digest
+	version        string
+}
+
+// Compared is one object that differs.
+type Compared struct {
+	Object *downstream.Object
+	Fields []string
+	// Summary names the fields in a sentence. It has no value but a binding's role and subjects.
+	Summary string
+	// Rendered tells one rendering of it from another.
+	Rendered drift.Digest
+	// Managers own the fields that differ.
+	Managers []string
+	// Skipped is set if Kyverno leaves it alone, because its labels name another trigger or policy.
+	Skipped bool
+	// Immutable is set if it is known that an update fails, and Replaceable if a replacement loses nothing.
+	Immutable, Replaceable bool
+	// Predates is set if it is older than the policy's last edit.
+	Predates bool
+	// Live may hold a Secret's contents. Only Contents keeps it.
+	Live *unstructured.Unstructured
+}
+
+// Find returns a downstream that has drifted, or nil. c may be nil.
+func (c *Comparison) Find(key cel.Key) *Compared {
+	if c == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(c.Drifted, func(o Compared) bool { return o.Object.Key == key }); i >= 0 {
+		return &c.Drifted[i]
+	}
+	return nil
+}
+
+// Cleared reports whether the reads saw the very contents of a Difference, and found no drift. Otherwise they may just have come at a good moment.
+func (c *Comparison) Cleared(d index.Difference) bool {
+	if c == nil {
 		return false
 	}
-	kind, _ := r.Catalog.ByKind(c.Trigger.GroupKind)
-	version, _ := policies.Version(p.Policy, kind, "")
-	input := cel.Trigger{Resource: kind.At(version), Namespace: r.Index.Namespace(c.Trigger.Namespace)}
-	if input.Object, _ = r.Reader.Get(r.ctx, input.Resource, c.Trigger.Namespace, c.Trigger.Name); input.Object == nil {
-		return false
-	}
-	objects, _ := p.Render(r.ctx, input, r.lookups)
-	return objects[key] != nil && !grantsMore(live, objects[key], len(p.Unrepeatable()) == 0)
+	a, found := c.alike[d.Object.Key]
+	// The inventory has the preferred version, so its digest says nothing about another.
+	return found && a.rendered == d.Rendered && (a.live == d.Live || a.version != d.Object.Version)
 }
 
-// grantsMore reports whether a Secret, a role or a binding holds something that was not rendered. Fields that the API server
-// defaults do not count. Unless the rendering is whole, what cannot be repeated is empty in it, and does not count either.
-func grantsMore(live, rendered *unstructured.Unstructured, whole bool) bool {
-	wanted := rendered.Object
-	if plain, isMap := wanted["stringData"].(map[string]any); isMap {
-		data, _, _ := unstructured.NestedMap(wanted, "data")
-		if data == nil {
-			data = map[string]any{}
-		}
-		for key, value := range plain {
-			text, _ := value.(string)
-			data[key] = base64.StdEncoding.EncodeToString([]byte(text))
-		}
-		wanted["data"] = data
+// Doubt says why it is not known whether a downstream has drifted, or returns "". c may be nil.
+func (c *Comparison) Doubt(key cel.Key) string {
+	switch {
+	case c == nil:
+	case slices.Contains(c.Unknown, key):
+		return "what the policy renders for it is too large to compare, or is not JSON"
+	case c.Admitted.Verdict.Result != cel.Match:
+		return c.Admitted.Verdict.String()
+	case !slices.Contains(c.Admitted.Wanted.Keys, key):
+		return c.Admitted.Wanted.Detail
 	}
-	for _, field := range []string{"roleRef", "subjects", "rules", "aggregationRule", "data"} {
-		want := wanted[field]
-		if field == "rules" && wanted["aggregationRule"] != nil {
+	return ""
+}
+
+// Transient reports whether a lookup has failed. c may be nil.
+func (c *Comparison) Transient() bool {
+	return c != nil && (c.Admitted.Verdict.Cause == cel.LookupFailed || c.Admitted.Wanted.Incomplete == cel.LookupFailed)
+}
+
+// Compare is Contents, less the contents.
+func (j *Judge) Compare(ctx context.Context, policy v1alpha1.PolicyRef, trigger v1alpha1.ObjectRef) (*Comparison, error) {
+	c, err := j.Contents(ctx, policy, trigger)
+	if c != nil {
+		c.Rendered, c.Others = nil, nil
+		for i := range c.Drifted {
+			c.Drifted[i].Live = nil
+		}
+	}
+	return c, err
+}
+
+// Contents renders from live reads, and reads each wanted object whose digest in the inventory does
+// not fit. It returns nil where Generation does. It does not ask whether the policy is synchronized.
+func (j *Judge) Contents(ctx context.Context, policy v1alpha1.PolicyRef, trigger v1alpha1.ObjectRef) (*Comparison, error) {
+	g, rendered, err := j.generation(ctx, policy, trigger)
+	if g == nil {
+		return nil, err
+	}
+	c := &Comparison{Generation: g, Rendered: rendered.objects, alike: map[cel.Key]alike{}}
+	for _, key := range g.Keys {
+		want, listed := rendered.admitted[key], j.Index.Downstream(key)
+		if want != nil && listed != nil && listed.DeletedAt == nil && want.Digest().Fits(drift.Digest(listed.Contents)) {
+			continue
+		} else if want == nil && listed != nil {
+			c.Unknown = append(c.Unknown, key)
 			continue
 		}
-		// The token controller fills a Secret that has no data.
-		if whole && (want != nil || field != "data") && !slices.Equal(names(field, want), names(field, live.Object[field])) {
-			return true
-		}
-		if want != nil && (!equality.Semantic.DeepDerivative(want, live.Object[field]) || (field != "roleRef" && size(live.Object[field]) > size(want))) {
-			return true
-		}
-	}
-	return false
-}
-
-// names returns what must be equal even where it is empty: a Secret's values, and whom or what a binding names.
-func names(field string, value any) (all []string) {
-	list, isList := value.([]any)
-	if !isList && value != nil {
-		list = []any{value}
-	}
-	for _, element := range list {
-		if members, _ := element.(map[string]any); field == "data" && len(members) > 0 {
-			all = append(all, fmt.Sprint(members))
-		} else if field != "data" {
-			namespace, _ := members["namespace"].(string)
-			all = append(all, fmt.Sprint(namespace, "/", members["name"]))
-		}
-	}
-	return all
-}
-
-// size counts the members of a map, and the elements of a list with those of the lists in them.
-func size(value any) (n int) {
-	switch v := value.(type) {
-	case map[string]any:
-		return len(v)
-	case []any:
-		for _, element := range v {
-			n++
-			members, _ := element.(map[string]any)
-			for _, member := range members {
-				list, _ := member.([]any)
-				n += len(list)
+		live, err := j.readWhole(ctx, key, want)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("%s could not be read: %w", key, err)
+		case live == nil:
+			c.Missing = append(c.Missing, key)
+		case live.GetDeletionTimestamp() != nil:
+			c.Terminating = append(c.Terminating, key)
+		case want != nil && g.Admitted.Verdict.Result == cel.Match:
+			if j.addCompared(c, live, want, rendered.requested[key]); c.Find(key) == nil {
+				c.alike[key] = alike{want.Digest(), drift.DigestOf(live, j.Index.Managers()), live.GroupVersionKind().Version}
 			}
 		}
 	}
-	return n
+	return c, nil
+}
+
+// readWhole reads in the version of the rendering, if there is one.
+func (j *Judge) readWhole(ctx context.Context, key cel.Key, rendered *drift.Rendered) (*unstructured.Unstructured, error) {
+	kind, served := j.Catalog.ByKind(key.GroupKind)
+	if !served {
+		return nil, fmt.Errorf("the cluster does not serve the kind %s", key.GroupKind)
+	}
+	resource := kind.Preferred()
+	if rendered != nil && kind.Serves(rendered.Kind.Version) {
+		resource = kind.At(rendered.Kind.Version)
+	}
+	return j.Reader.Get(ctx, resource, key.Namespace, key.Name)
+}
+
+func (j *Judge) addCompared(c *Comparison, live *unstructured.Unstructured, admitted, requested *drift.Rendered) {
+	d := drift.Compare(admitted, live, j.Index.Managers())
+	// Kyverno's hourly pass renders as it does for a request of ours.
+	if !d.Drifted() || (requested != nil && !drift.Compare(requested, live, j.Index.Managers()).Drifted()) {
+		return
+	}
+	o := j.Index.Parse(live.GroupVersionKind(), kube.MetadataOf(live))
+	compared := Compared{
+		Object: o, Fields: d.Shown(), Summary: summary(c.Policy.Policy, d, admitted, live), Managers: d.Managers(live), Live: live, Rendered: admitted.Digest(),
+		Skipped:   o.Subject.Policy != c.Policy.Name || o.TriggerUID != c.Trigger.UID || live.GetLabels()[downstream.ManagedByLabel] != "kyverno",
+		Immutable: d.Immutable(live), Replaceable: admitted.Replaceable(), Predates: live.GetCreationTimestamp().Unix() <= c.Policy.Edited,
+	}
+	if j.counts(c.Generation, o) {
+		c.Drifted = append(c.Drifted, compared)
+	} else {
+		c.Others = append(c.Others, compared)
+	}
+}
+
+// counts reports whether an object must say what this trigger renders. The index knows who else has a say.
+func (j *Judge) counts(g *decide.Generation, o *downstream.Object) bool {
+	subject := downstream.Subject{Policy: g.Policy.Name, Trigger: downstream.KeyOf(g.Trigger)}
+	switch {
+	case !g.Policy.Synchronized || o.Origin == downstream.Foreign:
+		return false
+	case o.Subject == subject:
+		return g.Policy.Namespace == "" || !slices.ContainsFunc(j.Index.WantedBy(o.Key), func(e *index.Entry) bool { return e.Subject() == subject && e.Policy.Namespace == "" })
+	}
+	d, differs := j.Index.Difference(o.Key)
+	exclusion, _ := decide.Excluded(g)
+	return differs && d.Entry.Subject() == subject && d.Entry.Policy.Key() == g.Policy.Key() && exclusion != decide.TriggerExcluded && j.Policies.Set().LooksAfter(o)
+}
+
+func summary(p *cel.Policy, d drift.Difference, rendered *drift.Rendered, live *unstructured.Unstructured) string {
+	const most = 3
+	text := "it differs from what the policy renders in " + strings.Join(d.Shown()[:min(len(d.Fields), most)], ", ")
+	if len(d.Fields) > most {
+		text += fmt.Sprintf(" and %d more fields", len(d.Fields)-most)
+	}
+	if grants := d.Grants(rendered, live); grants != "" && !policies.ReadsSecrets(p) {
+		text += " (" + grants + ")"
+	}
+	return text
+}
+
+// AsWritten returns a copy of a rendered object as Kyverno would send it for a trigger, with null for what cannot be repeated.
+func AsWritten(g *decide.Generation, key cel.Key, rendered *unstructured.Unstructured) *unstructured.Unstructured {
+	object := &unstructured.Unstructured{Object: cel.Repeatable(rendered.Object)}
+	if from := object.GetNamespace(); from != "" && from != key.Namespace {
+		object.SetOwnerReferences(nil)
+	}
+	object.SetNamespace(key.Namespace)
+	object.SetLabels(downstream.Relabel(object.GetLabels(), g.Policy.Name, g.Trigger))
+	object.SetUID("")
+	object.SetResourceVersion("")
+	object.SetCreationTimestamp(metav1.Time{})
+	object.SetManagedFields(nil)
+	return object
+}
+
+// IsStale reports whether an object that is being created differs from what a trigger renders for it now.
+func (j *Judge) IsStale(ctx context.Context, policy v1alpha1.PolicyRef, trigger v1alpha1.ObjectRef, key cel.Key, object *unstructured.Unstructured) (bool, error) {
+	_, rendered, err := j.generation(ctx, policy, trigger)
+	want := rendered.admitted[key]
+	return want != nil && drift.Compare(want, object, nil).Drifted(), err
 }

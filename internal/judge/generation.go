@@ -12,6 +12,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/drift"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
@@ -47,23 +48,45 @@ func home(trigger cel.Key) string {
 
 // Generation reads it live. It returns nil if the policy or the trigger is gone or going, or they do not match.
 func (j *Judge) Generation(ctx context.Context, policy v1alpha1.PolicyRef, trigger v1alpha1.ObjectRef) (*decide.Generation, error) {
+	g, _, err := j.generation(ctx, policy, trigger)
+	return g, err
+}
+
+// renderings are the objects of both evaluations. They may hold a Secret's contents.
+type renderings struct {
+	objects             map[cel.Key]*unstructured.Unstructured
+	admitted, requested map[cel.Key]*drift.Rendered
+}
+
+func asStored(objects map[cel.Key]*unstructured.Unstructured) map[cel.Key]*drift.Rendered {
+	all := make(map[cel.Key]*drift.Rendered, len(objects))
+	for key, object := range objects {
+		all[key] = drift.Render(key, object)
+	}
+	return all
+}
+
+func (j *Judge) generation(ctx context.Context, policy v1alpha1.PolicyRef, trigger v1alpha1.ObjectRef) (_ *decide.Generation, none renderings, _ error) {
+	r, key, hint := j.reading(ctx), downstream.KeyOf(trigger), trigger.GroupVersionKind().Version
+	r.beginTrigger(key, hint)
+	r.startNamespace(key.Namespace)
 	p, exists, err := j.Policies.Live(ctx, policy.Namespace, policy.Name)
 	if err != nil || !exists {
-		return nil, err
+		return nil, none, err
 	}
-	r, key, hint := j.reading(ctx), downstream.KeyOf(trigger), trigger.GroupVersionKind().Version
 	lists := &outputLists{Cluster: r.lookups, policies: j.Policies.Set()}
-	r.lookups = lists
-	c := r.evaluateAs(p.Policy, key, hint, false).Candidate
+	r.lookups, r.renders = lists, true
+	admitted := r.evaluateAs(p.Policy, key, hint, false)
+	c := admitted.Candidate
 	if c.Trigger.Presence == decide.ReadFailed {
-		return nil, fmt.Errorf("the trigger could not be read: %s", c.Trigger.Problem)
+		return nil, none, fmt.Errorf("the trigger could not be read: %s", c.Trigger.Problem)
 	}
 	leaving, err := r.terminating(trigger.Namespace)
 	if err != nil || leaving || c.Trigger.Presence != decide.Present || c.Trigger.Terminating || !c.Verdict.MightMatch() {
-		return nil, err
+		return nil, none, err
 	}
-	g := j.Expected(p, c.Trigger.Ref, c.Verdict, c.Wanted)
-	g.Requested, g.HoldingsUnknown, g.Keys = r.evaluateAs(p.Policy, key, hint, true).Candidate, !j.Index.InventoryKnown(p.Policy), nil
+	g, requested := j.Expected(p, c.Trigger.Ref, c.Verdict, c.Wanted), r.evaluateAs(p.Policy, key, hint, true)
+	g.Requested, g.HoldingsUnknown, g.Keys = requested.Candidate, !j.Index.InventoryKnown(p.Policy), nil
 	// The evaluation has read it.
 	object, _ := r.startTrigger(g.Resource.WithVersion(g.Trigger.GroupVersionKind().Version), key)()
 	g.Metadata = metav1.ObjectMeta{
@@ -72,18 +95,25 @@ func (j *Judge) Generation(ctx context.Context, policy v1alpha1.PolicyRef, trigg
 	}
 	g.Output, g.ListsOutput = g.Metadata.Labels[downstream.PolicyLabel] != "", lists.found
 	if g.Namespace, err = r.namespace(home(key)); err != nil {
-		return nil, err
+		return nil, none, err
 	}
+	rendered := renderings{admitted.objects, asStored(admitted.objects), asStored(requested.objects)}
 	for _, key := range c.Wanted.Keys {
 		namespace, err := r.namespace(key.Namespace)
 		if err != nil {
-			return nil, err
+			return nil, none, err
 		}
-		if key.Namespace == "" || (namespace != nil && namespace.DeletionTimestamp == nil) {
-			g.Keys = append(g.Keys, key)
+		if key.Namespace != "" && (namespace == nil || namespace.DeletionTimestamp != nil) {
+			continue
 		}
+		g.Keys = append(g.Keys, key)
+		a, b := rendered.admitted[key], rendered.requested[key]
+		if (a == nil && len(p.Unrepeatable()) > 0) || (a != nil && !a.Whole()) {
+			g.Random = append(g.Random, key)
+		}
+		g.RendersOtherwise = g.RendersOtherwise || (a != nil && b != nil && a.Digest() != b.Digest())
 	}
-	return g, nil
+	return g, rendered, nil
 }
 
 // outputLists notes whether an evaluation lists what a policy with lookups has generated. Only those can feed each other that way.

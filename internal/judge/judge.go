@@ -130,7 +130,7 @@ func (j *Judge) rule(c Case, objects []*downstream.Object, from source) []Ruling
 			r.Decision = decide.Decide(r.Facts)
 		}
 		// Refusing Kyverno for a sharer's sake must not keep the access of the trigger that left.
-		if r.By == decide.Kyverno && r.Reason == v1alpha1.WantedByOther && decide.GrantsAccess(o.GroupKind) {
+		if r.By == decide.Kyverno && r.Reason == v1alpha1.WantedByOther && decide.KeepsAccess(o.GroupKind) {
 			from.compare(&r.Facts)
 			r.Decision = decide.Decide(r.Facts)
 		}

@@ -25,6 +25,7 @@ type reading struct {
 	*Judge
 	ctx     context.Context
 	lookups cel.Cluster
+	renders bool
 
 	named      map[types.NamespacedName]func() (*policies.Policy, error)
 	namespaces map[string]func() (*corev1.Namespace, error)
@@ -41,6 +42,8 @@ type evaluation struct {
 	decide.Candidate
 	// read are the objects that went into the wanted set.
 	read sets.Set[types.UID]
+	// objects is nil unless the reading renders.
+	objects map[cel.Key]*unstructured.Unstructured
 }
 
 func (j *Judge) reading(ctx context.Context) *reading {
@@ -66,11 +69,14 @@ func start[K comparable, V any](begun map[K]func() (V, error), key K, read func(
 // begin starts the reads that an object will need, which do not depend on each other.
 func (r *reading) begin(o *downstream.Object) {
 	r.startPolicies(o)
-	trigger := o.Subject.Trigger
-	if kind, _ := r.Catalog.ByKind(trigger.GroupKind); r.unreadable(trigger) == "" && kind.Serves(o.TriggerVersion) {
-		r.startTrigger(kind.At(o.TriggerVersion), trigger)
-	}
+	r.beginTrigger(o.Subject.Trigger, o.TriggerVersion)
 	r.startNamespace(o.Namespace)
+}
+
+func (r *reading) beginTrigger(trigger cel.Key, version string) {
+	if kind, _ := r.Catalog.ByKind(trigger.GroupKind); r.unreadable(trigger) == "" && kind.Serves(version) {
+		r.startTrigger(kind.At(version), trigger)
+	}
 }
 
 func (r *reading) startPolicies(o *downstream.Object) (waits []func() (*policies.Policy, error)) {
@@ -167,7 +173,9 @@ func (r *reading) evaluateAs(p *cel.Policy, trigger cel.Key, hint string, backgr
 		},
 		Verdict: p.Match(r.ctx, input, r.lookups),
 	}}
-	if !e.Verdict.Lapsed() {
+	if !e.Verdict.Lapsed() && r.renders {
+		e.objects, e.Wanted = p.Render(r.ctx, input, r.lookups)
+	} else if !e.Verdict.Lapsed() {
 		e.read = sets.New(input.Object.GetUID())
 		e.Wanted = p.Wanted(r.ctx, input, sources{r.lookups, e.read})
 	}

@@ -19,9 +19,12 @@ type Settings struct {
 	// HoldKinds without a group stand for that kind in any group.
 	HoldKinds []schema.GroupKind
 	Observe   bool
-	// Delay and Overrides are for the policies that have none of their own.
+	// GateOff is set if nothing stops Kyverno from putting an object back.
+	GateOff bool
+	// Delay, Overrides and Drift are for the policies that have none of their own.
 	Delay     time.Duration
 	Overrides annotation.Overrides
+	Drift     annotation.Drift
 }
 
 // Protects reports whether a kind always waits for approval.

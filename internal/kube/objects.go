@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -90,4 +91,13 @@ func (o Objects) Page(ctx context.Context, opts metav1.ListOptions, visit func(*
 		err = errNoList
 	}
 	return &list, err
+}
+
+// MetadataOf converts once what an Unstructured would convert on each call.
+func MetadataOf(object *unstructured.Unstructured) *metav1.PartialObjectMetadata {
+	m := &metav1.PartialObjectMetadata{}
+	fields, _ := object.Object["metadata"].(map[string]any)
+	// The API server has checked it.
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &m.ObjectMeta)
+	return m
 }

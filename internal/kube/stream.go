@@ -42,6 +42,9 @@ type Health struct{ state atomic.Pointer[error] }
 // Err is nil while the sink is up to date.
 func (h *Health) Err() error { return ptr.Deref(h.state.Load(), ErrSyncing) }
 
+// Reset is for a stream that begins anew.
+func (h *Health) Reset() { h.state.Store(nil) }
+
 func (h *Health) set(err error) { h.state.Store(&err) }
 
 // Stream feeds one resource to a Sink. Unlike an informer it keeps nothing, so large objects

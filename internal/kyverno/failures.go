@@ -5,12 +5,19 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 )
 
 const maxFailures, maxMessage = 4096, 300
+
+type failure struct {
+	message   string
+	immutable Object
+	at        time.Time
+}
 
 // noteFailure remembers why a request failed, ours too, since Kyverno deletes it soon after.
 func (r *Requests) noteFailure(request map[string]any) {
@@ -29,7 +36,7 @@ func (r *Requests) noteFailure(request map[string]any) {
 			})
 		}
 		if r.failures.Remove(o); state == "Failed" && len(parts) > 0 {
-			r.failures.Add(o, fmt.Sprintf("%.*s", maxMessage, parts[0]))
+			r.failures.Add(o, failure{fmt.Sprintf("%.*s", maxMessage, parts[0]), immutableIn(parts[0]), r.clock.Now()})
 		}
 	}
 }
@@ -37,8 +44,16 @@ func (r *Requests) noteFailure(request map[string]any) {
 // Failure returns Kyverno's message if its last request for a trigger failed. It may quote a Secret that the policy read.
 func (r *Requests) Failure(policy string, trigger types.UID) (message string, failed bool) {
 	found, failed := r.failures.Get(owner{policy, trigger})
-	message, _ = found.(string)
-	return message, failed
+	last, _ := found.(failure)
+	return last.message, failed
+}
+
+// FailedOnImmutable returns the object on whose immutable field, and on nothing else, Kyverno's last request for a trigger failed, and when.
+// The API server checks Kyverno's rights before that, so it also shows that Kyverno may write the new contents.
+func (r *Requests) FailedOnImmutable(policy string, trigger types.UID) (Object, time.Time) {
+	found, _ := r.failures.Get(owner{policy, trigger})
+	last, _ := found.(failure)
+	return last.immutable, last.at
 }
 
 func entriesOf(request map[string]any) (entries []map[string]any) {

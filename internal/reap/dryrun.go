@@ -1,7 +1,9 @@
 package reap
 
 import (
+	"cmp"
 	"context"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,6 +36,17 @@ func (r *Reaper) TryCreate(ctx context.Context, o *downstream.Object, rendered *
 		}
 		return err
 	})
+}
+
+// WhyNotAdmitted is TryCreate for a caller that need not have Kyverno's rights. It returns "" unless
+// the refusal would hold for Kyverno too, and never quotes the object.
+func (r *Reaper) WhyNotAdmitted(ctx context.Context, o *downstream.Object, rendered *unstructured.Unstructured) string {
+	err := r.TryCreate(ctx, o, rendered)
+	// The first is about the caller's own rights, and the old object still counts against a quota.
+	if !Refused(err) || strings.Contains(err.Error(), "attempting to grant") || strings.Contains(err.Error(), "exceeded quota") {
+		return ""
+	}
+	return cmp.Or(byWebhook.FindString(err.Error()), "an admission policy or the API server does not allow it")
 }
 
 // TryUpdate returns the object as it is, and as Kyverno's update would leave it, but for Kyverno's own labels.

@@ -102,6 +102,7 @@ func (s *server) noteChanges(before map[policies.Policy]*inspection, set *polici
 			continue
 		}
 		s.cleaner.PokePolicy(p.Name)
+		s.repairer.PokePolicy(p.Name)
 		if now, exists := set.Get(p.Namespace, p.Name); !exists || policies.Ref(now.Policy) != policies.Ref(p.Policy) {
 			s.history.PolicyReplaced(p.Policy)
 		}

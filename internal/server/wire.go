@@ -16,6 +16,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/repair"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
@@ -46,18 +47,20 @@ func (s *server) wire(client *records.Client) {
 	s.gate.Listen()
 	s.cleaner = &cleanup.Controller{
 		Judge: s.Judge, Index: s.Index, Catalog: s.Catalog, Policies: s.Policies, Records: s.records, Requests: s.requests,
-		Reaper: s.reaper, Kyverno: s.Kyverno, Theirs: s.theirs, GateOff: s.Gate == "off", Recheck: s.SweepInterval,
+		Reaper: s.reaper, Kyverno: s.Kyverno, Theirs: s.theirs, Recheck: s.SweepInterval,
 		GatesDeletion: func() bool { return s.gateRefuses().Deletion },
 	}
 	s.cleaner.Listen()
+	comparisons := judge.NewComparisons(s.Judge)
 	s.repairer = &repair.Controller{
-		Judge: s.Judge, Index: s.Index, Records: s.records, Requests: s.requests, Policies: s.Policies,
+		Judge: s.Judge, Index: s.Index, Records: s.records, Requests: s.requests, Policies: s.Policies, Comparisons: comparisons, Reaper: s.reaper,
 		Theirs: s.theirs, Observe: s.Observe, Recheck: s.SweepInterval, Clock: now, Log: s.log,
 	}
 	s.repairer.Listen()
 	s.sweeper = &sweep.Sweeper{
 		Judge: s.Judge, Index: s.Index, Records: s.records, Clock: now, Leading: s.leading.Load, Witnessed: s.nominator.Recording,
-		Wants: &sweep.Wants{Finder: s.Gaps(s.Judge, s.theirs.Failure), Busy: s.theirs.Busy, Backfill: s.repairer.Backfill, Clock: now},
+		Wants:  &sweep.Wants{Finder: s.Gaps(s.Judge, s.theirs.Failure), Busy: s.theirs.Busy, Backfill: s.repairer.Backfill, Clock: now},
+		Drifts: &sweep.Drifts{Judge: s.Judge, Comparisons: comparisons, Mending: s.repairer.Mending, Repair: s.repairer.Drifted},
 	}
 	s.Index.Listen(index.Listener{Planned: s.reregister.Raise})
 

@@ -27,6 +27,8 @@ type Sweep struct {
 	Downstreams int       `json:"downstreams"`
 	// Orphans are the downstreams that no trigger wants.
 	Orphans []Finding `json:"orphans"`
+	// Drifted are wanted and exist, and differ from what their policy renders.
+	Drifted []Finding `json:"drifted"`
 	// Undecided are the downstreams about which nothing can be proven. They are kept.
 	Undecided []Finding `json:"undecided"`
 	Gaps
@@ -39,12 +41,15 @@ type Finding struct {
 	Policy     v1alpha1.PolicyRef `json:"policy"`
 	Trigger    v1alpha1.ObjectRef `json:"trigger"`
 	Downstream v1alpha1.ObjectRef `json:"downstream"`
-	// Action is "delete", "hold" or "keep" for an orphan. Among Gaps it is one of the constants below.
+	// Action is "delete", "hold" or "keep" for an orphan. For drift it is "repair", "replace",
+	// "hold" or "report". Among Gaps it is one of the constants below.
 	Action  string          `json:"action"`
 	Reason  v1alpha1.Reason `json:"reason"`
 	Message string          `json:"message"`
 	// Remedy is what to do about the reason.
 	Remedy string `json:"remedy"`
+	// Fields are the paths in which a drifted object differs. There are at most 20.
+	Fields []string `json:"fields,omitempty"`
 }
 
 // Unseen is a resource whose objects are unknown.

@@ -20,7 +20,7 @@ type Approval struct {
 
 // Releasable returns the objects that an approval releases.
 func (c *Cleanup) Releasable() []DownstreamStatus {
-	if c.IsRepair() || c.Finished() {
+	if (c.IsRepair() && c.Spec.Reason != DownstreamDrifted) || c.Finished() {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(c.Status.Downstreams), func(d DownstreamStatus) bool {

@@ -61,6 +61,8 @@ const (
 	DownstreamLost Cause = "DownstreamLost"
 	// DownstreamMissing marks a backfill, which is a repair of what was never seen to exist.
 	DownstreamMissing Cause = "DownstreamMissing"
+	// DownstreamDrifted marks a repair of contents: a wanted downstream differs from what its policy renders.
+	DownstreamDrifted Cause = "DownstreamDrifted"
 	// KyvernoDeletion is a deletion that Kyverno made, or tried, for a change that has no other Cleanup.
 	KyvernoDeletion Cause = "KyvernoDeletion"
 	// KeptObjectGone is the deletion, by someone else, of an object that a request was to keep.
@@ -82,18 +84,20 @@ const (
 	Inferred Evidence = "Inferred"
 	// Requested means that Kyverno came to the gate, and a watch saw what sent it there.
 	Requested Evidence = "Requested"
+	// Commanded means that a person ran a command, which does the work with that person's rights.
+	Commanded Evidence = "Commanded"
 )
 
 // CleanupSpec is the nomination.
 type CleanupSpec struct {
 	Policy  PolicyRef `json:"policy"`
 	Trigger ObjectRef `json:"trigger"`
-	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated, KyvernoDeletion, KeepRequested, KeptObjectGone or, for a repair, DownstreamLost or DownstreamMissing.
+	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated, KyvernoDeletion, KeepRequested, KeptObjectGone or, for a repair, DownstreamLost, DownstreamMissing or DownstreamDrifted.
 	Reason  Cause  `json:"reason"`
 	Message string `json:"message,omitempty"`
 	// Turned is the part of the policy that the trigger no longer satisfies.
 	Turned *Clause `json:"turned,omitempty"`
-	// Evidence is Reviewed, Witnessed, Inferred or Requested.
+	// Evidence is Reviewed, Witnessed, Inferred, Requested or Commanded.
 	Evidence Evidence `json:"evidence"`
 	// ChangedAt is when the change was first noticed.
 	ChangedAt metav1.MicroTime `json:"changedAt"`
@@ -105,7 +109,7 @@ type CleanupSpec struct {
 	EarlierAttempts []Attempt `json:"earlierAttempts,omitempty"`
 	// FromResourceVersion is the trigger's resourceVersion before the change.
 	FromResourceVersion string `json:"fromResourceVersion,omitempty"`
-	// OverBudget is set when the sweep found more orphans than the policy's budget.
+	// OverBudget is set when the sweep found more than the policy's budget.
 	OverBudget bool `json:"overBudget,omitempty"`
 	// Downstreams are the objects that were nominated.
 	Downstreams []ObjectRef `json:"downstreams,omitempty"`
@@ -145,9 +149,14 @@ type Clause struct {
 	Expression string `json:"expression,omitempty"`
 }
 
-// IsRepair reports whether this record brings objects back instead of deleting them.
+// IsRepair reports whether this record has Kyverno generate objects, instead of cleaning them up.
 func (c *Cleanup) IsRepair() bool {
-	return c.Spec.Reason == DownstreamLost || c.Spec.Reason == DownstreamMissing
+	return c.Spec.Reason == DownstreamLost || c.Spec.Reason == DownstreamMissing || c.Spec.Reason == DownstreamDrifted
+}
+
+// Replacing reports whether a record of drift has deleted one of its objects, or is about to, to have it generated again.
+func (c *Cleanup) Replacing(e DownstreamStatus) bool {
+	return c.Spec.Reason == DownstreamDrifted && (e.Tried || c.Spec.Evidence == Commanded)
 }
 
 // Finished reports whether nothing more will happen. Held and Failed are not

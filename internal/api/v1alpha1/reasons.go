@@ -86,6 +86,20 @@ const (
 	RepairFight    Reason = "RepairFight"
 )
 
+// Reasons about an object that has drifted, besides those of a repair and the holds.
+const (
+	Drifted            Reason = "Drifted"
+	ReportOnly         Reason = "ReportOnly"
+	UnprovenGeneration Reason = "UnprovenGeneration"
+	RandomValue        Reason = "RandomValue"
+	ReplacedOnApproval Reason = "ReplacedOnApproval"
+	ChangedBack        Reason = "ChangedBack"
+	Repaired           Reason = "Repaired"
+	Replaced           Reason = "Replaced"
+	// InSync is an object that came right without a request of ours.
+	InSync Reason = "InSync"
+)
+
 // Reasons that a wanted object is missing. Where none is found, it is Missing.
 const (
 	OlderThanPolicy     Reason = "OlderThanPolicy"

@@ -79,6 +79,8 @@ type DownstreamStatus struct {
 	Outcome Outcome `json:"outcome"`
 	Reason  Reason  `json:"reason,omitempty"`
 	Message string  `json:"message,omitempty"`
+	// Fields are the paths in which it differs from what its policy renders. There are at most 20, and no values.
+	Fields []string `json:"fields,omitempty"`
 	// Protected is set for a kind in --hold-kinds.
 	Protected bool `json:"protected,omitempty"`
 	// Enforced is set once enforce mode has held it against Kyverno. Observe mode goes on doing that.
@@ -91,7 +93,7 @@ type DownstreamStatus struct {
 	Answer Answer `json:"answer,omitempty"`
 	// Repair names the Cleanup that has it generated again.
 	Repair string `json:"repair,omitempty"`
-	// Tried is set before the first request or delete that covers the object.
+	// Tried is set before the first request or delete that covers the object. In a repair of drift, only a delete sets it.
 	Tried bool `json:"tried,omitempty"`
 	// Returns counts how often it was created again after that.
 	Returns int32 `json:"returns,omitempty"`

@@ -46,6 +46,8 @@ func (c *Cleanup) WhyAnonymous() string {
 	switch {
 	case c.Spec.ChangedBy != "":
 		return ""
+	case c.Spec.Reason == DownstreamDrifted:
+		return "A repair answers what an object says, and no admission review tells gpol-reaper who changed that." + auditLog
 	case c.IsRepair():
 		return "A repair answers an object's absence, and no admission review tells gpol-reaper who removed it."
 	case c.Spec.Reason == KeepRequested:

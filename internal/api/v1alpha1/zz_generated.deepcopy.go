@@ -244,6 +244,11 @@ func (in *CleanupStatus) DeepCopy() *CleanupStatus {
 func (in *DownstreamStatus) DeepCopyInto(out *DownstreamStatus) {
 	*out = *in
 	out.ObjectRef = in.ObjectRef
+	if in.Fields != nil {
+		in, out := &in.Fields, &out.Fields
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.LostHold != nil {
 		in, out := &in.LostHold, &out.LostHold
 		*out = new(LostHold)

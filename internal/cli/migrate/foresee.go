@@ -8,13 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 )
 
@@ -94,15 +93,7 @@ func (h handover) render(ctx context.Context, g *decide.Generation) (map[cel.Key
 		return nil, errors.New(set.Detail)
 	}
 	for key, object := range objects {
-		if from := object.GetNamespace(); from != "" && from != key.Namespace {
-			object.SetOwnerReferences(nil)
-		}
-		object.SetNamespace(key.Namespace)
-		object.SetLabels(downstream.Relabel(object.GetLabels(), g.Policy.Name, g.Trigger))
-		object.SetUID("")
-		object.SetResourceVersion("")
-		object.SetCreationTimestamp(metav1.Time{})
-		object.SetManagedFields(nil)
+		objects[key] = judge.AsWritten(g, key, object)
 	}
 	return objects, nil
 }

@@ -51,8 +51,6 @@ type Controller struct {
 	Theirs *kyverno.Requests
 	// Recheck is how often a held or failed Cleanup is looked at when nothing is seen to change.
 	Recheck time.Duration
-	// GateOff is set if nothing stops Kyverno from putting an object back.
-	GateOff bool
 	// GatesDeletion reports whether the gate may refuse a DELETE.
 	GatesDeletion func() bool
 

@@ -39,7 +39,7 @@ func (r *Controller) whyItReturns(o *downstream.Object) (api.Reason, string) {
 	switch {
 	case o.Origin != downstream.Generated:
 		return api.KeepsComingBack, "something other than Kyverno creates it"
-	case r.GateOff:
+	case r.Judge.GateOff:
 		return api.KeepsComingBack, "Kyverno puts it back, and --gate=off lets it"
 	case r.Kyverno().Version != nil && !r.Kyverno().ScopesByTrigger():
 		return api.KeepsComingBack, "Kyverno puts it back, and before 1.19 the gate cannot safely refuse that"

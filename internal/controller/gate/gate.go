@@ -80,10 +80,14 @@ func (g *Gate) Review(ctx context.Context, request *admissionv1.AdmissionRequest
 		return ""
 	}
 	refuses, kind, deletes := g.Refuses(), schema.GroupVersionKind(request.Kind), request.Operation == admissionv1.Delete
-	raw, rule, asked := request.Object.Raw, g.recreation, refuses.Recreation && request.Operation == admissionv1.Create
+	raw, asked := request.Object.Raw, refuses.Recreation && request.Operation == admissionv1.Create
+	rule := func(ctx context.Context, o *downstream.Object) (*answer, error) { return g.recreation(ctx, o, raw) }
 	failsClosed := deletes && refuses.Protected && g.Judge.Protects(kind.GroupKind())
 	if deletes {
 		raw, rule, asked = request.OldObject.Raw, g.deletion, refuses.Deletion || failsClosed
+	}
+	if !asked && (!deletes || !refuses.Unlabelled) {
+		return ""
 	}
 	count := func(result string) { g.Metrics.GateReviews.WithLabelValues(string(request.Operation), result).Inc() }
 	var object metav1.PartialObjectMetadata

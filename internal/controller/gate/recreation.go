@@ -47,16 +47,19 @@ func (g *Gate) Listen() {
 			return
 		}
 		for _, e := range after.Status.Downstreams {
-			if e.GoneAt != nil && (e.Tried || after.Landed()) {
+			if e.GoneAt != nil && (e.Tried || after.Landed() || after.Status.Phase == api.Done) {
 				g.deleted.Add(deletedObject{downstream.KeyOf(e.ObjectRef), downstream.SubjectOf(after)}, deletedUnder{after.Name, after.Spec.Policy})
 			}
 		}
 	})
 }
 
-// recreation refuses to let Kyverno put back an orphan. It judges only what a Cleanup lists or has
+// recreation refuses to let Kyverno put back an orphan, or what is being replaced. It judges only what a Cleanup lists or has
 // seen go, so that a mistake of ours can never keep an object from being generated for the first time.
-func (g *Gate) recreation(ctx context.Context, o *downstream.Object) (*answer, error) {
+func (g *Gate) recreation(ctx context.Context, o *downstream.Object, raw []byte) (*answer, error) {
+	if c := g.replacing(o); c != nil {
+		return g.stale(ctx, c, o, raw)
+	}
 	cs, record, found := g.caseOfReturning(o)
 	if !found {
 		return nil, nil
@@ -70,7 +73,7 @@ func (g *Gate) recreation(ctx context.Context, o *downstream.Object) (*answer, e
 		o.Origin = downstream.Generated
 	}
 	ruling := g.Judge.Confirm(ctx, cs, o)[0]
-	if !decide.RefusesRecreation(ruling.Facts) {
+	if !decide.RefusesRecreation(ruling.Facts, ruling.Decision) {
 		if ruling.Transient() {
 			return nil, errUnsure
 		}

@@ -61,6 +61,16 @@ func Covering(history []*api.Cleanup, key cel.Key) *api.Cleanup {
 	return nil
 }
 
+// Repairing returns the open record of drift that lists an object, or nil.
+func Repairing(history []*api.Cleanup, key cel.Key) *api.Cleanup {
+	for _, c := range slices.Backward(history) {
+		if c.Spec.Reason == api.DownstreamDrifted && Covers(c, key) {
+			return c
+		}
+	}
+	return nil
+}
+
 // NeverLanded reports whether a record was withdrawn because its update was not seen to land.
 func NeverLanded(c *api.Cleanup) bool { return c.Finished() && c.Status.Reason == api.NeverLanded }
 

@@ -29,7 +29,7 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time, ended func(standin
 	var finished, expired []*api.Cleanup
 	for _, c := range all {
 		// The budget is counted from these, so forgetting one would raise it.
-		spent := c.Spec.Evidence == api.Inferred && !c.IsRepair() && c.Status.Phase == api.Done && c.Status.LastAttemptAt != nil &&
+		spent := c.Spec.Evidence == api.Inferred && (!c.IsRepair() || c.Spec.Reason == api.DownstreamDrifted) && c.Status.Phase == api.Done && c.Status.LastAttemptAt != nil &&
 			now.Sub(finishedAt(c)) < BudgetWindow
 		switch {
 		case !c.Finished() || (spent && len(c.Spec.Approved) == 0) || len(owedIn(c)) > 0:

@@ -48,7 +48,7 @@ func (r *Controller) nominateBackfill(ctx context.Context, u unmet) (time.Durati
 		decide.Obstacle(r.Judge.Expected(p, u.trigger, state.Entry.Verdict, state.Entry.Wanted), api.DownstreamMissing, state.Entry.Wanted.Keys) != "" {
 		return 0, nil
 	}
-	if wait := crowded(r.Records.Of(subject), r.Clock.Now()); wait > 0 {
+	if wait := crowded(r.Records.Of(subject), api.DownstreamMissing, r.Clock.Now()); wait > 0 {
 		return wait, nil
 	}
 	if r.Theirs.Pending(p.Name, u.trigger.UID) {

@@ -14,7 +14,7 @@ import (
 func fight(history []*api.Cleanup, now time.Time) (repairs int, wait time.Duration) {
 	var last time.Time
 	for _, c := range history {
-		if at := c.Status.FinishedAt; c.IsRepair() && c.Status.Phase == api.Done && c.Status.Attempts > 0 && at != nil && now.Sub(at.Time) < fightWindow {
+		if at := c.Status.FinishedAt; c.IsRepair() && c.Spec.Reason != api.DownstreamDrifted && c.Status.Phase == api.Done && c.Status.Attempts > 0 && at != nil && now.Sub(at.Time) < fightWindow {
 			repairs, last = repairs+1, at.Time
 		}
 	}
@@ -24,14 +24,17 @@ func fight(history []*api.Cleanup, now time.Time) (repairs int, wait time.Durati
 	return repairs, min(maxBackoff, time.Minute<<min(repairs-fightRepairs, 8)) - now.Sub(last)
 }
 
-func finishedRepairs(history []*api.Cleanup) []*api.Cleanup {
-	return slices.DeleteFunc(slices.Clone(history), func(c *api.Cleanup) bool { return !c.IsRepair() || !c.Finished() })
+// finishedRepairs counts those of drift apart from those of missing objects.
+func finishedRepairs(history []*api.Cleanup, like api.Cause) []*api.Cleanup {
+	return slices.DeleteFunc(slices.Clone(history), func(c *api.Cleanup) bool {
+		return !c.IsRepair() || !c.Finished() || (c.Spec.Reason == api.DownstreamDrifted) != (like == api.DownstreamDrifted)
+	})
 }
 
 // crowded says how long a subject's next record must wait, once it has had many in a short time. Unlike
 // a fight, this also counts the repairs that were withdrawn or needed no request, which a tenant can repeat.
-func crowded(history []*api.Cleanup, now time.Time) time.Duration {
-	repairs := finishedRepairs(history)
+func crowded(history []*api.Cleanup, like api.Cause, now time.Time) time.Duration {
+	repairs := finishedRepairs(history, like)
 	if len(repairs) < maxRepairs || now.Sub(repairs[len(repairs)-maxRepairs].Spec.ChangedAt.Time) > fightWindow {
 		return 0
 	}
@@ -40,7 +43,7 @@ func crowded(history []*api.Cleanup, now time.Time) time.Duration {
 
 // record opens a repair. It takes the place of the subject's oldest, if that has its fill.
 func (r *Controller) record(ctx context.Context, name string, spec api.CleanupSpec) error {
-	repairs := finishedRepairs(r.Records.Of(downstream.SubjectOf(&api.Cleanup{Spec: spec})))
+	repairs := finishedRepairs(r.Records.Of(downstream.SubjectOf(&api.Cleanup{Spec: spec})), spec.Reason)
 	if err := r.Records.Create(ctx, r.Records.FreeName(name), spec, nil); err != nil {
 		return err
 	}

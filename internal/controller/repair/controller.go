@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -21,6 +22,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
 
@@ -42,11 +44,14 @@ const (
 
 // Controller never creates an object itself, and asks for one that it has not seen exist only where the policy says so.
 type Controller struct {
-	Judge    *judge.Judge
-	Index    *index.Index
-	Policies *policies.Store
-	Records  *records.Store
-	Requests *urwriter.Writer
+	Judge       *judge.Judge
+	Index       *index.Index
+	Policies    *policies.Store
+	Records     *records.Store
+	Requests    *urwriter.Writer
+	Comparisons *judge.Comparisons
+	// Reaper deletes what must be replaced.
+	Reaper *reap.Reaper
 	// Theirs follows the UpdateRequests that Kyverno has, and how they end.
 	Theirs  *kyverno.Requests
 	Observe bool
@@ -55,12 +60,17 @@ type Controller struct {
 	Clock   clock.PassiveClock
 	Log     *slog.Logger
 
-	loop    records.Loop
-	missing work.Queue[cel.Key]
-	unmet   work.Queue[unmet]
-	changed work.Queue[downstream.Subject]
-	turns   *turns
-	started time.Time
+	loop              records.Loop
+	missing           work.Queue[cel.Key]
+	unmet             work.Queue[unmet]
+	changed           work.Queue[downstream.Subject]
+	drifting          work.Queue[drifting]
+	turns, nominating *turns
+	started           time.Time
+	// left has the policy's revision by leftObject, and lastRead a time by object. followed says when Kyverno last updated a clone of a source.
+	left, lastRead, followed *lru.Cache
+	// answers is by renderedObject. waiting has, by record, the state in which its last step found nothing to do.
+	answers, waiting *lru.Cache
 
 	mu     sync.Mutex
 	losses map[cel.Key]loss
@@ -93,11 +103,19 @@ func (r *Controller) Run(ctx context.Context) {
 			return 0, nil
 		}})
 	})
+	running.Go(func() {
+		r.drifting.Run(ctx, work.Job[drifting]{Workers: backfillWorkers, Handle: r.nominateDrift, Log: r.Log})
+	})
 	r.loop.Run(ctx)
 }
 
+// PokePolicy has the open repairs under a policy's name looked at.
+func (r *Controller) PokePolicy(name string) { r.loop.PokePolicy(name) }
+
 func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanup) (time.Duration, error) {
-	d.ListNominated()
+	if d.ListNominated(); d.Spec.Reason == api.DownstreamDrifted && len(d.Status.Downstreams) > 0 {
+		return r.stepDrift(ctx, d)
+	}
 	// Asked first: what Kyverno finishes after this, the reads below will see. Before 1.19, a request that
 	// is overtaken by one of Kyverno's finds nothing to generate, so there we wait for as long as it takes.
 	if r.Theirs.Busy(d.Spec.Policy.String()) && (d.Since(d.CreationTimestamp.Time) < busyLimit || !r.Judge.Harmless(d.Spec.Policy)) {

@@ -1,5 +1,5 @@
-// Package repair has Kyverno bring back wanted downstreams that were seen to vanish and, where
-// the policy allows, generate those that are missing.
+// Package repair has Kyverno bring back wanted downstreams that were seen to vanish, mend those
+// that have drifted and, where the policy allows, generate those that are missing.
 package repair
 
 import (
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/lru"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -47,7 +48,9 @@ type loss struct {
 // remembers the losses, so that a takeover forgets none.
 func (r *Controller) Listen() {
 	r.losses, r.planted, r.turns, r.started = map[cel.Key]loss{}, sets.New[cel.Key](), newTurns(), r.Clock.Now()
-	r.Index.Listen(index.Listener{Downstream: r.downstreamChanged, Wants: func(e *index.Entry, news bool) {
+	r.nominating = newTurns()
+	r.left, r.lastRead, r.followed, r.answers, r.waiting = lru.New(maxLosses), lru.New(maxLosses), lru.New(maxLosses), lru.New(maxLosses), lru.New(maxLosses)
+	r.Index.Listen(index.Listener{Downstream: r.downstreamChanged, Differs: r.differs, Lost: r.triggerLeft, Wants: func(e *index.Entry, news bool) {
 		if news && r.backfills(e) {
 			// Kyverno hears of an update of the trigger, but not of one of its namespace or of what it looks up.
 			r.unmet.Add(unmet{policies.Ref(e.Policy), e.Trigger(), api.Witnessed}, grace)
@@ -75,6 +78,9 @@ func (r *Controller) downstreamChanged(before, after *downstream.Object) {
 	if r.repairing(o.Subject) {
 		// Not at once: anyone can change an object with these labels, and each look costs reads.
 		r.changed.Add(o.Subject, busyPoll)
+	}
+	if before != nil && after != nil && after.SourceUID != "" && before.Contents != after.Contents {
+		r.followed.Add(after.SourceUID, r.Clock.Now())
 	}
 	// What a list brings was there before, and the request that generated it may be long gone.
 	appeared := before == nil && r.Index.Inventories(o.GroupKind) && r.Theirs.Err() == nil
@@ -224,7 +230,7 @@ func (r *Controller) nominate(ctx context.Context, key cel.Key) (time.Duration, 
 	if slices.ContainsFunc(history, func(c *api.Cleanup) bool { return c.IsRepair() && records.Covers(c, key) }) {
 		return r.Recheck, nil
 	}
-	if wait := crowded(history, r.Clock.Now()); wait > 0 {
+	if wait := crowded(history, api.DownstreamLost, r.Clock.Now()); wait > 0 {
 		return wait, nil
 	}
 	proof := decide.Loss{Generated: r.Theirs.GeneratedFor(entry.Policy.Key(), entry.Trigger().UID), Planted: l.planted, Cleaned: l.record != ""}

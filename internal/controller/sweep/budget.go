@@ -17,7 +17,7 @@ type budget struct{ deleting, held map[string]int }
 func newBudget(history []*api.Cleanup, now time.Time) budget {
 	b := budget{map[string]int{}, map[string]int{}}
 	for _, c := range history {
-		if spends(c, now) {
+		if !c.IsRepair() && spends(c, now) {
 			b.deleting[c.Spec.Policy.String()]++
 		}
 	}
@@ -25,7 +25,7 @@ func newBudget(history []*api.Cleanup, now time.Time) budget {
 }
 
 func spends(c *api.Cleanup, now time.Time) bool {
-	if c.Spec.Evidence != api.Inferred || c.IsRepair() || len(c.Spec.Approved) > 0 {
+	if c.Spec.Evidence != api.Inferred || len(c.Spec.Approved) > 0 {
 		return false
 	}
 	if at := c.Status.LastAttemptAt; at != nil && now.Sub(at.Time) < records.BudgetWindow {
@@ -64,5 +64,8 @@ func (b budget) exceeded(rulings []judge.Ruling, triggers int) bool {
 		// What is held for another reason does not block the rest, but must not slip through when that reason ends.
 		count += b.held[policy]
 	}
-	return count > max(10, triggers/10)
+	return count > allowance(triggers)
 }
+
+// allowance is the number of a policy's triggers that may be cleaned in an hour with no change seen, and as many repaired.
+func allowance(triggers int) int { return max(10, triggers/10) }

@@ -27,9 +27,10 @@ type inputs struct {
 	policies       *policies.Set
 }
 
-// Follow returns the function that keeps the findings current between two sweeps. It must be called before the records run.
+// Follow returns the function that keeps the findings current between two sweeps. It must be called before the records and the index run.
 // While connected is false the findings stay as they are; they count as current only while synced is true too.
 func (s *Sweeper) Follow(connected, synced func() bool) func(context.Context) {
+	s.listenForLookups()
 	var written atomic.Uint64
 	s.Records.Listen(func(_, _ *api.Cleanup) { written.Add(1) })
 	return func(ctx context.Context) {
@@ -42,10 +43,12 @@ func (s *Sweeper) Follow(connected, synced func() bool) func(context.Context) {
 				continue
 			}
 			now, current, inSync := s.Clock.Now(), inputs{s.Index.Changes(), written.Load(), s.Judge.Policies.Set()}, synced()
-			if current != last || now.Sub(surveyedAt) >= anywayEvery*pause {
-				if _, err := s.survey(ctx, time.Time{}); err != nil {
+			if due := s.lookupsDue(); current != last || len(due) > 0 || now.Sub(surveyedAt) >= anywayEvery*pause {
+				survey, err := s.survey(ctx, time.Time{})
+				if err != nil {
 					return
 				}
+				s.recordLookups(ctx, survey, due)
 				last, surveyedAt, pause = current, now, min(longestPause, max(lookEvery, restFactor*s.Clock.Since(now)))
 			}
 			if inSync && connected() {

@@ -39,11 +39,16 @@ type Sweeper struct {
 	// Witnessed reports a subject whose Cleanup is on its way from a watch.
 	Witnessed func(downstream.Subject) bool
 	// Wants sweeps for the other differences.
-	Wants *Wants
+	Wants  *Wants
+	Drifts *Drifts
 
 	seen map[sighting]bool
 	last atomic.Pointer[report.Sweep]
 	asOf atomic.Pointer[time.Time]
+
+	// lost says when a looked-up object last took something from a subject.
+	lostMu sync.Mutex
+	lost   map[downstream.Subject]time.Time
 
 	// surveying keeps an older survey from replacing a newer one, and guards reads and Wants.
 	surveying sync.Mutex
@@ -86,8 +91,10 @@ func (s *Sweeper) survey(ctx context.Context, started time.Time) (Survey, error)
 	if between {
 		reads.before = s.reads
 	}
-	survey := take(ctx, reads, s.Index, s.Records.All())
+	history := s.Records.All()
+	survey := take(ctx, reads, s.Index, history)
 	s.Wants.survey(ctx, &survey.Report, between)
+	s.Drifts.Survey(ctx, &survey.Report, history)
 	if ctx.Err() != nil {
 		return survey, ctx.Err()
 	}
@@ -149,12 +156,13 @@ func (s *Sweeper) record(ctx context.Context, f *finding, copies map[string]int)
 func (s *Sweeper) Report() report.Sweep {
 	last := s.last.Load()
 	if last == nil {
-		return report.Sweep{Orphans: []report.Finding{}, Undecided: []report.Finding{}, Unseen: []report.Unseen{}, Gaps: report.NoGaps()}
+		return report.Sweep{Orphans: []report.Finding{}, Drifted: []report.Finding{}, Undecided: []report.Finding{}, Unseen: []report.Unseen{}, Gaps: report.NoGaps()}
 	}
 	current := *last
 	current.Orphans = slices.DeleteFunc(slices.Clone(last.Orphans), func(f report.Finding) bool {
 		return s.Index.Downstream(downstream.KeyOf(f.Downstream)) == nil
 	})
+	current.Drifted = stillDrifted(s.Index, last.Drifted)
 	// What was generated, adopted or pruned since is no gap any more.
 	current.Gaps = last.Without(func(f report.Finding) bool {
 		o := s.Index.Labelled(downstream.KeyOf(f.Downstream))

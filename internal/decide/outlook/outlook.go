@@ -43,6 +43,9 @@ func Of(p policies.Policy, settings judge.Settings) report.Policy {
 	if p.Overrides.Invalid() {
 		out.Errors = append(out.Errors, "metadata.annotations: "+annotation.OverridesKey+" must be allow or deny; until then it acts as if it were not set")
 	}
+	if p.Drift.Invalid() {
+		out.Errors = append(out.Errors, "metadata.annotations: "+annotation.DriftKey+" must be repair, report or off; until then it acts as report")
+	}
 	out.Cleaning, out.Why = cleaning(p, settings)
 	return out
 }
@@ -99,7 +102,7 @@ func cleaning(p policies.Policy, settings judge.Settings) (report.Cleaning, []st
 		notes = append(notes, fmt.Sprintf("It has %s, which gpol-reaper does not know: what a matching trigger seems to generate no longer is kept, and nothing is repaired.", strings.Join(unknown, ", ")))
 	}
 	if len(p.Lookups()) > 0 {
-		notes = append(notes, "A change to an object that it looks up takes two sweeps to act on.")
+		notes = append(notes, "What it stops generating because of an object that it looks up is cleaned under the budget.")
 	}
 	protected, all := protectedOutputs(p.Outputs(), settings)
 	verdict := func(c report.Cleaning, why string) (report.Cleaning, []string) {

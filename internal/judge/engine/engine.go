@@ -112,7 +112,8 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 		options.PoliciesChanged()
 	}, policies.Drafts{Objects: options.Drafts, Only: options.OnlyDrafts})
 	e.Index = index.New(index.Options{
-		Reader: reader, Catalog: catalog, Policies: e.Policies, Managers: options.Managers, Once: options.Once, Clock: options.Clock, Log: options.Log,
+		Reader: reader, Catalog: catalog, Policies: e.Policies, Managers: options.Managers, Drift: options.Drift,
+		Once: options.Once, Clock: options.Clock, Log: options.Log,
 	})
 	return e, nil
 }

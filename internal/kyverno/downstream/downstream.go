@@ -20,6 +20,8 @@ const (
 	ManagedByLabel = "app.kubernetes.io/managed-by"
 	// PolicyLabel is also the selector that finds every downstream.
 	PolicyLabel = prefix + "policy-name"
+	// SourceLabel is on a clone.
+	SourceLabel = prefix + "source-uid"
 
 	prefix         = "generate.kyverno.io/"
 	ruleLabel      = prefix + "rule-name"
@@ -28,7 +30,6 @@ const (
 	namespaceLabel = prefix + "trigger-namespace"
 	groupLabel     = prefix + "trigger-group"
 	versionLabel   = prefix + "trigger-version"
-	sourceLabel    = prefix + "source-uid"
 	kindLabel      = prefix + "trigger-kind"
 )
 
@@ -98,6 +99,8 @@ type Object struct {
 	// SourceUID is set on a clone.
 	SourceUID  types.UID
 	Finalizers []string
+	// Contents is a drift.Digest. Only the inventory has it, and only while contents are compared.
+	Contents unique.Handle[string]
 	// RestoredAt is set if Velero made the object.
 	RestoredAt *metav1.Time
 	DeletedAt  *metav1.Time
@@ -145,7 +148,7 @@ func Parse(gvk schema.GroupVersionKind, m metav1.Object, managers []string) *Obj
 			Namespace: shared(labels[namespaceLabel]), Name: shared(labels[nameLabel]),
 		}},
 		TriggerVersion: shared(labels[versionLabel]), TriggerUID: types.UID(shared(labels[uidLabel])),
-		SourceUID:  types.UID(shared(labels[sourceLabel])),
+		SourceUID:  types.UID(shared(labels[SourceLabel])),
 		Finalizers: m.GetFinalizers(), RestoredAt: restoredAt, DeletedAt: m.GetDeletionTimestamp(),
 		Legacy: legacy, LegacyCopied: legacy != nil && !writtenBy(managers, m), Adopted: adopted,
 		Origin: originOf(gvk.GroupKind(), m, managers), Cleanup: cleanup, CleanupByUser: cleanup != annotation.Unset && !rendered(managers, m),

@@ -44,9 +44,12 @@ func rendered(managers []string, m metav1.Object) bool {
 // Unlabelled reports whether labels name neither a policy nor the source of a clone.
 func Unlabelled(labels map[string]string) bool {
 	_, generated := labels[PolicyLabel]
-	_, cloned := labels[sourceLabel]
+	_, cloned := labels[SourceLabel]
 	return !generated && !cloned
 }
+
+// IsMark reports whether Kyverno may write a label or an annotation of this key, whatever the policy renders.
+func IsMark(key string) bool { return key == ManagedByLabel || strings.HasPrefix(key, prefix) }
 
 // WithoutKyverno returns labels less those by which Kyverno knows a downstream.
 func WithoutKyverno(labels map[string]string) map[string]string {

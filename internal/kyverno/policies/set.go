@@ -26,6 +26,7 @@ type Policy struct {
 	Delay            annotation.Delay
 	Backfill         annotation.Cleanup
 	Overrides        annotation.Overrides
+	Drift            annotation.Drift
 	GenerateExisting bool
 	// HearsBackground is set if skipBackgroundRequests is off.
 	HearsBackground bool
@@ -39,7 +40,7 @@ type Policy struct {
 func Annotated(p *cel.Policy, annotations map[string]string) Policy {
 	return Policy{
 		Policy: p, Cleanup: annotation.OfPolicy(annotations), Delay: annotation.DelayOf(annotations), Backfill: annotation.BackfillOf(annotations),
-		Overrides: annotation.Overrides(annotations[annotation.OverridesKey]),
+		Overrides: annotation.Overrides(annotations[annotation.OverridesKey]), Drift: annotation.Drift(annotations[annotation.DriftKey]),
 	}
 }
 
@@ -64,6 +65,11 @@ func Stored(p *cel.Policy, object *unstructured.Unstructured) Policy {
 // not synchronized a user may delete an object for good, so there generateExisting is not enough.
 func (p Policy) Backfills() bool {
 	return p.Backfill == annotation.Auto || (p.Backfill == annotation.Unset && p.GenerateExisting && p.Synchronized)
+}
+
+// Compares reports whether its downstreams are compared with what it renders, given the server's --drift.
+func (p Policy) Compares(server annotation.Drift) bool {
+	return p.Synchronized && p.Drift.Or(server) != annotation.DriftOff
 }
 
 // Ref names a revision in a record.
@@ -195,10 +201,18 @@ func Needs(p *cel.Policy, resource schema.GroupResource, catalog *kube.Catalog) 
 		})
 }
 
+func maySpellSecrets(resource string) bool {
+	return resource == "secrets" || resource == "*" || resource == ""
+}
+
+// ReadsSecrets reports whether anything that the policy renders could come from a Secret.
+func ReadsSecrets(p *cel.Policy) bool {
+	return slices.ContainsFunc(TriggerResources(p), func(r schema.GroupResource) bool { return maySpellSecrets(r.Resource) }) ||
+		slices.ContainsFunc(p.Lookups(), func(l cel.Lookup) bool { return maySpellSecrets(strings.Split(l.Resource.Resource, "/")[0]) })
+}
+
 // TouchesSecrets reports whether a message about the policy's evaluation could quote a Secret.
 func TouchesSecrets(p *cel.Policy) bool {
-	secret := func(resource string) bool { return resource == "secrets" || resource == "*" || resource == "" }
-	return slices.ContainsFunc(TriggerResources(p), func(r schema.GroupResource) bool { return secret(r.Resource) }) ||
-		slices.ContainsFunc(p.Lookups(), func(l cel.Lookup) bool { return secret(l.Resource.Resource) }) ||
-		slices.ContainsFunc(p.Outputs(), func(o cel.Output) bool { return o.Kind == "Secret" || (o.Kind == "" && secret(o.Resource)) })
+	return ReadsSecrets(p) ||
+		slices.ContainsFunc(p.Outputs(), func(o cel.Output) bool { return o.Kind == "Secret" || (o.Kind == "" && maySpellSecrets(o.Resource)) })
 }
