@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -60,7 +59,7 @@ func (p *play) feed(next map[string]string) {
 			p.Errorf("gpol-reaper asked for something for a generated trigger: %+v", record.Spec)
 		}
 	}
-	if os.Getenv("BACKGROUND_SCAN_INTERVAL") != "" {
+	if frequentPasses {
 		// Each of Kyverno's own passes adds one more.
 		return
 	}

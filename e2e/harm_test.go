@@ -33,7 +33,7 @@ var harmScenarios = []scenario{
 		p.Expect(scene.End{Gone: refs(clone)})
 	}},
 	{"tenant-holds-our-deletion", func(p *play) {
-		a, _, clone := p.clone(scene.Policy{Constraints: p.Selector("namespaceSelector")})
+		a, _, clone := p.clone(optInByKey(p))
 		p.Annotate(clone, off)
 		p.Label(a, p.Off())
 		p.Record(a, api.Held, api.UnapprovedOverride)

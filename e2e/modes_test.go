@@ -27,10 +27,12 @@ func (st *stage) runModes(t *testing.T) {
 		fresh := p.generated(p.DownstreamOf(b))
 		p.Label(a, p.Off())
 		p.Record(a, api.Held, api.ConfirmRequired)
-		// The gate fails open for the ConfigMap, so Kyverno must have asked before the restart.
+		// The gate fails open for the ConfigMap, so Kyverno must not ask during the restart.
 		p.deletionRefused(a, plain)
 		p.Must(p.Drain(p.Context()))
+		resume := p.PauseBackground()
 		st.restart(t, "--mode=observe")
+		resume()
 		p.Label(a, "unrelated=yes")
 		p.Label(b, p.Off())
 		p.Expect(scene.End{Gone: refs(fresh), Untouched: refs(plain, volume)})

@@ -30,6 +30,8 @@ const (
 
 var (
 	alone = os.Getenv("E2E_REAPER") == "off"
+	// frequentPasses is set if Kyverno's hourly pass comes during the scenarios.
+	frequentPasses = os.Getenv("BACKGROUND_SCAN_INTERVAL") != ""
 	// only picks scenarios by name. Unlike -run, it also spares the outages and restarts of the groups that it leaves empty.
 	only = regexp.MustCompile(os.Getenv("E2E_SCENARIOS"))
 )
@@ -121,8 +123,8 @@ func newStage(t *testing.T, options cluster.Options) *stage {
 	}
 	must(t, c.InstallReaper(t.Context()))
 	st.recordRequests(t)
-	// No sweep at first, so that it cannot cover for a change that was not witnessed.
-	st.start(t, "--sweep-interval=1h")
+	// The default at first. Two sweeps then take longer than a scenario waits, so they cannot cover for a change that was not witnessed.
+	st.start(t, "--sweep-interval=5m")
 	return st
 }
 
@@ -154,9 +156,18 @@ func (st *stage) runAll(t *testing.T) {
 		witnessed = slices.Concat(recordScenarios, historyScenarios, stallScenarios, witnessed)
 		swept = slices.Concat(sweepScenarios, holdScenarios, swept, keepScenarios, proofScenarios)
 	}
-	st.run(t, witnessed)
-	st.runAtMost(t, gatedAtOnce, gateScenarios)
-	st.runThrough(t, restartScenarios, func() { must(t, st.RestartBackground(t.Context())) }, func() {})
+	// The objects of the scenarios that go through Kyverno's restart grow old meanwhile.
+	var before sync.WaitGroup
+	before.Go(func() {
+		st.run(t, slices.Concat(witnessed, contentScenarios))
+		st.runAtMost(t, gatedAtOnce, gateScenarios)
+	})
+	st.runThrough(t, append(slices.Clip(restartScenarios), sourceRotatesAfterARestart), func() {
+		before.Wait()
+		must(t, st.RestartBackground(t.Context()))
+	}, func() {})
+	before.Wait()
+	st.runThrough(t, []scenario{editedWhileKyvernoIsDown}, func() { must(t, st.StopBackground(t.Context())) }, func() { must(t, st.StartBackground(t.Context())) })
 	if !alone {
 		st.restart(t)
 	}

@@ -118,7 +118,10 @@ func (p *play) shared(condition string) (first, second, shared scene.Ref) {
 }
 
 // refuseOptOut has Kyverno's validating webhook refuse to let a namespace lose its label.
-func (p *play) refuseOptOut(namespace scene.Ref) {
+func (p *play) refuseOptOut(namespace scene.Ref) { p.refuse(namespace, p.OptIn(), p.Off()) }
+
+// refuse has Kyverno refuse the updates of a namespace that fail a condition, such as one change of its labels.
+func (p *play) refuse(namespace scene.Ref, condition, change string) {
 	p.Manifest(fmt.Sprintf(`
 apiVersion: policies.kyverno.io/v1
 kind: ValidatingPolicy
@@ -127,9 +130,9 @@ spec:
   validationActions: [Deny]
   matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [namespaces], resourceNames: [%s]}]}
   validations: [{expression: %q}]
-`, p.ID, namespace.Name, p.OptIn()))
+`, p.ID, namespace.Name, condition))
 	p.Eventually(func() string {
-		if p.Edit(namespace, "labels", []string{p.Off()}, client.DryRunAll) == nil {
+		if p.Edit(namespace, "labels", []string{change}, client.DryRunAll) == nil {
 			return "the update is not refused yet"
 		}
 		return ""

@@ -38,7 +38,8 @@ var sweepScenarios = []scenario{
 		}
 		p.Expect(scene.End{Gone: refs(downstream)})
 		p.kubectl("delete", "crd", "gadgets.later.example.com")
-		stranded := p.plant(downstream, trigger, kyverno)
+		// Another name: the gate refuses to let Kyverno, or the planter in its place, put the first one back.
+		stranded := p.plant(scene.ConfigMap(namespace.Name, "stranded"), trigger, kyverno)
 		p.reported(stranded, api.TriggerUnreadable)
 		p.Expect(scene.End{Untouched: refs(stranded)})
 	}},

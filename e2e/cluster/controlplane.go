@@ -98,11 +98,23 @@ func (c *Cluster) startControllerManager() error {
 	if c.deployed {
 		controllers += ",deployment,replicaset,job"
 	}
-	p := c.newProcess("kube-controller-manager", Tool("kube-controller-manager"),
-		"--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
-		"--controllers="+controllers)
+	p := c.controllerManager(controllers)
 	p.revive = true
 	return p.start()
+}
+
+func (c *Cluster) controllerManager(controllers string) *process {
+	return c.newProcess("kube-controller-manager", Tool("kube-controller-manager"),
+		"--kubeconfig="+c.Kubeconfig, "--secure-port=0", "--leader-elect=false", "--controllers="+controllers)
+}
+
+// CollectGarbage runs the garbage collector until stop is called, unless the cluster has one.
+func (c *Cluster) CollectGarbage() (stop func(), _ error) {
+	if c.ControllerManager || c.Attached {
+		return func() {}, nil
+	}
+	p := c.controllerManager("garbagecollector")
+	return p.kill, p.start()
 }
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, name) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -61,6 +62,17 @@ func (c *Cluster) RestartBackground(ctx context.Context) error {
 		return err
 	}
 	return c.StartBackground(ctx)
+}
+
+// PauseBackground freezes the background controller, cache and all, if it is a process of ours.
+func (c *Cluster) PauseBackground() (resume func()) {
+	signal := func(s syscall.Signal) {
+		if _, pid := c.KyvernoPIDs(); pid != 0 {
+			_ = syscall.Kill(pid, s) // It may have ended.
+		}
+	}
+	signal(syscall.SIGSTOP)
+	return func() { signal(syscall.SIGCONT) }
 }
 
 // KyvernoPIDs are 0 for a controller that is not a running process of ours.

@@ -54,6 +54,8 @@ type End struct {
 	Untouched []Ref
 	// There exist, perhaps after a repair.
 	There []Ref
+	// Also, if set, says what else is wrong, or returns "".
+	Also func() string
 }
 
 // Expect waits until the end holds, and has held for some seconds.
@@ -67,6 +69,9 @@ func (s *Scene) Expect(end End) {
 			}
 		}
 		complaint := ""
+		if end.Also != nil {
+			complaint = end.Also()
+		}
 		for _, ref := range end.Gone {
 			if s.Get(ref) != nil {
 				complaint = fmt.Sprintf("orphan: %s is still there", ref)

@@ -23,7 +23,9 @@ type Policy struct {
 	// Cleanup is the value of the annotation gpol-reaper.io/cleanup.
 	Cleanup string
 	// Delay is the value of the annotation gpol-reaper.io/delay.
-	Delay            string
+	Delay string
+	// Drift is the value of the annotation gpol-reaper.io/drift.
+	Drift            string
 	GenerateExisting bool
 	// NoAdmission switches evaluation.admission off.
 	NoAdmission bool
@@ -38,6 +40,12 @@ func Object(apiVersion, kind, name string, fields ...string) string {
 // Claim is a CEL literal for the PersistentVolumeClaim "data".
 var Claim = Object("v1", "PersistentVolumeClaim", "'data'",
 	"'spec': dyn({'accessModes': dyn(['ReadWriteOnce']), 'resources': dyn({'requests': {'storage': '1Mi'}})})")
+
+// Binding is a CEL literal for a RoleBinding of a user to a ClusterRole. All three are expressions.
+func Binding(name, user, role string) string {
+	return Object("rbac.authorization.k8s.io/v1", "RoleBinding", name,
+		"'roleRef': dyn({'kind': dyn('ClusterRole'), 'name': dyn("+role+")})", "'subjects': dyn([{'kind': dyn('User'), 'name': dyn("+user+")}])")
+}
 
 // ConfigMaps is a CEL list of ConfigMaps. The names are expressions.
 func ConfigMaps(names ...string) string {
@@ -66,6 +74,9 @@ func (p Policy) YAML() string {
 	}
 	if p.Delay != "" {
 		annotations = append(annotations, fmt.Sprintf("gpol-reaper.io/delay: %q", p.Delay))
+	}
+	if p.Drift != "" {
+		annotations = append(annotations, fmt.Sprintf("gpol-reaper.io/drift: %q", p.Drift))
 	}
 	metadata += ", annotations: {" + strings.Join(annotations, ", ") + "}"
 	evaluation := fmt.Sprintf("synchronize: {enabled: %t}", !p.Unsynchronized)
