@@ -68,6 +68,7 @@ func New(options Options) http.Handler {
 	cleanupsView.mount(s, router, "/cleanups", "/cleanups")
 	detailView.mount(s, router, "/cleanups/{name}", "/cleanups/{name}")
 	orphansView.mount(s, router, "/orphans", "/orphans")
+	driftedView.mount(s, router, "/drifted", "/drifted")
 	for _, l := range gapLists {
 		l.view().mount(s, router, l.Path, l.Path)
 	}

@@ -26,6 +26,8 @@ type findingRow struct {
 	Reason     v1alpha1.Reason    `json:"reason"`
 	Message    string             `json:"message"`
 	Remedy     string             `json:"remedy"`
+	// Fields are the paths in which a drifted object differs.
+	Fields []string `json:"fields,omitempty"`
 	// Command is what a person can run about it.
 	Command string `json:"command,omitempty"`
 }
@@ -53,7 +55,7 @@ func (f listed) describe() subject {
 }
 
 func (f listed) row() findingRow {
-	row := findingRow{Downstream: f.Downstream, Policy: f.Policy.String(), Trigger: f.Trigger, Action: f.action, Reason: f.Reason, Message: f.Message, Remedy: f.remedy()}
+	row := findingRow{Downstream: f.Downstream, Policy: f.Policy.String(), Trigger: f.Trigger, Action: f.action, Reason: f.Reason, Message: f.Message, Remedy: f.remedy(), Fields: f.Fields}
 	switch {
 	case f.Reason == v1alpha1.Unlabelled:
 		row.Command = shell(append([]string{"gpol-reaper", "adopt", "--policy", row.Policy}, target(f.Downstream)...)...)
