@@ -44,18 +44,19 @@ func auditCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit",
 		Short: "Say whether everyone has what the policies give them, and nothing else",
-		Long: "List the orphans in a cluster, with what serve would do about each, and what is missing, unadopted\n" +
+		Long: "List the orphans in a cluster, with what serve would do about each, and what is drifted, missing, unadopted\n" +
 			"or left over. It only reads, and needs nothing installed. It exits 1 if it finds what --fail-on\n" +
 			"names, 2 if it could not find out, and otherwise 0.",
 		Example: "  gpol-reaper audit\n  gpol-reaper audit -n team-a -o json\n  gpol-reaper audit -f policies/ --whole-set --fail-on=orphans,unadopted",
 		Args:    cobra.NoArgs,
 	}
 	var (
+		allowed   = append(slices.Clone(audit.FailOn), audit.FailOnAll)
 		p         = addPrediction(cmd)
 		namespace = cmd.Flags().StringP("namespace", "n", "", "show only the downstreams and triggers of this namespace (default: all)")
-		files     = cmd.Flags().StringArrayP("filename", "f", nil, "show what the policies in this file, folder or - would orphan and generate")
+		files     = cmd.Flags().StringArrayP("filename", "f", nil, "show what the policies in this file, folder or - would orphan, change and generate")
 		wholeSet  = cmd.Flags().Bool("whole-set", false, "the files of -f are all the policies: show what deleting the others would strand")
-		failOn    = cmd.Flags().StringSlice("fail-on", audit.FailOn[:1], "the findings that give exit code 1: "+strings.Join(audit.FailOn, ", "))
+		failOn    = cmd.Flags().StringSlice("fail-on", audit.FailOn[:1], "the findings that give exit code 1: "+strings.Join(allowed, ", "))
 	)
 	cmd.Flags().BoolP("all-namespaces", "A", false, "show every namespace, as without -n")
 	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
@@ -64,9 +65,12 @@ func auditCommand() *cobra.Command {
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		for i, what := range *failOn {
-			if (*failOn)[i] = strings.TrimSpace(what); !slices.Contains(audit.FailOn, (*failOn)[i]) {
-				return fmt.Errorf("--fail-on takes any of %s, not %q", strings.Join(audit.FailOn, ", "), what)
+			if (*failOn)[i] = strings.TrimSpace(what); !slices.Contains(allowed, (*failOn)[i]) {
+				return fmt.Errorf("--fail-on takes any of %s, not %q", strings.Join(allowed, ", "), what)
 			}
+		}
+		if slices.Contains(*failOn, audit.FailOnAll) {
+			*failOn = audit.FailOn
 		}
 		if *wholeSet && len(*files) == 0 {
 			return errors.New("--whole-set needs the policies in -f")

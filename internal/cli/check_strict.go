@@ -14,7 +14,7 @@ import (
 
 // objections are what compiles, and is most likely a mistake all the same.
 func objections(read []input.Policy, checked []checkedPolicy) (all []string) {
-	files, known := map[api.PolicyRef]string{}, []string{annotation.Key, annotation.DelayKey, annotation.BackfillKey}
+	files, known := map[api.PolicyRef]string{}, []string{annotation.Key, annotation.DelayKey, annotation.BackfillKey, annotation.OverridesKey, annotation.DriftKey}
 	for i, p := range checked {
 		object := func(format string, args ...any) {
 			all = append(all, fmt.Sprintf("%s: policy %s: ", p.File, p.Policy)+fmt.Sprintf(format, args...))

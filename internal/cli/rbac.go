@@ -68,6 +68,7 @@ func needsOfFiles(cmd *cobra.Command, paths []string, needs rbac.Needs) error {
 		}
 		// With no cluster to ask, a kind's resource is guessed from its name.
 		needs.Add(p.Policy, kube.EmptyCatalog())
+		needs.AddLookupWatches(p.Policy)
 		warnOfComputed(cmd, p.Policy, "they are left out")
 	}
 	return err
@@ -89,6 +90,7 @@ func needsOfCluster(cmd *cobra.Command, cluster connection, needs rbac.Needs) er
 	needs.AddFinalized(s.Index.Finalized(), s.Catalog)
 	for _, p := range s.Policies.Set().All {
 		needs.Add(p.Policy, s.Catalog, slices.Collect(maps.Keys(s.Index.Holdings(p.Policy)))...)
+		needs.AddLookupWatches(p.Policy)
 		if p.Err != nil {
 			warn(cmd, "policy %s does not compile, and is left out", p.Key())
 		} else {
@@ -107,6 +109,6 @@ func warnOfComputed(cmd *cobra.Command, p *cel.Policy, kinds string) {
 		warn(cmd, "policy %s computes the kinds that it generates: %s", p.Key(), kinds)
 	}
 	if slices.ContainsFunc(p.Lookups(), func(l cel.Lookup) bool { return l.Resource.Resource == "" }) {
-		warn(cmd, "policy %s computes a resource that it looks up: add get or list on it yourself", p.Key())
+		warn(cmd, "policy %s computes a resource that it looks up: add get, list and watch on it yourself", p.Key())
 	}
 }

@@ -28,6 +28,9 @@ type Report struct {
 	Orphans     []report.Finding `json:"orphans"`
 	// Escalated are orphans already, which the drafts would have held or deleted.
 	Escalated []report.Finding `json:"escalated,omitempty"`
+	Drifted   []report.Finding `json:"drifted"`
+	// DriftOff are the synchronized policies whose downstreams' contents were not compared.
+	DriftOff  []string         `json:"driftOff,omitempty"`
 	Undecided []report.Finding `json:"undecided"`
 	report.Gaps
 	// CleanupEnds are the policies whose orphans are cleaned today, and would not be under the drafts.
@@ -41,6 +44,9 @@ type Report struct {
 
 	// outlooks are by policy.
 	outlooks map[string]report.Policy
+	// uncompared are the undecided downstreams whose contents matter, and flaggedOff is set by --drift=off.
+	uncompared []report.Finding
+	flaggedOff bool
 }
 
 // Run judges the whole cluster, and reports on one namespace or, given "", on all.
@@ -64,7 +70,7 @@ func of(ctx context.Context, s *snapshot.Snapshot, namespace string) (*Report, e
 	r := &Report{
 		Namespace: namespace, Policies: len(s.Policies.Set().All), Downstreams: found.Downstreams,
 		Orphans: slices.DeleteFunc(found.Orphans, elsewhere), Undecided: slices.DeleteFunc(found.Undecided, elsewhere),
-		Gaps: found.Without(elsewhere), outlooks: map[string]report.Policy{},
+		Drifted: slices.DeleteFunc(found.Drifted, elsewhere), Gaps: found.Without(elsewhere), outlooks: map[string]report.Policy{},
 		Unseen: found.Unseen, Notes: []string{}, Kyverno: s.KyvernoReport(),
 	}
 	if note != "" {
@@ -75,20 +81,24 @@ func of(ctx context.Context, s *snapshot.Snapshot, namespace string) (*Report, e
 			r.Notes = append(r.Notes, fmt.Sprintf("Policy %s does not compile, so its downstreams are kept: %v", p.Key(), p.Err))
 		}
 	}
+	r.noteUncompared(s)
 	r.Complete = r.Gap() == ""
 	// A misspelt namespace has no orphans. One that was deleted may have.
-	if r.Complete && namespace != "" && len(r.Orphans)+len(r.Undecided)+len(r.Missing)+len(r.Leftovers) == 0 && s.Index.Namespace(namespace) == nil {
+	if r.Complete && namespace != "" && len(r.Orphans)+len(r.Drifted)+len(r.Undecided)+len(r.Missing)+len(r.Leftovers) == 0 && s.Index.Namespace(namespace) == nil {
 		return nil, fmt.Errorf("namespace %q does not exist", namespace)
 	}
 	return r, nil
 }
 
 // FailOn are the values of --fail-on. The first is the default.
-var FailOn = []string{"orphans", "missing", "unadopted", "leftovers", "undecided", "cleanup-ends"}
+var FailOn = []string{"orphans", "missing", "unadopted", "leftovers", "undecided", "cleanup-ends", "drifted"}
+
+// FailOnAll stands for all of FailOn.
+const FailOnAll = "all"
 
 // Count is the number of findings under a value of FailOn.
 func (r *Report) Count(what string) int {
-	counts := []int{len(r.Orphans) + len(r.Escalated), len(r.Missing), len(r.Unadopted), len(r.Leftovers), len(r.Undecided), len(r.CleanupEnds)}
+	counts := []int{len(r.Orphans) + len(r.Escalated), len(r.Missing), len(r.Unadopted), len(r.Leftovers), len(r.Undecided), len(r.CleanupEnds), len(r.Drifted)}
 	return counts[slices.Index(FailOn, what)]
 }
 
@@ -104,6 +114,8 @@ func (r *Report) Doubt(failOn []string) string {
 		return "leftovers can be of any kind, and " + r.Unseen[0].Resource + " could not be read"
 	case slices.Contains(failOn, "missing") && len(r.Unevaluated) > 0:
 		return "what " + display.Count(len(r.Unevaluated), "trigger lacks", "triggers lack") + " is not known"
+	case slices.Contains(failOn, "drifted"):
+		return r.driftDoubt()
 	}
 	return ""
 }

@@ -26,6 +26,7 @@ func (r *Report) blameOnlyDrafts(ctx context.Context, drafted, stored *snapshot.
 			!slices.ContainsFunc(slices.Concat(stored.Index.WantedBy(key), drafted.Index.WantedBy(key)), func(e *index.Entry) bool { return changed(e.Policy.Name) })
 	}
 	r.Gaps = r.Without(unrelated)
+	r.Drifted, r.uncompared = slices.DeleteFunc(r.Drifted, unrelated), slices.DeleteFunc(r.uncompared, unrelated)
 	// One that Kyverno has generated since was only on its way.
 	r.Missing = slices.DeleteFunc(r.Missing, func(f report.Finding) bool { return stored.Index.Labelled(downstream.KeyOf(f.Downstream)) != nil })
 	// A policy that only may generate an object holds it too, so mending that policy releases it.

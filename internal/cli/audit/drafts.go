@@ -75,6 +75,7 @@ func Preview(ctx context.Context, config *rest.Config, options snapshot.Options,
 		return nil, err
 	}
 	after.subtract(before)
+	after.subtractDrift(before, drafted, stored)
 	after.comparePolicies(before)
 	after.blameOnlyDrafts(ctx, drafted, stored)
 	if len(after.Orphans) > 0 {
@@ -87,16 +88,17 @@ func Preview(ctx context.Context, config *rest.Config, options snapshot.Options,
 	return after, ctx.Err()
 }
 
+func byObject(findings []report.Finding) map[cel.Key]report.Finding {
+	all := map[cel.Key]report.Finding{}
+	for _, f := range findings {
+		all[downstream.KeyOf(f.Downstream)] = f
+	}
+	return all
+}
+
 func (r *Report) subtract(before *Report) {
 	severity := func(f report.Finding) int {
 		return slices.Index([]decide.Action{decide.Keep, decide.Hold, decide.Delete}, decide.Action(f.Action))
-	}
-	byObject := func(findings []report.Finding) map[cel.Key]report.Finding {
-		all := map[cel.Key]report.Finding{}
-		for _, f := range findings {
-			all[downstream.KeyOf(f.Downstream)] = f
-		}
-		return all
 	}
 	for _, lists := range [][2]*[]report.Finding{{&r.Missing, &before.Missing}, {&r.Unadopted, &before.Unadopted}, {&r.Leftovers, &before.Leftovers}} {
 		already := byObject(*lists[1])

@@ -18,8 +18,10 @@ func (r *Report) Write(page *display.Page) {
 	findings(page, "", r.Orphans)
 	findings(page, "Orphans already, but treated differently after this change:", r.Escalated)
 	if len(r.Drafts) > 0 {
+		findings(page, "Would differ from what the files render. `gpol-reaper diff -f` shows how:", r.Drifted)
 		findings(page, "Newly wanted. What has the action generate is created when this is applied:", r.Missing)
 	} else {
+		findings(page, "Drifted. `gpol-reaper diff` shows how, and `gpol-reaper repair --policy POLICY` has Kyverno mend them:", r.Drifted)
 		findings(page, "Missing. `gpol-reaper backfill --policy POLICY` has Kyverno generate those with the action backfill:", r.Missing)
 	}
 	findings(page, "Unadopted, so not updated and not cleaned. `gpol-reaper adopt --policy POLICY` hands over those with the action adopt:", r.Unadopted)
@@ -111,6 +113,9 @@ func (r *Report) summary() string {
 	if len(r.Escalated) > 0 {
 		text += fmt.Sprintf(" %s would be treated differently.", display.Count(len(r.Escalated), "existing orphan", "existing orphans"))
 	}
+	if len(r.Undecided) == 0 && len(r.uncompared) > 0 {
+		text += fmt.Sprintf(" The contents of %s could not be compared.", display.Count(len(r.uncompared), "downstream", "downstreams"))
+	}
 	if len(r.Undecided) > 0 {
 		text += fmt.Sprintf(" %d undecided.", len(r.Undecided))
 	}
@@ -120,11 +125,14 @@ func (r *Report) summary() string {
 
 // gaps begins the summary, or is empty.
 func (r *Report) gaps() string {
-	missing := "missing"
+	missing, drifted := "missing", "drifted"
 	if len(r.Drafts) > 0 {
-		missing = "newly wanted"
+		missing, drifted = "newly wanted", "would drift"
 	}
 	var parts []string
+	if n := len(r.Drifted); n > 0 {
+		parts = append(parts, fmt.Sprint(n, " ", drifted))
+	}
 	for i, what := range []string{missing, "unadopted", "left over"} {
 		if n := r.Count(FailOn[i+1]); n > 0 {
 			parts = append(parts, fmt.Sprint(n, " ", what))
@@ -135,6 +143,9 @@ func (r *Report) gaps() string {
 	}
 	if n := len(r.CleanupEnds); n > 0 {
 		parts = append(parts, display.Count(n, "policy", "policies")+" no longer cleaned")
+	}
+	if n := len(r.DriftOff); n > 0 {
+		parts = append(parts, display.Count(n, "policy", "policies")+" whose contents were not compared")
 	}
 	if !r.LeftoversKnown() {
 		parts = append(parts, "Leftovers not known, since ClusterPolicies could not be read")

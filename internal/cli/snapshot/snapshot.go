@@ -92,9 +92,7 @@ func (s *Snapshot) load(ctx context.Context) error {
 func (s *Snapshot) Sweep(ctx context.Context) (_ report.Sweep, note string, _ error) {
 	s.options.Progress("Confirming each orphan")
 	found := sweep.Take(ctx, s.Judge, s.Index, s.History, time.Now()).Report
-	s.options.Progress("Comparing contents")
-	drifts := sweep.Drifts{Judge: s.Judge, Comparisons: judge.NewComparisons(s.Judge), Mending: func(*judge.Comparison, *judge.Compared) (none judge.Mending) { return none }}
-	drifts.Survey(ctx, &found, s.History)
+	s.AddDrift(ctx, &found)
 	s.options.Progress("Looking for what is missing")
 	var unseen []report.Unseen
 	found.Gaps, unseen = s.Gaps(s.Judge, failures(s.History)).Find(ctx, gaps.Search{})

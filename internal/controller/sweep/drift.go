@@ -173,7 +173,7 @@ func (s *Drifts) weigh(into *report.Sweep, found []drifted, history []*api.Clean
 	}
 	for _, f := range found {
 		p, m := f.Entry.Policy, s.Mending(f.comparison, f.object)
-		m.OverBudget = f.Seen == index.Unseen && len(spent[p.Key()]) > allowance(s.Judge.Index.Matches(p))
+		m.OverBudget = f.Seen == index.Unseen && !m.Witnessed && len(spent[p.Key()]) > allowance(s.Judge.Index.Matches(p))
 		d := s.Judge.Mend(f.comparison, f.object, m)
 		into.Drifted = append(into.Drifted, f.comparison.Finding(f.object, d))
 		counted := f.Seen != index.Unseen || (!unsure.Has(p) && !s.Judge.Index.Evaluating(p) && s.Judge.Index.Watching())

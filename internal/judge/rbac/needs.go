@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -61,6 +62,20 @@ func (n Needs) Add(p *cel.Policy, catalog *kube.Catalog, existing ...schema.Grou
 		case output.Kind != "":
 			plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Group: output.Group, Kind: output.Kind})
 			n.add(plural.GroupResource(), onGenerated...)
+		}
+	}
+}
+
+// AddLookupWatches adds what it takes to hear at once when a looked-up object changes. Without that, the sweep finds
+// the change, so it is no part of Add, whose needs count as missing.
+func (n Needs) AddLookupWatches(p *cel.Policy) {
+	if p.Err != nil {
+		return
+	}
+	for _, lookup := range p.Lookups() {
+		// A subresource cannot be watched, but it changes with its object.
+		if lookup.Resource.Resource, _, _ = strings.Cut(lookup.Resource.Resource, "/"); lookup.Resource.Resource != "" {
+			n.add(lookup.Resource, "list", "watch")
 		}
 	}
 }
