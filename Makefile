@@ -20,7 +20,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
 .PHONY: demo
-demo: cluster-tools build ## Watch an orphan get cleaned and a wrong deletion get stopped, on a local cluster
+demo: cluster-tools build ## Watch an orphan get cleaned, a role get mended and a wrong deletion get stopped, on a local cluster
 	@go build -o bin/demo ./e2e/demo
 	@exec bin/demo
 

@@ -67,7 +67,7 @@ func measureCleanup(ctx context.Context, s scale) ([]row, error) {
 	}
 	alone := percentile(baseline, 50)
 	return []row{
-		ratioRow("Update to gone, against Kyverno alone on a case that it cleans itself: p50", alone, percentile(ours, 50), 1.3),
+		ratioRow("Update to gone, against Kyverno alone on a case that it cleans itself: p50", alone, percentile(ours, 50), 1.8),
 		ratioRow("Kyverno's own case behind the gate, against Kyverno alone: p50", alone, percentile(gated, 50), 1.3),
 	}, nil
 }

@@ -38,6 +38,10 @@ var measurements = []measurement{
 	{"mass-calls", measureMassCalls},
 	{"volumes", measureVolumes},
 	{"finalizers", measureFinalizers},
+	{"rotation", measureRotation},
+	{"looked-up", measureLookedUp},
+	{"rest", measureRest},
+	{"clones", measureClones},
 	{onRequest, measureLarge},
 }
 

@@ -27,7 +27,7 @@ func (r rig) newReplica(ctx context.Context, options cluster.ReaperOptions) (rep
 	return replica{reaper}, reaper.Stop()
 }
 
-const sweptAt = "gpol_reaper_last_sweep_timestamp_seconds"
+const sweptAt, driftedMetric = "gpol_reaper_last_sweep_timestamp_seconds", "gpol_reaper_drifted_downstreams"
 
 // start returns once the replica leads and has swept, with the time from the
 // start of the process to the end of that sweep. The sweep must have found
@@ -37,7 +37,7 @@ func (r replica) start(ctx context.Context, downstreams int) (time.Duration, err
 }
 
 // findings are what a sweep counts.
-type findings struct{ downstreams, orphans, undecided int }
+type findings struct{ downstreams, orphans, undecided, drifted int }
 
 func (r replica) startFinding(ctx context.Context, want findings) (time.Duration, error) {
 	started := time.Now()
@@ -55,7 +55,7 @@ func (r replica) startFinding(ctx context.Context, want findings) (time.Duration
 	}
 	for name, want := range map[string]int{
 		"gpol_reaper_downstreams": want.downstreams, "gpol_reaper_orphans": want.orphans, "gpol_reaper_undecided_downstreams": want.undecided,
-		"gpol_reaper_policy_errors": 0, "gpol_reaper_missing_permissions": 0,
+		driftedMetric: want.drifted, "gpol_reaper_policy_errors": 0, "gpol_reaper_missing_permissions": 0,
 	} {
 		if m[name] != float64(want) {
 			return 0, fmt.Errorf("after the first sweep %s is %v, not %d", name, m[name], want)

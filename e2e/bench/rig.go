@@ -20,7 +20,11 @@ const (
 )
 
 // rig is one measurement's own cluster, with the chart installed.
-type rig struct{ *cluster.Cluster }
+type rig struct {
+	*cluster.Cluster
+	// distinct gives each downstream of the workload contents of its own, so that no two share a digest.
+	distinct bool
+}
 
 func startWithKyverno(ctx context.Context) (rig, error) {
 	c, err := cluster.Start(ctx, cluster.Options{Kyverno: kyvernoVersion})
@@ -31,7 +35,7 @@ func startWithKyverno(ctx context.Context) (rig, error) {
 		c.Stop()
 		return rig{}, err
 	}
-	return rig{c}, nil
+	return rig{Cluster: c}, nil
 }
 
 // startWithoutKyverno leaves Kyverno's CRDs and roles, and nothing of it that runs or is called.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 
@@ -37,10 +36,8 @@ func measureSecrets(ctx context.Context, s scale) ([]row, error) {
 	secrets, count := r.Kube.CoreV1().Secrets(metav1.NamespaceDefault), s.of(secretCount)
 	name := func(i int) string { return fmt.Sprintf("large-%d", i) }
 	err = inParallel(ctx, 0, count, func(ctx context.Context, i int) error {
-		data := make([]byte, secretBytes)
-		_, _ = rand.Read(data) // It never fails.
 		_, err := secrets.Create(ctx, &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Name: name(i), Labels: map[string]string{optIn: "on"}}, Data: map[string][]byte{"data": data},
+			ObjectMeta: metav1.ObjectMeta{Name: name(i), Labels: map[string]string{optIn: "on"}}, Data: randomData(secretBytes),
 		}, metav1.CreateOptions{})
 		return err
 	})

@@ -31,9 +31,11 @@ func (r rig) seedDownstream(ctx context.Context, policy, name string, trigger me
 	if namespace == "" {
 		namespace = trigger.GetName()
 	}
-	_, err := r.Kube.CoreV1().ConfigMaps(namespace).Create(ctx,
-		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: downstreamLabels(policy, trigger)}},
-		metav1.CreateOptions{FieldManager: scene.KyvernoManager})
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: downstreamLabels(policy, trigger)}}
+	if r.distinct {
+		configMap.Data = map[string]string{"policy": policy, "namespace": namespace}
+	}
+	_, err := r.Kube.CoreV1().ConfigMaps(namespace).Create(ctx, configMap, metav1.CreateOptions{FieldManager: scene.KyvernoManager})
 	return err
 }
 

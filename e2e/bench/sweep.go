@@ -31,6 +31,9 @@ const (
 type startup struct {
 	json, protobuf, sweep time.Duration
 	peak                  size
+	// sweepOff and peakOff are with --drift=off.
+	sweepOff time.Duration
+	peakOff  size
 }
 
 // measureSweep grows one cluster from small, through a tenth, to the full size.
@@ -40,6 +43,7 @@ func measureSweep(ctx context.Context, s scale) ([]row, error) {
 		return nil, err
 	}
 	defer r.Stop()
+	r.distinct = true
 	few, tenth, full := s.of(idleTriggers), s.of(fullTriggers/10), s.of(fullTriggers)
 	if err := r.seedPolicies(ctx); err != nil {
 		return nil, err
@@ -48,15 +52,19 @@ func measureSweep(ctx context.Context, s scale) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
+	off, err := r.newReplica(ctx, cluster.ReaperOptions{Args: []string{"--drift=off"}})
+	if err != nil {
+		return nil, err
+	}
 	idle, err := r.idleMemory(ctx, reaper, few)
 	if err != nil {
 		return nil, err
 	}
-	small, err := r.growAndStart(ctx, reaper, few, tenth)
+	small, err := r.growAndStart(ctx, reaper, off, few, tenth)
 	if err != nil {
 		return nil, err
 	}
-	large, err := r.growAndStart(ctx, reaper, tenth, full)
+	large, err := r.growAndStart(ctx, reaper, off, tenth, full)
 	if err != nil {
 		return nil, err
 	}
@@ -64,8 +72,10 @@ func measureSweep(ctx context.Context, s scale) ([]row, error) {
 	return []row{
 		ratioRow(what, large.json, large.sweep, 4),
 		ratioRow("The same, against a paged list in protobuf", large.protobuf, large.sweep, noTarget),
+		ratioRow("The same, against `--drift=off`", large.sweepOff, large.sweep, 2),
 		ratioRow("That time, against a tenth of the size", small.sweep, large.sweep, 11),
 		ratioRow("Peak memory, against a tenth of the size", small.peak, large.peak, 11),
+		ratioRow("Peak memory, against `--drift=off`", large.peakOff, large.peak, 1.25),
 		memoryRow(fmt.Sprintf("Peak memory with %d triggers", full), large.peak, memoryLimit),
 		memoryRow(fmt.Sprintf("Idle memory with %d triggers and %d policies", few, policyCount), idle, idleLimit),
 	}, nil
@@ -85,29 +95,35 @@ func (r rig) idleMemory(ctx context.Context, reaper replica, triggers int) (size
 	return idle, errors.Join(err, reaper.Stop())
 }
 
-func (r rig) growAndStart(ctx context.Context, reaper replica, from, triggers int) (startup, error) {
+func (r rig) growAndStart(ctx context.Context, reaper, off replica, from, triggers int) (startup, error) {
 	log.Printf("Seeding %d triggers and %d downstreams", triggers, triggers*perTrigger)
 	if _, err := r.seedTriggers(ctx, from, triggers); err != nil {
 		return startup{}, err
 	}
-	var json, protobuf, sweeps []time.Duration
-	var highest size
+	var (
+		json, protobuf []time.Duration
+		sweeps         [2][]time.Duration
+		highest        [2]size
+	)
 	for range sweepRounds {
 		inJSON, inProtobuf, err := r.timeLists(ctx, triggers*(1+perTrigger))
 		if err != nil {
 			return startup{}, err
 		}
-		took, err := reaper.start(ctx, triggers*perTrigger)
-		if err != nil {
-			return startup{}, err
+		json, protobuf = append(json, inJSON), append(protobuf, inProtobuf)
+		for side, reaper := range []replica{reaper, off} {
+			took, err := reaper.start(ctx, triggers*perTrigger)
+			if err != nil {
+				return startup{}, err
+			}
+			peak, err := reaper.peak()
+			if err = errors.Join(err, reaper.Stop()); err != nil {
+				return startup{}, err
+			}
+			sweeps[side], highest[side] = append(sweeps[side], took), max(highest[side], peak)
 		}
-		peak, err := reaper.peak()
-		if err = errors.Join(err, reaper.Stop()); err != nil {
-			return startup{}, err
-		}
-		json, protobuf, sweeps, highest = append(json, inJSON), append(protobuf, inProtobuf), append(sweeps, took), max(highest, peak)
 	}
-	return startup{percentile(json, 50), percentile(protobuf, 50), percentile(sweeps, 50), highest}, nil
+	return startup{percentile(json, 50), percentile(protobuf, 50), percentile(sweeps[0], 50), highest[0], percentile(sweeps[1], 50), highest[1]}, nil
 }
 
 // timeLists reads the triggers and then the downstreams: first as kubectl does,

@@ -68,7 +68,13 @@ func workloadTrigger(i int) *corev1.Namespace {
 }
 
 func (r rig) seedPolicies(ctx context.Context) error {
-	return inParallel(ctx, 0, policyCount, func(ctx context.Context, i int) error { return r.Apply(ctx, workloadPolicy(i).YAML()) })
+	return inParallel(ctx, 0, policyCount, func(ctx context.Context, i int) error {
+		p := workloadPolicy(i)
+		if r.distinct {
+			p.Generate = "generator.Apply(object.metadata.name, [" + scene.Object("v1", "ConfigMap", "'"+p.Name+"'", "'data': dyn({'policy': dyn('"+p.Name+"'), 'namespace': object.metadata.name})") + "])"
+		}
+		return r.Apply(ctx, p.YAML())
+	})
 }
 
 // seedTriggers creates the triggers from ≤ i < to, and what Kyverno would generate for them.

@@ -1,4 +1,4 @@
-// Command demo shows an orphan, its cleanup and a wrong deletion being stopped. Its
+// Command demo shows an orphan and its cleanup, a lowered role being mended, and a wrong deletion being stopped. Its
 // local cluster stays up until Ctrl-C.
 package main
 
@@ -35,7 +35,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	d := &demo{ctx: ctx, Cluster: c}
-	for _, act := range []func() error{d.orphan, d.startReaper, d.cleanup, d.hold, d.rescue, d.invite} {
+	for _, act := range []func() error{d.orphan, d.lowerRole, d.startReaper, d.cleanup, d.mendRole, d.hold, d.rescue, d.invite} {
 		if err := act(); err != nil {
 			return err
 		}

@@ -29,10 +29,11 @@ type sample struct {
 	object   *unstructured.Unstructured
 	policy   *cel.Policy
 
-	kind    kube.Kind
-	trigger *unstructured.Unstructured
-	verdict cel.Verdict
-	wanted  cel.Set
+	kind     kube.Kind
+	trigger  *unstructured.Unstructured
+	verdict  cel.Verdict
+	wanted   cel.Set
+	rendered map[cel.Key]*unstructured.Unstructured
 }
 
 func samples(t *testing.T) []*sample {

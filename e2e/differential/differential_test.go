@@ -80,6 +80,7 @@ func TestWeWantWhatKyvernoGenerates(t *testing.T) {
 		b.compare(s, generated[s.id])
 	}
 	b.sweep(all, generated)
+	b.contents(all)
 
 	for _, result := range slices.Sorted(maps.Keys(b.tally)) {
 		files := ""
@@ -130,6 +131,7 @@ func (b *bench) pull(s *sample) {
 	}
 	lookups := b.engine.Reader.Lookups(b.engine.Catalog)
 	s.verdict, s.wanted = s.policy.Match(ctx, trigger, lookups), s.policy.Wanted(ctx, trigger, lookups)
+	s.rendered, _ = s.policy.Render(ctx, trigger, lookups)
 	if s.only(admissionregistrationv1.Delete) {
 		must(b.T, b.Client.Delete(ctx, s.trigger.DeepCopy()))
 	}

@@ -27,7 +27,11 @@ func Compare(rendered *Rendered, live *unstructured.Unstructured, managers []str
 	var d Difference
 	found := sets.New[string]()
 	differs := func(l leaf) {
-		if p := l.path[:l.shown]; !found.Has(p.String()) {
+		p := l.path[:l.shown]
+		for len(p) > 1 && p[len(p)-1].key == "" {
+			p = p[:len(p)-1]
+		}
+		if !found.Has(p.String()) {
 			found.Insert(p.String())
 			d.paths = append(d.paths, slices.Clone(p))
 		}

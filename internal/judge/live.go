@@ -20,13 +20,20 @@ const parallelReads = 4
 //
 // The downstreams are read first. If the trigger comes to want one after that,
 // either the later read shows it, or Kyverno's write breaks the delete's precondition.
+// The inventory is such an earlier read, so where it proves current, the others can run beside it.
 func (j *Judge) Live(ctx context.Context, c Case, listed ...v1alpha1.ObjectRef) []Ruling {
 	known := j.Index.Downstreams(c.Subject)
+	inventoried := slices.Clone(known)
 	for _, ref := range listed {
 		key := downstream.KeyOf(ref)
 		if !slices.ContainsFunc(known, func(o *downstream.Object) bool { return o.Key == key }) {
 			known = append(known, &downstream.Object{Key: key, Version: ref.GroupVersionKind().Version, UID: ref.UID, Subject: c.Subject})
 		}
+	}
+	var early *reading
+	if len(known) > 0 && len(known) == len(inventoried) && len(known) <= parallelReads {
+		early = j.reading(ctx)
+		early.begin(known[0])
 	}
 	var (
 		group   errgroup.Group
@@ -57,6 +64,13 @@ func (j *Judge) Live(ctx context.Context, c Case, listed ...v1alpha1.ObjectRef) 
 		})
 	}
 	_ = group.Wait()
+	if early != nil && !slices.ContainsFunc(objects, func(fresh *downstream.Object) bool {
+		return !slices.ContainsFunc(inventoried, func(o *downstream.Object) bool {
+			return o.UID == fresh.UID && o.ResourceVersion == fresh.ResourceVersion
+		})
+	}) {
+		return append(rulings, j.rule(c, j.distinct(objects), early)...)
+	}
 	return append(rulings, j.Confirm(ctx, c, objects...)...)
 }
 

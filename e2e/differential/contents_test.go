@@ -1,0 +1,176 @@
+package differential_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/audit"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/drift"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+)
+
+// contents checks that nothing which Kyverno generated counts as drifted, and that an edit of each object does.
+// It compares every policy's objects directly, since the audit only looks at those of synchronized ones.
+func (b *bench) contents(all []*sample) {
+	compared := func(when string) (objects map[cel.Key]*sample) {
+		objects = map[cel.Key]*sample{}
+		for _, s := range all {
+			for key, rendered := range s.rendered {
+				if live := b.live(key, rendered); live == nil || live.GetLabels()[downstream.PolicyLabel] != s.id {
+					continue
+				} else if d := drift.Compare(drift.Render(key, rendered), live, downstream.Managers()); d.Drifted() {
+					b.Errorf("%s (%s): %s, %s counts as drifted in %v", s.file, s.id, when, key, d.Fields)
+				}
+				objects[key] = s
+			}
+		}
+		if found := b.drifted(); len(found) > 0 {
+			b.Errorf("%s, the audit lists as drifted: %v", when, found)
+		}
+		return objects
+	}
+	compared("just generated")
+	b.hourlyPass(all)
+	objects := compared("after the hourly pass")
+
+	// It would revert the edits.
+	must(b.T, b.StopBackground(b.Context()))
+	edited, untouched := sets.New[cel.Key](), []string{}
+	for key, s := range objects {
+		live := b.live(key, s.rendered[key])
+		if !b.plantEdit(live, s.rendered[key]) {
+			untouched = append(untouched, key.String())
+		} else if !drift.Compare(drift.Render(key, s.rendered[key]), live, downstream.Managers()).Drifted() {
+			b.Errorf("%s (%s): the edit of %s was not found", s.file, s.id, key)
+		} else if s.policy.Synchronized && s.verdict.Result == cel.Match && !s.only("DELETE") {
+			edited.Insert(key)
+		}
+	}
+	if found := b.drifted(); !found.Equal(edited) || len(edited) == 0 {
+		b.Errorf("of %d edits the audit misses %v, and it lists %v besides", len(edited), edited.Difference(found), found.Difference(edited))
+	}
+	b.Logf("contents: %d objects compared, %d of them under synchronized policies; these render nothing that can be edited: %v", len(objects), len(edited), untouched)
+}
+
+func (b *bench) live(key cel.Key, rendered *unstructured.Unstructured) *unstructured.Unstructured {
+	kind, _ := b.engine.Catalog.ByKind(key.GroupKind)
+	live, err := b.engine.Reader.Get(b.Context(), kind.At(rendered.GroupVersionKind().Version), key.Namespace, key.Name)
+	must(b.T, err)
+	return live
+}
+
+func (b *bench) drifted() sets.Set[cel.Key] {
+	options := snapshot.Options{Namespace: cluster.Namespace}
+	options.Managers = downstream.Managers()
+	report, err := audit.Run(b.Context(), b.Config, options, "")
+	must(b.T, err)
+	found := sets.New[cel.Key]()
+	for _, f := range report.Drifted {
+		found.Insert(downstream.KeyOf(f.Downstream))
+	}
+	return found
+}
+
+// hourlyPass returns when Kyverno's own timer has sent every synchronized policy through a pass.
+func (b *bench) hourlyPass(all []*sample) {
+	requests := b.Dynamic.Resource(cluster.UpdateRequests).Namespace(cluster.KyvernoNamespace)
+	b.Setenv("BACKGROUND_SCAN_INTERVAL", "20s")
+	must(b.T, b.RestartBackground(b.Context()))
+	events, err := requests.Watch(b.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(180))})
+	must(b.T, err)
+	defer events.Stop()
+	// The pass reaches what Kyverno has cached, and it caches nothing for a namespaced policy when it starts.
+	waiting := sets.New[string]()
+	for _, s := range all {
+		if s.policy.Synchronized && s.policy.Namespace == "" && len(s.rendered) > 0 && !s.callsOut() && !s.only("DELETE") && s.verdict.Result == cel.Match {
+			waiting.Insert(s.id)
+		}
+	}
+	for event := range events.ResultChan() {
+		request := event.Object.(*unstructured.Unstructured)
+		policy, _, _ := unstructured.NestedString(request.Object, "spec", "policy")
+		if state, _, _ := unstructured.NestedString(request.Object, "status", "state"); state != "" && state != "Pending" && !strings.Contains(fmt.Sprint(request.Object["spec"]), "cacheRestore:true") {
+			if waiting.Delete(policy); len(waiting) == 0 {
+				return
+			}
+		}
+	}
+	b.Errorf("no pass came for %v", sets.List(waiting))
+}
+
+// plantEdit changes the first rendered value that the API server lets it change, or else adds to what the object grants or holds.
+func (b *bench) plantEdit(live, rendered *unstructured.Unstructured) bool {
+	try := func(value any, path ...any) bool {
+		next := live.DeepCopy()
+		if !setAt(next.Object, runtime.DeepCopyJSONValue(value), path) || b.Client.Update(b.Context(), next, client.FieldOwner("editor")) != nil || next.GetResourceVersion() == live.GetResourceVersion() {
+			return false
+		}
+		*live = *next
+		return true
+	}
+	var edit func(value any, path ...any) bool
+	edit = func(value any, path ...any) bool {
+		switch v := value.(type) {
+		case map[string]any:
+			return slices.ContainsFunc(slices.Sorted(maps.Keys(v)), func(key string) bool {
+				return !downstream.IsMark(key) && edit(v[key], append(slices.Clip(path), key)...)
+			})
+		case []any:
+			for i := range v {
+				if edit(v[i], append(slices.Clip(path), i)...) {
+					return true
+				}
+			}
+		case string:
+			// In turn a text or a Secret's value, a quantity, and a policy type.
+			return v != cel.NotRepeatable && slices.ContainsFunc([]string{base64.StdEncoding.EncodeToString([]byte("edited")), "edited", "7", "Egress"}, func(s string) bool { return try(s, path...) })
+		case int64:
+			return try(v+1, path...)
+		case bool:
+			return try(!v, path...)
+		}
+		return false
+	}
+	body := maps.Clone(rendered.Object)
+	for _, field := range []string{"apiVersion", "kind", "metadata", "status"} {
+		delete(body, field)
+	}
+	if plain := body["stringData"]; plain != nil {
+		body["data"] = plain
+		delete(body, "stringData")
+	}
+	metadata := rendered.Object["metadata"].(map[string]any)
+	return edit(body) || edit(metadata["labels"], "metadata", "labels") || edit(metadata["annotations"], "metadata", "annotations") ||
+		((live.GetKind() == "Secret" || live.GetKind() == "ConfigMap") && try(map[string]any{"added": "eA=="}, "data"))
+}
+
+func setAt(parent, value any, path []any) bool {
+	members, isMap := parent.(map[string]any)
+	elements, _ := parent.([]any)
+	key, _ := path[0].(string)
+	switch i, isIndex := path[0].(int); {
+	case isIndex && i < len(elements) && len(path) == 1:
+		elements[i] = value
+	case isIndex && i < len(elements):
+		return setAt(elements[i], value, path[1:])
+	case isMap && len(path) == 1:
+		members[key] = value
+	case isMap:
+		return setAt(members[key], value, path[1:])
+	default:
+		return false
+	}
+	return true
+}
