@@ -28,12 +28,16 @@ func (r request) release(group []*v1alpha1.Cleanup) remedy {
 		return r.askWhoLeads("This is approved, but no replica leads, so nothing is deleted until one does:")
 	case health.Leader == "":
 		return r.askWhoLeads("No replica leads, so an approval would not be carried out. Mend that first:")
+	case approved(first) && isDrift(first):
+		return remedy{Advice: "This is approved. Each object is repaired once a live read has confirmed that it still differs."}
 	case approved(first):
 		return remedy{Advice: "This is approved. Each object goes once a live read has confirmed that it is still an orphan."}
 	}
 
 	advice, words := "If they should go, approve:", []string{"gpol-reaper", "approve"}
-	if first.Status.Reason == v1alpha1.Delayed {
+	if isDrift(first) {
+		advice = "If they should be repaired, approve:"
+	} else if first.Status.Reason == v1alpha1.Delayed {
 		advice = "To delete before the delay has run out, approve:"
 	}
 	if policy := first.Spec.Policy.String(); len(group) > maxNamed {
@@ -46,17 +50,49 @@ func (r request) release(group []*v1alpha1.Cleanup) remedy {
 			words = append(words, c.Name)
 		}
 	}
-	var objects []v1alpha1.DownstreamStatus
+	var orphaned, drifted []v1alpha1.DownstreamStatus
 	for _, c := range group {
-		objects = append(objects, c.Releasable()...)
+		if isDrift(c) {
+			drifted = append(drifted, c.Releasable()...)
+		} else {
+			orphaned = append(orphaned, c.Releasable()...)
+		}
 	}
-	return remedy{
+	objects := slices.Concat(orphaned, drifted)
+	answer := remedy{
 		Advice:   advice,
 		Command:  shell(append(words, "-n", r.namespace, "--shown", v1alpha1.Digest(objects))...),
 		Releases: v1alpha1.CountKinds(objects),
 		Reasons:  cautions(objects),
-		Keep:     r.keepCommand(objects[max(0, slices.IndexFunc(objects, protected))].ObjectRef),
+		Effects:  effects(orphaned, drifted),
 	}
+	// A request to keep stops no update, so it is no answer to drift.
+	if len(orphaned) > 0 {
+		answer.Keep = r.keepCommand(orphaned[max(0, slices.IndexFunc(orphaned, protected))].ObjectRef)
+	}
+	return answer
+}
+
+// effects say what an approval does, unless it only deletes orphans.
+func effects(orphaned, drifted []v1alpha1.DownstreamStatus) (all []string) {
+	if len(drifted) == 0 {
+		return nil
+	}
+	const loss = "What the policy does not render is then lost, such as a volume's data."
+	// Only these two hold an update. Every other hold is one of a deletion.
+	replaced := slices.DeleteFunc(slices.Clone(drifted), func(d v1alpha1.DownstreamStatus) bool {
+		return d.Reason == v1alpha1.RandomValue || d.Reason == v1alpha1.OverBudget
+	})
+	if n := len(replaced); n > 0 {
+		all = append(all, "Approving deletes "+plural(n, "drifted object", "drifted objects")+", for Kyverno to generate again. "+loss)
+	}
+	if n := len(drifted) - len(replaced); n > 0 {
+		all = append(all, "Approving has Kyverno update "+plural(n, "drifted object", "drifted objects")+". One that no update can mend is deleted and generated again. "+loss)
+	}
+	if n := len(orphaned); n > 0 {
+		all = append(all, "It also deletes "+plural(n, "orphan", "orphans")+".")
+	}
+	return all
 }
 
 func protected(d v1alpha1.DownstreamStatus) bool {

@@ -45,6 +45,9 @@ func (g stuckGroup) Link() string {
 	if len(g.Policies) == 1 {
 		values["policy"] = g.Policies
 	}
+	if g.Newest.Drift() {
+		values["q"] = names(v1alpha1.DownstreamDrifted)
+	}
 	return link("/cleanups", values)
 }
 
@@ -54,6 +57,9 @@ func stuckKey(c *v1alpha1.Cleanup) string {
 		scope = failed.GroupVersionKind().GroupKind().String()
 	}
 	key := string(phase(c)) + "-" + scope + "-" + string(c.Status.Reason)
+	if isDrift(c) {
+		key += "-drift"
+	}
 	if phase(c) == v1alpha1.Held && approved(c) {
 		key += "-approved"
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // stacked is the order of a bar's parts, from the bottom.
-var stacked = names(v1alpha1.Done, repaired, v1alpha1.Withdrawn, v1alpha1.Pending, v1alpha1.Held, v1alpha1.Failed)
+var stacked = names(v1alpha1.Done, repaired, v1alpha1.Phase(v1alpha1.Replaced), v1alpha1.Phase(v1alpha1.InSync), v1alpha1.Withdrawn, v1alpha1.Pending, v1alpha1.Held, v1alpha1.Failed)
 
 // chart is a history as SVG shapes. Lengths are percentages, so that it fills
 // any width without scaling its text.

@@ -18,7 +18,7 @@ var cleanupsView = view[list[cleanupRow]]{
 		param{Name: "phase", Label: "Phase", options: names(v1alpha1.Pending, v1alpha1.Held, v1alpha1.Failed, v1alpha1.Done, v1alpha1.Withdrawn, v1alpha1.Kept)},
 		param{Name: "reason", Label: "Reason", open: true, options: names(
 			v1alpha1.MatchLost, v1alpha1.TriggerDeleted, v1alpha1.NoLongerGenerated, v1alpha1.KyvernoDeletion,
-			v1alpha1.DownstreamLost, v1alpha1.DownstreamMissing, v1alpha1.KeepRequested, v1alpha1.KeptObjectGone)},
+			v1alpha1.DownstreamLost, v1alpha1.DownstreamMissing, v1alpha1.DownstreamDrifted, v1alpha1.KeepRequested, v1alpha1.KeptObjectGone)},
 	),
 	load: loadCleanups,
 }
@@ -44,6 +44,9 @@ type cleanupRow struct {
 	// Objects has those that the search names first.
 	Objects top[v1alpha1.ObjectRef] `json:"objects"`
 	Keep    *keepRow                `json:"keep,omitempty"`
+
+	// tally is Outcomes by the words that the page has for them.
+	tally map[string]int
 }
 
 func loadCleanups(r request) (list[cleanupRow], error) {
@@ -76,7 +79,7 @@ func summarize(c *v1alpha1.Cleanup) (row cleanupRow, objects []v1alpha1.ObjectRe
 		Name: c.Name, ChangedAt: c.Spec.ChangedAt.UTC(), ChangedBy: c.Spec.ChangedBy,
 		Policy: c.Spec.Policy.String(), Trigger: c.Spec.Trigger, Reason: c.Spec.Reason, Repair: c.IsRepair(),
 		Phase: phase(c), PhaseReason: c.Status.Reason, Message: c.Status.Message,
-		Approved: approved(c), Outcomes: map[v1alpha1.Outcome]int{},
+		Approved: approved(c), Outcomes: map[v1alpha1.Outcome]int{}, tally: map[string]int{},
 	}
 	if row.Phase == v1alpha1.Failed {
 		row.Remedy = row.PhaseReason.Remedy()
@@ -85,6 +88,7 @@ func summarize(c *v1alpha1.Cleanup) (row cleanupRow, objects []v1alpha1.ObjectRe
 	}
 	for _, d := range downstreams(c) {
 		row.Outcomes[d.Outcome]++
+		row.tally[outcomeOf(c, d)]++
 		objects = append(objects, d.ObjectRef)
 	}
 	return row, objects
@@ -93,6 +97,9 @@ func summarize(c *v1alpha1.Cleanup) (row cleanupRow, objects []v1alpha1.ObjectRe
 func describeCleanup(c *v1alpha1.Cleanup) subject {
 	row, objects := summarize(c)
 	texts := append(row.words(), c.Name, string(c.Spec.Reason), c.Spec.Message, c.Status.Message)
+	for _, d := range c.Status.Downstreams {
+		texts = append(texts, d.Fields...)
+	}
 	return subject{append(objects, c.Spec.Trigger), texts}
 }
 

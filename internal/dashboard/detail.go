@@ -39,6 +39,7 @@ type change struct {
 
 type downstreamRow struct {
 	v1alpha1.DownstreamStatus
+	Badge    string `json:"-"`
 	Remedy   string `json:"remedy,omitempty"`
 	Approved bool   `json:"approved,omitempty"`
 	// ApprovedBy is empty if no admission review named the user.
@@ -76,6 +77,9 @@ func loadDetail(r request) (detail, error) {
 	if c.Spec.Reason != v1alpha1.TriggerDeleted {
 		d.Commands = append(d.Commands, explain(d.Subject()))
 	}
+	if isDrift(c) {
+		d.Commands = append(d.Commands, driftCommand("diff", d.Policy, c.Spec.Trigger.Home()))
+	}
 	for _, ur := range slices.Backward(c.Status.UpdateRequests) {
 		asked := urwriter.Request{Policy: d.Policy, Delete: ur.DeleteDownstream}
 		text, err := yaml.Marshal(asked.Manifest(ur.Namespace, ur.Name, urwriter.Trigger(ur.Trigger)).Object)
@@ -88,13 +92,15 @@ func loadDetail(r request) (detail, error) {
 }
 
 func (r request) downstreamRow(c *v1alpha1.Cleanup, d v1alpha1.DownstreamStatus) downstreamRow {
-	row := downstreamRow{DownstreamStatus: d, ApprovedBy: c.ApprovedBy(d)}
+	row := downstreamRow{DownstreamStatus: d, Badge: outcomeOf(c, d), ApprovedBy: c.ApprovedBy(d)}
 	row.Approved = d.ApprovedAt != nil || d.Reason != v1alpha1.ObserveMode && slices.Contains(c.Spec.Approved, d.UID)
 	switch {
-	case d.Outcome == v1alpha1.OutcomeFailed, d.Outcome == v1alpha1.OutcomeKept, d.Outcome == v1alpha1.OutcomeHeld && c.IsRepair():
+	case d.Outcome == v1alpha1.OutcomeFailed, d.Outcome == v1alpha1.OutcomeKept, d.Outcome == v1alpha1.OutcomeHeld && c.IsRepair() && !isDrift(c):
 		row.Remedy = d.Reason.Remedy()
 	case d.Outcome == v1alpha1.OutcomeHeld && !row.Approved && !c.Finished() && r.led():
-		row.Remedy, row.Keep = holdRemedy(d.Reason, d), r.keepCommand(d.ObjectRef)
+		if row.Remedy = holdRemedy(d.Reason, d); !isDrift(c) {
+			row.Keep = r.keepCommand(d.ObjectRef)
+		}
 	}
 	return row
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
-// findings is what the lists of orphans and of gaps have in common.
+// findings is what the lists of orphans, of drift and of gaps have in common.
 type findings struct {
 	SweptAt time.Time     `json:"sweptAt,omitzero"`
 	Health  report.Health `json:"health"`
@@ -30,6 +30,10 @@ type findingRow struct {
 	Fields []string `json:"fields,omitempty"`
 	// Command is what a person can run about it.
 	Command string `json:"command,omitempty"`
+	// Diff is the command that shows how a drifted object differs.
+	Diff string `json:"diff,omitempty"`
+	// Approval answers the Cleanup that holds a drifted object.
+	Approval *remedy `json:"approval,omitempty"`
 }
 
 // listed is a finding, and the action under which a list shows it.
@@ -51,7 +55,8 @@ func (r request) findings(candidates []listed, order func(a, b listed) int, unse
 func (f listed) remedy() string { return cmp.Or(f.Remedy, f.Reason.Remedy()) }
 
 func (f listed) describe() subject {
-	return subject{[]v1alpha1.ObjectRef{f.Downstream, f.Trigger}, []string{f.Policy.String(), f.action, string(f.Reason), f.Message, toDo(f.remedy())}}
+	texts := []string{f.Policy.String(), f.action, string(f.Reason), f.Message, toDo(f.remedy())}
+	return subject{[]v1alpha1.ObjectRef{f.Downstream, f.Trigger}, append(texts, f.Fields...)}
 }
 
 func (f listed) row() findingRow {

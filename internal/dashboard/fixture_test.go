@@ -22,7 +22,7 @@ import (
 var (
 	loopback = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 8090}
 	healthy  = report.Health{Connected: true, Synced: true, Leader: "replica-a", AsOf: time.Now()}
-	lists    = []string{"/cleanups", "/update-requests", "/orphans", "/policies"}
+	lists    = []string{"/cleanups", "/update-requests", "/orphans", "/drifted", "/policies"}
 )
 
 type fixed struct {

@@ -34,11 +34,15 @@ func (r timeRange) start(now time.Time) time.Time {
 // repaired is the outcome of a repair that is Done, which must not look like a deletion.
 const repaired = "Repaired"
 
-func outcome(p v1alpha1.Phase, repair bool) string {
-	if repair && p == v1alpha1.Done {
+func outcome(p v1alpha1.Phase, repair bool, reason v1alpha1.Reason) string {
+	switch {
+	case !repair || p != v1alpha1.Done:
+		return string(p)
+	case reason == v1alpha1.Replaced, reason == v1alpha1.InSync:
+		return string(reason)
+	default:
 		return repaired
 	}
-	return string(p)
 }
 
 // history counts Cleanups by when the change was noticed, and by their outcome now.
@@ -77,7 +81,7 @@ func newHistory(cleanups []*v1alpha1.Cleanup, name string, now time.Time) histor
 		}
 		// Another replica's clock may be ahead of ours.
 		i := min(int(since/r.step), r.buckets-1)
-		o := outcome(phase(c), c.IsRepair())
+		o := outcome(phase(c), c.IsRepair(), c.Status.Reason)
 		h.Buckets[i].Counts[o]++
 		h.Totals[o]++
 	}

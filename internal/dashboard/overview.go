@@ -38,6 +38,9 @@ type overview struct {
 	History        history              `json:"history"`
 	Recent         []cleanupRow         `json:"recent"`
 	Kyverno        report.Kyverno       `json:"kyverno"`
+	// Uncompared are the synchronized policies whose drift is not known. Unwatched are those with a lookup that only a sweep follows.
+	Uncompared []string `json:"uncompared"`
+	Unwatched  []string `json:"unwatched"`
 }
 
 type counts struct {
@@ -48,6 +51,7 @@ type counts struct {
 	Orphans     int `json:"orphans"`
 	KeptOrphans int `json:"keptOrphans"`
 	Undecided   int `json:"undecided"`
+	Drifted     int `json:"drifted"`
 	Missing     int `json:"missing"`
 	Unadopted   int `json:"unadopted"`
 	Leftovers   int `json:"leftovers"`
@@ -74,12 +78,14 @@ func loadOverview(r request) (overview, error) {
 		History:          newHistory(cleanups, r.Get("range"), time.Now()),
 		Recent:           topOf(cleanups, shownRecent, r.cleanupRow).Items,
 		Kyverno:          report.Kyverno{Settings: orEmpty(r.status.Kyverno.Settings), Warnings: orEmpty(r.status.Kyverno.Warnings)},
+		Uncompared:       r.policiesThat(report.Policy.Uncompared),
+		Unwatched:        r.policiesThat(func(p report.Policy) bool { return len(p.Unwatched) > 0 }),
 	}, nil
 }
 
 func count(status report.Status, cleanups []*v1alpha1.Cleanup) counts {
 	sweep := status.Sweep
-	n := counts{Orphans: len(sweep.Orphans), Undecided: len(sweep.Undecided), Downstreams: sweep.Downstreams, Policies: len(status.Policies)}
+	n := counts{Orphans: len(sweep.Orphans), Drifted: len(sweep.Drifted), Undecided: len(sweep.Undecided), Downstreams: sweep.Downstreams, Policies: len(status.Policies)}
 	n.Missing, n.Unadopted, n.Leftovers = len(sweep.Missing), len(sweep.Unadopted), len(sweep.Leftovers)
 	for i := range sweep.Orphans {
 		if sweep.Orphans[i].Action == "keep" {
@@ -106,14 +112,21 @@ func count(status report.Status, cleanups []*v1alpha1.Cleanup) counts {
 type tile struct {
 	Title, Link, Tone, Note string
 	Count                   int
+	// Gap, if set, says what the count leaves out.
+	Gap string
 }
 
 // Tiles are the overview's counts.
-func (c counts) Tiles() []tile {
+func (o overview) Tiles() []tile {
+	c, uncompared := o.Counts, ""
+	if n := len(o.Uncompared); n > 0 {
+		uncompared = "not compared under " + plural(n, "policy", "policies")
+	}
 	return []tile{
-		{"Failing", "/cleanups?phase=Failed", "failed", "cleanups that need a fix", c.Failed},
-		{"Held", "/cleanups?phase=Held", "held", "cleanups that wait", c.Held},
-		{"Orphans", "/orphans", "", "of " + plural(c.Downstreams, "downstream", "downstreams"), c.Orphans},
-		{"Deleted", "/cleanups?phase=Done", "", "downstreams in this history", c.Deleted},
+		{"Failing", "/cleanups?phase=Failed", "failed", "cleanups that need a fix", c.Failed, ""},
+		{"Held", "/cleanups?phase=Held", "held", "cleanups that wait", c.Held, ""},
+		{"Orphans", "/orphans", "", "of " + plural(c.Downstreams, "downstream", "downstreams"), c.Orphans, ""},
+		{"Drifted", "/drifted", "held", "differ from their policy", c.Drifted, uncompared},
+		{"Deleted", "/cleanups?phase=Done", "", "downstreams in this history", c.Deleted, ""},
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
@@ -11,20 +12,25 @@ import (
 var policiesView = view[list[policyRow]]{
 	template: "policies",
 	section:  "Policies",
-	params:   listParams(param{Name: "cleaning", Label: "Cleaning", options: names(report.Automatic, report.OnApproval, report.Never, report.CleaningUnknown)}),
-	load:     loadPolicies,
+	params: listParams(
+		param{Name: "cleaning", Label: "Cleaning", options: names(report.Automatic, report.OnApproval, report.Never, report.CleaningUnknown)},
+		param{Name: "drift", Label: "Drift", options: names(annotation.DriftRepair, annotation.DriftReport, annotation.DriftOff)},
+	),
+	load: loadPolicies,
 }
 
 type policyRow struct {
 	report.Policy
 	// MissingRules are MissingPermissions as rules of a ClusterRole.
 	MissingRules []string `json:"missingRules"`
+	// WatchRules are those that would let gpol-reaper watch Unwatched.
+	WatchRules []string `json:"watchRules,omitempty"`
 }
 
 func loadPolicies(r request) (list[policyRow], error) {
 	var found []report.Policy
 	for _, p := range r.status.Policies {
-		if r.allows("policy", p.Key()) && r.allows("cleaning", string(p.Cleaning)) {
+		if r.allows("policy", p.Key()) && r.allows("cleaning", string(p.Cleaning)) && r.allows("drift", string(p.Drift)) {
 			found = append(found, p)
 		}
 	}
@@ -35,7 +41,7 @@ func describePolicy(p report.Policy) subject {
 	row := newPolicyRow(p)
 	return subject{
 		[]v1alpha1.ObjectRef{{Kind: row.Kind(), Namespace: p.Namespace, Name: p.Name}},
-		slices.Concat([]string{row.Badge(), p.Delay}, p.Why, p.TriggerResources, p.Unseen, p.Errors, row.MissingRules),
+		slices.Concat([]string{row.Badge(), p.Delay, p.DriftWhy}, p.Why, p.TriggerResources, p.Unseen, p.Errors, row.MissingRules, row.WatchRules),
 	}
 }
 
@@ -45,10 +51,19 @@ func (p policyRow) Counted() bool { return len(p.Unseen) == 0 && p.Cleaning != r
 // Grant is the remedy for MissingRules.
 func (p policyRow) Grant() remedy { return grant(p.MissingRules) }
 
+// Watch is the remedy for WatchRules.
+func (p policyRow) Watch() remedy {
+	return remedy{Advice: "With these, a change is followed within seconds. Everything else works without them.", Rules: p.WatchRules}
+}
+
 func newPolicyRow(p report.Policy) policyRow {
 	p.Why, p.TriggerResources = orEmpty(p.Why), orEmpty(p.TriggerResources)
 	p.Errors, p.MissingPermissions = orEmpty(p.Errors), orEmpty(p.MissingPermissions)
-	return policyRow{p, missingRules(p)}
+	row := policyRow{Policy: p, MissingRules: missingRules(p)}
+	for _, u := range p.Unwatched {
+		row.WatchRules = append(row.WatchRules, u.Needs.Rule())
+	}
+	return row
 }
 
 func missingRules(p report.Policy) []string {

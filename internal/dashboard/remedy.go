@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -18,6 +19,8 @@ type remedy struct {
 	Reasons []reasonRemedy `json:"reasons,omitempty"`
 	// Releases counts everything that Command releases, if it is an approval.
 	Releases v1alpha1.KindCounts `json:"releases,omitempty"`
+	// Effects say what that approval does, if any of it is drift.
+	Effects []string `json:"effects,omitempty"`
 	// Kubectl is that approval without our binary. Only the page of one Cleanup has it.
 	Kubectl string `json:"kubectl,omitempty"`
 	// Keep is the other answer, for one of those objects.
@@ -97,6 +100,8 @@ func (r request) fix(c *v1alpha1.Cleanup) remedy {
 			return shell(slices.Concat([]string{"kubectl", verb}, flags, object)...)
 		}
 		switch c.Status.Reason {
+		case v1alpha1.ChangedBack:
+			return remedy{Advice: "Once nothing changes it back any more:", Command: driftCommand("repair", c.Spec.Policy.String(), cmp.Or(failed.Home(), c.Spec.Trigger.Home()))}
 		case v1alpha1.DeleteRefused, v1alpha1.DeleteFailed:
 			return remedy{Advice: "The delete is tried again. Remove what refuses it; this dry run deletes nothing:", Command: kubectl("delete", "--dry-run=server")}
 		case v1alpha1.ForeignFinalizer:
@@ -109,6 +114,9 @@ func (r request) fix(c *v1alpha1.Cleanup) remedy {
 		case v1alpha1.KeepsComingBack:
 			return remedy{Advice: "Stop whatever creates the object again. This names its writers:", Command: kubectl("get", "--show-managed-fields", "-o", "jsonpath={.metadata.managedFields[*].manager}")}
 		}
+	}
+	if isDrift(c) {
+		return remedy{Advice: "See how the objects differ from what the policy renders:", Command: driftCommand("diff", c.Spec.Policy.String(), c.Spec.Trigger.Home())}
 	}
 	return remedy{Advice: "See what each policy makes of the trigger now:", Command: explain(c.Spec.Trigger)}
 }

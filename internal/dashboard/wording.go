@@ -19,6 +19,7 @@ var causes = map[v1alpha1.Cause]string{
 	v1alpha1.KyvernoDeletion:   "made Kyverno ask to delete",
 	v1alpha1.DownstreamLost:    "lost a wanted downstream",
 	v1alpha1.DownstreamMissing: "lacked a wanted object",
+	v1alpha1.DownstreamDrifted: "had a downstream that drifted",
 	v1alpha1.KeptObjectGone:    "lost an object that was to be kept",
 	v1alpha1.KeepRequested:     "is to be kept",
 }
@@ -47,10 +48,10 @@ func (r cleanupRow) Subject() v1alpha1.ObjectRef {
 
 // Cause says what happened to Subject.
 func (r cleanupRow) Cause() string {
-	switch r.PhaseReason {
-	case v1alpha1.NeverLanded:
+	switch {
+	case r.PhaseReason == v1alpha1.NeverLanded && !r.Drift():
 		return "had an update that never landed"
-	case v1alpha1.AwaitingUpdate:
+	case r.PhaseReason == v1alpha1.AwaitingUpdate:
 		return "is being updated"
 	default:
 		return cmp.Or(causes[r.Reason], string(r.Reason))
@@ -62,14 +63,25 @@ func (r cleanupRow) Badge() string {
 	if r.Approved && r.Phase == v1alpha1.Held {
 		return "Approved"
 	}
-	return outcome(r.Phase, r.Repair)
+	return outcome(r.Phase, r.Repair, r.PhaseReason)
+}
+
+// Drift reports whether it is about what objects say.
+func (r cleanupRow) Drift() bool { return r.Reason == v1alpha1.DownstreamDrifted }
+
+// outcomeOf is a downstream's outcome. A drifted one was never lost, so its reason says what "Restored" means.
+func outcomeOf(c *v1alpha1.Cleanup, d v1alpha1.DownstreamStatus) string {
+	if isDrift(c) && d.Outcome == v1alpha1.OutcomeRestored {
+		return string(d.Reason)
+	}
+	return string(d.Outcome)
 }
 
 // Tally is Outcomes in words, such as "2 deleted, 1 held".
 func (r cleanupRow) Tally() string {
 	var parts []string
-	for _, o := range slices.Sorted(maps.Keys(r.Outcomes)) {
-		parts = append(parts, number(r.Outcomes[o])+" "+strings.ToLower(string(o)))
+	for _, o := range slices.Sorted(maps.Keys(r.tally)) {
+		parts = append(parts, number(r.tally[o])+" "+strings.ToLower(strings.Replace(o, string(v1alpha1.InSync), "in sync", 1)))
 	}
 	return cmp.Or(strings.Join(parts, ", "), "none")
 }

@@ -1,6 +1,9 @@
 package server
 
 import (
+	"cmp"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
@@ -19,9 +22,21 @@ func (s *server) Status() report.Status {
 				described.Unseen = append(described.Unseen, u.Resource)
 			}
 		}
+		described.Unwatched = s.unwatched(p)
 		status.Policies = append(status.Policies, outlook.Given(described))
 	}
 	return status
+}
+
+func (s *server) unwatched(p policies.Policy) (all []report.Unwatched) {
+	for resource, err := range s.Index.Unwatched(p.Policy) {
+		all = append(all, report.Unwatched{
+			Resource: resource.String(), Error: err.Error(),
+			Needs: report.Permission{Group: resource.Group, Resource: resource.Resource, Verbs: []string{"list", "watch"}},
+		})
+	}
+	slices.SortFunc(all, func(a, b report.Unwatched) int { return cmp.Compare(a.Resource, b.Resource) })
+	return all
 }
 
 func (s *server) describe(p policies.Policy) report.Policy {

@@ -6,6 +6,7 @@ package report
 import (
 	"time"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
@@ -94,6 +95,24 @@ type Policy struct {
 	// Errors are compile errors, exceeded limits and misspelt annotations.
 	Errors             []string     `json:"errors"`
 	MissingPermissions []Permission `json:"missingPermissions"`
+	Synchronized       bool         `json:"synchronized"`
+	// Drift is "repair", "report" or "off" as it is in force, and DriftWhy says so in a sentence.
+	Drift    annotation.Drift `json:"drift"`
+	DriftWhy string           `json:"driftWhy"`
+	// Unwatched is what it looks up and gpol-reaper cannot watch. That only delays, so it is no missing permission.
+	Unwatched []Unwatched `json:"unwatched,omitempty"`
+}
+
+// Uncompared reports whether its downstreams could have drifted without being listed.
+func (p Policy) Uncompared() bool { return p.Synchronized && p.Drift == annotation.DriftOff }
+
+// Unwatched is a looked-up resource to which only a sweep notices a change.
+type Unwatched struct {
+	// Resource is spelled as kubectl does.
+	Resource string `json:"resource"`
+	Error    string `json:"error"`
+	// Needs is the rule that allows the watch.
+	Needs Permission `json:"needs"`
 }
 
 // Key returns "name" or "namespace/name".

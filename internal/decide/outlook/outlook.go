@@ -20,7 +20,7 @@ import (
 // Of fills in everything that needs no cluster.
 func Of(p policies.Policy, settings judge.Settings) report.Policy {
 	out := report.Policy{
-		Namespace: p.Namespace, Name: p.Name,
+		Namespace: p.Namespace, Name: p.Name, Synchronized: p.Synchronized,
 		TriggerResources: []string{}, Errors: []string{}, MissingPermissions: []report.Permission{},
 	}
 	for _, resource := range policies.TriggerResources(p.Policy) {
@@ -47,7 +47,31 @@ func Of(p policies.Policy, settings judge.Settings) report.Policy {
 		out.Errors = append(out.Errors, "metadata.annotations: "+annotation.DriftKey+" must be repair, report or off; until then it acts as report")
 	}
 	out.Cleaning, out.Why = cleaning(p, settings)
+	out.Drift, out.DriftWhy = drift(p, settings)
 	return out
+}
+
+func drift(p policies.Policy, settings judge.Settings) (annotation.Drift, string) {
+	mode := p.Drift.Or(settings.Drift)
+	source := "gpol-reaper runs with --drift=" + string(mode)
+	if p.Drift.Invalid() {
+		source = "its annotation " + annotation.DriftKey + " is misspelt"
+	} else if p.Drift != "" {
+		source = "it has the annotation " + annotation.DriftKey + "=" + string(mode)
+	}
+	switch {
+	case p.Err != nil:
+		return annotation.DriftOff, "Contents are not compared: it does not compile."
+	case !p.Synchronized:
+		return annotation.DriftOff, "Contents are not compared: it is not synchronized, so its downstreams may be edited."
+	case mode == annotation.DriftOff:
+		return mode, "Contents are not compared: " + source + "."
+	case mode == annotation.DriftReport:
+		return mode, "Drift is only reported: " + source + "."
+	case settings.Observe:
+		return annotation.DriftReport, "Drift is only reported: gpol-reaper runs in observe mode."
+	}
+	return mode, "Drift is repaired, where Kyverno can do that safely."
 }
 
 // Given takes back what the text promises, if what is known of the cluster does not bear it out.

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
@@ -47,6 +48,35 @@ func TestOutlook(t *testing.T) {
 		}
 		got := Of(policies.Annotated(cel.Compile(&object), object.GetAnnotations()), judge.Settings{Delay: c.server})
 		if got.Cleaning != c.cleaning || !strings.Contains(strings.Join(got.Why, " "), c.why) || got.Delay != c.delay || len(got.Errors) != c.errors {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestDriftInForce(t *testing.T) {
+	const key = "gpol-reaper.io/drift: "
+	for name, c := range map[string]struct {
+		annotations    string
+		server         judge.Settings
+		unsynchronized bool
+		want           annotation.Drift
+		why            string
+	}{
+		"the default":       {want: "repair", why: "is repaired"},
+		"the server's":      {server: judge.Settings{Drift: "off"}, want: "off", why: "--drift=off"},
+		"its own wins":      {annotations: key + "report", server: judge.Settings{Drift: "off"}, want: "report", why: "annotation gpol-reaper.io/drift=report"},
+		"misspelt":          {annotations: key + "Repair", want: "report", why: "misspelt"},
+		"observed":          {annotations: key + "repair", server: judge.Settings{Observe: true}, want: "report", why: "observe mode"},
+		"off, and observed": {annotations: key + `"off"`, server: judge.Settings{Observe: true}, want: "off", why: "drift=off"},
+		"not synchronized":  {unsynchronized: true, want: "off", why: "not synchronized"},
+	} {
+		var object unstructured.Unstructured
+		text := strings.Replace(fmt.Sprintf(policy, c.annotations, ""), "true", fmt.Sprint(!c.unsynchronized), 1)
+		if err := yaml.Unmarshal([]byte(text), &object); err != nil {
+			t.Fatal(err)
+		}
+		got := Of(policies.Annotated(cel.Compile(&object), object.GetAnnotations()), c.server)
+		if got.Drift != c.want || !strings.Contains(got.DriftWhy, c.why) || got.Uncompared() != (c.want == "off" && !c.unsynchronized) {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}
