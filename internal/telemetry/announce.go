@@ -39,6 +39,10 @@ func (a *Announcer) Request(r urwriter.Receipt) {
 // Change announces the difference between two states of a record.
 func (a *Announcer) Change(before, after *api.Cleanup) {
 	a.lostHolds(before, after)
+	if after.Spec.Reason == api.DownstreamDrifted {
+		a.driftChange(before, after)
+		return
+	}
 	reached := map[api.Outcome][]api.DownstreamStatus{}
 	for _, e := range after.Status.Downstreams {
 		was := records.EntryOf(before, downstream.KeyOf(e.ObjectRef))

@@ -14,6 +14,7 @@ type Metrics struct {
 	Cleanups       *prometheus.CounterVec
 	ChangeToGone   prometheus.Histogram
 	Repairs        *prometheus.CounterVec
+	DriftRepairs   *prometheus.CounterVec
 	GateReviews    *prometheus.CounterVec
 	GateRefusals   *prometheus.CounterVec
 	GateDuration   prometheus.Histogram
@@ -56,6 +57,8 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 13),
 		}),
 		Repairs: counters("gpol_reaper_repairs_total",
-			"Repairs that reached an outcome: Done, Withdrawn or Failed.", "policy", "outcome"),
+			"Repairs of lost or missing objects that reached an outcome: Done, Withdrawn or Failed.", "policy", "outcome"),
+		DriftRepairs: counters("gpol_reaper_drift_repairs_total",
+			"Drifted objects that reached an outcome: Repaired, Replaced, InSync, Held or Failed.", "policy", "outcome"),
 	}
 }

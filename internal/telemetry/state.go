@@ -16,6 +16,9 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 
 var (
 	orphans     = gauge("gpol_reaper_orphans", "Downstreams that no trigger wants.", "policy", "action")
+	drifted     = gauge("gpol_reaper_drifted", "Wanted downstreams that differ from what their policy renders.", "policy", "reason")
+	uncompared  = gauge("gpol_reaper_contents_uncompared", "1 for each synchronized policy whose drift is not known.", "policy")
+	unwatched   = gauge("gpol_reaper_unwatched_lookups", "1 for each resource that a policy looks up, and that cannot be watched.", "policy", "resource")
 	undecided   = gauge("gpol_reaper_undecided_downstreams", "Downstreams kept for lack of proof.", "policy", "reason")
 	missing     = gauge("gpol_reaper_missing", "Wanted objects that do not exist.", "policy", "reason")
 	unadopted   = gauge("gpol_reaper_unadopted", "Wanted objects that exist, and are not their policy's.", "policy", "reason")
@@ -48,7 +51,7 @@ type State struct {
 // Describe implements prometheus.Collector.
 func (State) Describe(out chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{orphans, undecided, missing, unadopted, leftovers, held, lostHolds, failed, stalled, policyErrs, permissions, sweptAt, sweepTook, inventory, leader,
-		connected, synced, hasLeader, asOf, unseen} {
+		connected, synced, hasLeader, asOf, unseen, drifted, uncompared, unwatched} {
 		out <- d
 	}
 }
@@ -64,6 +67,12 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, p := range status.Policies {
 		set(policyErrs, float64(len(p.Errors)), p.Key())
+		if p.Uncompared() {
+			set(uncompared, 1, p.Key())
+		}
+		for _, u := range p.Unwatched {
+			set(unwatched, 1, p.Key(), u.Resource)
+		}
 		for _, m := range p.MissingPermissions {
 			for _, verb := range slices.Compact(slices.Sorted(slices.Values(m.Verbs))) {
 				set(permissions, 1, p.Key(), m.Group, m.Resource, verb)
@@ -95,7 +104,9 @@ func tally(status report.Status, cleanups []*v1alpha1.Cleanup) map[series]float6
 		counts[series{orphans, f.Policy.String(), f.Action}]++
 	}
 	sweep := status.Sweep
-	for desc, findings := range map[*prometheus.Desc][]report.Finding{undecided: sweep.Undecided, missing: slices.Concat(sweep.Missing, sweep.Unevaluated), unadopted: sweep.Unadopted, leftovers: sweep.Leftovers} {
+	for desc, findings := range map[*prometheus.Desc][]report.Finding{
+		drifted: sweep.Drifted, undecided: sweep.Undecided, missing: slices.Concat(sweep.Missing, sweep.Unevaluated), unadopted: sweep.Unadopted, leftovers: sweep.Leftovers,
+	} {
 		for _, f := range findings {
 			counts[series{desc, f.Policy.String(), string(f.Reason)}]++
 		}

@@ -54,13 +54,14 @@ func TestGaugesCountByPolicyAndNameNoObject(t *testing.T) {
 	status := report.Status{
 		Policies: []report.Policy{
 			{Name: "p", MissingPermissions: []report.Permission{{Group: "apps", Resource: "deployments", Verbs: []string{"list", "delete", "list"}}}},
-			{Namespace: "team", Name: "p", Errors: []string{"one", "two"}},
+			{Namespace: "team", Name: "p", Errors: []string{"one", "two"}, Synchronized: true, Drift: "off", Unwatched: []report.Unwatched{{Resource: "secrets"}}},
 		},
 		Sweep: report.Sweep{
 			FinishedAt: time.UnixMilli(1_700_000_000_500), Seconds: 0.25, Downstreams: 7,
 			Orphans: []report.Finding{
 				finding(p, "delete", v1alpha1.Surplus), finding(p, "delete", v1alpha1.TriggerGone), finding(namespaced, "keep", v1alpha1.CleanupOff),
 			},
+			Drifted:   []report.Finding{finding(p, "report", v1alpha1.ReportOnly), finding(p, "report", v1alpha1.ReportOnly), finding(p, "hold", v1alpha1.RandomValue)},
 			Undecided: []report.Finding{finding(p, "keep", v1alpha1.VerdictUnknown)},
 			Gaps:      report.Gaps{Missing: []report.Finding{finding(p, report.None, v1alpha1.SourceMissing)}},
 			Unseen:    []report.Unseen{{Needed: true}, {}},
@@ -72,6 +73,10 @@ func TestGaugesCountByPolicyAndNameNoObject(t *testing.T) {
 		cleanup(v1alpha1.Failed, v1alpha1.DeleteRefused), cleanup(v1alpha1.Done, ""), cleanup(v1alpha1.Pending, "")))
 	want := map[string]float64{
 		"orphans delete p":                              2,
+		"drifted p ReportOnly":                          2,
+		"drifted p RandomValue":                         1,
+		"contents_uncompared team/p":                    1,
+		"unwatched_lookups team/p secrets":              1,
 		"orphans keep team/p":                           1,
 		"undecided_downstreams p VerdictUnknown":        1,
 		"cleanups_held p OverBudget":                    2,

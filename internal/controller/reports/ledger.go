@@ -14,7 +14,7 @@ import (
 const (
 	// settle is how long a finding must be there, or be gone, before a report says so: two looks.
 	settle = interval - time.Second
-	// underWay replaces it for what is being deleted or generated, which in a mass event can take a while.
+	// underWay replaces it for what is being deleted, generated or repaired, which in a mass event can take a while.
 	underWay = 2 * time.Minute
 )
 
@@ -91,8 +91,10 @@ func (l *ledger) advance(p picture, now time.Time) map[string][]result {
 func (l *ledger) interrupt() { l.coming, l.going = nil, nil }
 
 func patience(r result) time.Duration {
-	if action := r.Properties["action"]; action == string(decide.Delete) || action == report.Generate {
+	switch r.Properties["action"] {
+	case string(decide.Delete), report.Generate, string(decide.Repair), string(decide.Recreate):
 		return underWay
+	default:
+		return settle
 	}
-	return settle
 }

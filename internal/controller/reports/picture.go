@@ -32,7 +32,7 @@ func (w *Writer) picture(sweep report.Sweep) picture {
 		return kind.GroupResource().String()
 	}
 	failures := w.failures()
-	for rule, findings := range map[string][]report.Finding{orphan: sweep.Orphans, missing: sweep.Missing, unadopted: sweep.Unadopted} {
+	for rule, findings := range map[string][]report.Finding{orphan: sweep.Orphans, drifted: sweep.Drifted, missing: sweep.Missing, unadopted: sweep.Unadopted} {
 		for _, f := range findings {
 			if reason, found := failures[f.Downstream.UID]; found && f.Action == string(decide.Delete) {
 				f.Action, f.Reason = failed, reason
@@ -47,6 +47,7 @@ func (w *Writer) picture(sweep report.Sweep) picture {
 		if f.Reason == api.ReadFailed || f.Reason == api.IndexNotReady || f.Reason == api.PolicyBroken {
 			for _, namespace := range w.audience(f) {
 				p.doubted[place{namespace, resultOf(namespace, orphan, f).id()}] = true
+				p.doubted[place{namespace, resultOf(namespace, drifted, f).id()}] = true
 			}
 		}
 	}
@@ -83,7 +84,7 @@ func (w *Writer) audience(f report.Finding) []string {
 // blindTo reports whether a result could be absent from the picture, and true all the same.
 func (p picture) blindTo(at place, r result) bool {
 	// Wants come from triggers and their lookups. An orphan whose trigger is unknown is among the doubted.
-	wanted := r.Rule == missing || r.Rule == unadopted
+	wanted := r.Rule == missing || r.Rule == unadopted || r.Rule == drifted
 	return p.doubted[at] || (wanted && p.unevaluated[r.Policy]) || slices.ContainsFunc(p.unseen, func(u report.Unseen) bool {
 		return p.covers(u, r.Properties["kind"]) || (wanted && u.Needed && p.covers(u, r.Properties["triggerKind"]))
 	})

@@ -20,6 +20,7 @@ import (
 const (
 	orphan    = "orphan"
 	held      = "held"
+	drifted   = "drifted"
 	missing   = "missing"
 	unadopted = "unadopted"
 	truncated = "truncated"
@@ -29,6 +30,9 @@ const (
 	category = "Generated resources"
 	// maxResults keeps a report to a few hundred kilobytes, even with the longest names.
 	maxResults = 200
+	// maxFields and maxFieldLength do the same for the fields of a drifted object, which tenants name.
+	maxFields      = 5
+	maxFieldLength = 80
 	// failed is the action of an orphan that a Cleanup could not delete.
 	failed = "failed"
 )
@@ -42,6 +46,14 @@ func grade(rule string, f report.Finding) (state, outcome, severity string) {
 		return "is wanted, and does not exist", "fail", "medium"
 	case rule == unadopted:
 		return "is wanted, but the policy neither updates nor removes it", "warn", "low"
+	case rule == drifted && f.Action == string(decide.Hold):
+		return "differs from what its policy renders, and its repair is held", "fail", "medium"
+	case rule == drifted && f.Action != string(decide.Report):
+		return "differs from what its policy renders, and is yet to be repaired", "fail", "medium"
+	case rule == drifted && f.Reason == api.ReportOnly:
+		return "has drifted", "fail", "medium"
+	case rule == drifted:
+		return "differs from what its policy renders, and could not be repaired", "fail", "high"
 	case f.Action == failed:
 		return "is an orphan, and could not be deleted", "fail", "high"
 	case f.Reason == api.Delayed:
@@ -59,7 +71,7 @@ func grade(rule string, f report.Finding) (state, outcome, severity string) {
 
 // resultOf is a finding as a namespace may read it. It never quotes the finding's Message.
 func resultOf(namespace, rule string, f report.Finding) result {
-	if f.Action == string(decide.Hold) {
+	if rule == orphan && f.Action == string(decide.Hold) {
 		rule = held
 	}
 	about, name := f.Downstream, f.Downstream.String()
@@ -80,8 +92,31 @@ func resultOf(namespace, rule string, f report.Finding) result {
 	}
 	var state string
 	state, r.Result, r.Severity = grade(rule, f)
+	if fields := fieldsIn(namespace, f); fields != "" {
+		r.Properties["fields"] = fields
+		state += " (fields: " + fields + ")"
+	}
 	r.Message = fmt.Sprintf("%s %s. %s What an operator can do: %s", name, state, f.Reason.Gloss(), f.Reason.Remedy())
 	return r.identified(namespace)
+}
+
+// fieldsIn names the first fields in which an object differs, if it is the namespace's own.
+func fieldsIn(namespace string, f report.Finding) string {
+	if f.Downstream.Home() != namespace {
+		return ""
+	}
+	var fields []string
+	for _, field := range f.Fields {
+		// The role "view" reads reports and no Secret, so it does not learn a Secret's keys.
+		if end := strings.IndexAny(field, ".["); end > 0 && kindOf(f.Downstream) == "Secret" {
+			field = field[:end]
+		}
+		fields = append(fields, fmt.Sprintf("%.*s", maxFieldLength, field))
+	}
+	if fields = slices.Compact(fields); len(fields) > maxFields {
+		fields = append(fields[:maxFields], "and more")
+	}
+	return strings.Join(fields, ", ")
 }
 
 func kindOf(ref api.ObjectRef) string { return ref.GroupVersionKind().GroupKind().String() }
