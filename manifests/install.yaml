@@ -1065,6 +1065,7 @@ spec:
             - --kyverno-namespace=kyverno
             - --mode=enforce
             - --gate=all
+            - --drift=repair
             - --delay=0s
             - --sweep-interval=5m
             - --shutdown-delay=5s

@@ -43,6 +43,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"replica=3":     "replica",
 		"mode=observer": "mode",
 		"gate=true":     "gate",
+		"drift=true":    "drift",
 		"delay=-1m":     "delay",
 		"kyvernoServiceAccount=system:serviceaccount:a:b": "kyvernoServiceAccount",
 		"sweepInterval=5":             "sweepInterval",
@@ -90,12 +91,23 @@ func TestValuesReachTheServer(t *testing.T) {
 		"gate=recreation":            "--gate=recreation",
 		"gate=off":                   "--gate=off",
 		"gate=false":                 "--gate=off", // As a values file reads a bare off.
+		"replicas=2":                 "--drift=repair",
+		"drift=report":               "--drift=report",
+		"drift=off":                  "--drift=off",
+		"drift=false":                "--drift=off",
 		"delay=10m":                  "--delay=10m",
 		"kyvernoServiceAccount=ours": "--kyverno-service-account=ours",
 	} {
 		if out, err := template(t, value); err != nil || !strings.Contains(out, " - "+flag+"\n") {
 			t.Errorf("--set %s does not give %s: %v", value, flag, err)
 		}
+	}
+}
+
+// An upgrade with --reuse-values from an older chart has no such value, which must not read as off.
+func TestNoDriftValueLeavesTheServersDefault(t *testing.T) {
+	if out, err := template(t, "drift=null"); err != nil || strings.Contains(out, "--drift") {
+		t.Errorf("--set drift=null passes --drift, or fails: %v", err)
 	}
 }
 

@@ -22,6 +22,9 @@ gate: all
 # tenant can set it: allow or deny, unless its policy has gpol-reaper.io/overrides.
 # Left empty, it cannot keep access that Kyverno revokes.
 overrides: ""
+# What happens to a downstream that differs from what its policy renders, unless
+# that has gpol-reaper.io/drift: repair, report or "off".
+drift: repair
 # How long an orphan is kept, unless its policy has gpol-reaper.io/delay.
 delay: 0s
 kyvernoNamespace: kyverno
@@ -59,6 +62,7 @@ certManager:
 rbac:
   # kyverno: what Kyverno's background controller can reach, plus `rules`.
   # least-privilege: `rules` alone; `gpol-reaper rbac -o values` prints them.
+  # What a policy looks up needs list and watch, or only a sweep sees it change.
   mode: kyverno
   rules: []
   # The ClusterRoles that mode kyverno takes over.

@@ -209,7 +209,7 @@ tests:
           - exp_labels: {severity: warning, policy: p}
             exp_annotations:
               summary: Cleanups of the policy p do not move.
-              description: Their orphans stay. The dashboard and "kubectl get cleanups -o wide" say what they wait for.
+              description: Their orphans stay, or their repairs wait. The dashboard and "kubectl get cleanups -o wide" say what they wait for.
   - name: GpolReaperObjectsMissing waits 30m
     interval: 1m
     input_series:
@@ -305,3 +305,35 @@ tests:
             exp_annotations:
               summary: A resource that a policy needs cannot be listed.
               description: Its orphans are neither known nor cleaned. The dashboard names it.
+  - name: drift that is repaired is quiet, drift that lasts is not, whatever its reason
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_drifted{pod="a", policy="mended", reason="Drifted"}', values: 20x5 stale}
+      - {series: 'gpol_reaper_drifted{pod="a", policy="p", reason="Drifted"}', values: 1x9 stale}
+      - {series: 'gpol_reaper_drifted{pod="a", policy="p", reason="ChangedBack"}', values: _x10 1x20}
+      - {series: 'gpol_reaper_drifted{pod="b", policy="p", reason="ChangedBack"}', values: _x10 1x20}
+    alert_rule_test:
+      - {alertname: GpolReaperObjectsDrifted, eval_time: 14m}
+      - alertname: GpolReaperObjectsDrifted
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: p}
+            exp_annotations:
+              summary: Objects of the policy p differ from what it renders.
+              description: They may grant access that was revoked. The dashboard's Drifted page and "gpol-reaper diff" show how.
+  - name: the requests that fail before a replacement are quiet, later ones are not
+    interval: 1m
+    input_series:
+      - {series: 'gpol_reaper_update_requests_total{pod="a", policy="p", type="generate", state="Failed"}', values: 1x5 21x30 41x20}
+      - {series: 'gpol_reaper_drift_repairs_total{pod="a", policy="p", outcome="Replaced"}', values: _x6 20x60}
+      - {series: 'gpol_reaper_drift_repairs_total{pod="a", policy="other", outcome="Replaced"}', values: 0+1x60}
+    alert_rule_test:
+      - {alertname: GpolReaperUpdateRequestsFailing, eval_time: 13m}
+      - {alertname: GpolReaperUpdateRequestsFailing, eval_time: 22m}
+      - alertname: GpolReaperUpdateRequestsFailing
+        eval_time: 44m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Kyverno fails or ignores gpol-reaper's UpdateRequests.
+              description: Cleanups are slower and repairs do not work. Check Kyverno's background controller.

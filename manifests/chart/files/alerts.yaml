@@ -33,7 +33,7 @@ groups:
           severity: warning
         annotations:
           summary: Cleanups of the policy {{ $labels.policy }} do not move.
-          description: Their orphans stay. The dashboard and "kubectl get cleanups -o wide" say what they wait for.
+          description: Their orphans stay, or their repairs wait. The dashboard and "kubectl get cleanups -o wide" say what they wait for.
       - alert: GpolReaperCleanupsHeld
         expr: max without (instance, pod) (gpol_reaper_cleanups_held{reason!~"ObserveMode|Delayed|UnapprovedOverride"}) > 0
         for: 1h
@@ -90,8 +90,20 @@ groups:
         annotations:
           summary: The replica {{ $labels.instance }} has finished no recent sweep.
           description: It does not find the orphans that no event announces. Check its log.
+      # Before a replacement, a request is meant to fail on an immutable field. So failed
+      # generating requests do not count under a policy that has just had one, or holds one.
       - alert: GpolReaperUpdateRequestsFailing
-        expr: sum without (instance, pod, policy, type, state) (increase(gpol_reaper_update_requests_total{state=~"Failed|TimedOut"}[15m])) > 3
+        expr: |
+          sum without (instance, pod, policy, type, state) (
+            increase(gpol_reaper_update_requests_total{state=~"Failed|TimedOut"}[15m])
+            unless (
+              gpol_reaper_update_requests_total{type="generate", state="Failed"}
+              and ignoring (instance, pod, type, state, outcome) (
+                gpol_reaper_drift_repairs_total{outcome=~"Replaced|Held"}
+                unless gpol_reaper_drift_repairs_total == gpol_reaper_drift_repairs_total offset 15m
+              )
+            )
+          ) > 3
         for: 5m
         labels:
           severity: warning
@@ -130,6 +142,15 @@ groups:
         annotations:
           summary: Objects that the policy {{ $labels.policy }} should generate are missing, for {{ $labels.reason }}.
           description: The dashboard's Missing page and "gpol-reaper audit" list them.
+      # Without the reason, so that a repair which goes from one to another does not start the wait again.
+      - alert: GpolReaperObjectsDrifted
+        expr: max without (instance, pod, reason) (gpol_reaper_drifted) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Objects of the policy {{ $labels.policy }} differ from what it renders.
+          description: They may grant access that was revoked. The dashboard's Drifted page and "gpol-reaper diff" show how.
       - alert: GpolReaperObjectsUnadopted
         expr: max without (instance, pod) (gpol_reaper_unadopted{reason!="ClusterPolicyExists"}) > 0
         for: 1h

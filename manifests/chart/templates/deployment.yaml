@@ -40,9 +40,12 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --kyverno-namespace={{ .Values.kyvernoNamespace }}
             - --mode={{ .Values.mode }}
-            {{- /* --reuse-values from an older chart brings neither of these two. YAML reads a bare off as false. */}}
+            {{- /* --reuse-values from an older chart brings none of these four. YAML reads a bare off as false. */}}
             {{- if hasKey .Values "gate" }}
             - --gate={{ .Values.gate | default "off" }}
+            {{- end }}
+            {{- if hasKey .Values "drift" }}
+            - --drift={{ .Values.drift | default "off" }}
             {{- end }}
             {{- with .Values.overrides }}
             - --overrides={{ . }}
