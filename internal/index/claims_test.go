@@ -7,6 +7,7 @@ import (
 )
 
 func TestClaimsAreRetainedWhileALookupFails(t *testing.T) {
+	t.Parallel()
 	const source = "resource.Get('v1', 'secrets', 'a', 'switch').metadata.name"
 	for name, p := range map[string]kubetest.Policy{
 		"in the condition": {Name: "p", Condition: lookup, Names: "'switch'"},
@@ -35,6 +36,7 @@ func TestClaimsAreRetainedWhileALookupFails(t *testing.T) {
 }
 
 func TestClaimsAreRetainedWhileAPolicyDoesNotCompile(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.account("a/x", "p=on")
 		r.start(kubetest.Policy{Name: "p"})
@@ -52,6 +54,7 @@ func TestClaimsAreRetainedWhileAPolicyDoesNotCompile(t *testing.T) {
 }
 
 func TestAPolicyThatNeverCompiledMayWantAnything(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.start(kubetest.Policy{Name: "p", Condition: "nonsense("})
 		if r.Broken(keyOf("ConfigMap", "a/p-x")) != r.policy("p") {
@@ -61,6 +64,7 @@ func TestAPolicyThatNeverCompiledMayWantAnything(t *testing.T) {
 }
 
 func TestTheRevisionBeforeProtectsUntilTheNewOneHasEvaluated(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.account("a/x", "p=on")
 		r.start(kubetest.Policy{Name: "p"}, kubetest.Policy{Name: "q"})
@@ -73,6 +77,7 @@ func TestTheRevisionBeforeProtectsUntilTheNewOneHasEvaluated(t *testing.T) {
 }
 
 func TestADeletedPolicyClaimsNothing(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.account("a/x", "p=on", "q=on")
 		r.start(kubetest.Policy{Name: "p"}, kubetest.Policy{Name: "q"})

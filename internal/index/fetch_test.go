@@ -2,7 +2,6 @@ package index_test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +10,7 @@ import (
 )
 
 func TestATenantsEditListsOnlyItsNamespace(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 5)
 		r.accounts("b/x", 5)
@@ -24,6 +24,7 @@ func TestATenantsEditListsOnlyItsNamespace(t *testing.T) {
 }
 
 func TestAQueueThatOverflowsLosesNothing(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		const n = 40
 		r.accounts("a/x", n, "p=on")
@@ -37,7 +38,7 @@ func TestAQueueThatOverflowsLosesNothing(t *testing.T) {
 			for i := range n {
 				r.Edit(accounts, fmt.Sprint("a/x", i), func(o *kubetest.Object) {
 					o.SetLabels(nil)
-					o.SetAnnotations(map[string]string{"ballast": strings.Repeat("x", 256<<10)})
+					addBallast(o, 256)
 				})
 				want = append(want, fmt.Sprintf("MatchLost p a/x%d: p-x%[1]d", i))
 			}
@@ -54,6 +55,7 @@ func TestAQueueThatOverflowsLosesNothing(t *testing.T) {
 }
 
 func TestAListAheadOfTheWatchLeavesTheWitnessToTheWatch(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 4, "p=on")
 		r.start(kubetest.Policy{Name: "p", Condition: kubetest.On("p") + " && " + lookup})
@@ -61,6 +63,7 @@ func TestAListAheadOfTheWatchLeavesTheWitnessToTheWatch(t *testing.T) {
 		r.Label(accounts, "a/x0", "p")
 		r.Delete(accounts, "a/x1")
 		r.Label(accounts, "a/x2", "colour=red")
+		r.Lag("secrets")
 		r.Label("secrets", "a/switch", "state=off")
 		r.Refresh()
 		r.wantLost()
@@ -73,6 +76,7 @@ func TestAListAheadOfTheWatchLeavesTheWitnessToTheWatch(t *testing.T) {
 }
 
 func TestAListBehindTheWatchUndoesNothing(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 4, "p=on")
 		r.account("a/joins")
@@ -94,6 +98,7 @@ func TestAListBehindTheWatchUndoesNothing(t *testing.T) {
 }
 
 func TestRescanListsOnlyTheKindThatFailed(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		left := kubetest.Downstream("a/left", "gone", r.account("a/x"))
 		left.SetKind("Service")
@@ -118,11 +123,12 @@ func TestRescanListsOnlyTheKindThatFailed(t *testing.T) {
 }
 
 func TestPoliciesThatWaitForLookupsKeepNoOtherFromItsTriggers(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		// More than a queue holds, so that each list waits for room.
 		for i := range 20 {
 			r.account(fmt.Sprint("a/x", i))
-			r.Edit(accounts, fmt.Sprint("a/x", i), func(o *kubetest.Object) { o.SetAnnotations(map[string]string{"ballast": strings.Repeat("x", 256<<10)}) })
+			r.Edit(accounts, fmt.Sprint("a/x", i), func(o *kubetest.Object) { addBallast(o, 256) })
 		}
 		r.start(kubetest.Policy{Name: "p"})
 		defer r.Hold(lookups)()
@@ -137,6 +143,7 @@ func TestPoliciesThatWaitForLookupsKeepNoOtherFromItsTriggers(t *testing.T) {
 }
 
 func TestARefreshMakesFewCallsAtOnceAndLeavesRoomForAChange(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 20, "p=on")
 		r.start(kubetest.Policy{Name: "p", Condition: kubetest.On("p") + " && " + lookup})

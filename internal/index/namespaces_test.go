@@ -8,6 +8,7 @@ import (
 )
 
 func TestATriggerIsEvaluatedAgainWhenItsNamespaceTurnsUpLate(t *testing.T) {
+	t.Parallel()
 	for name, meanwhile := range map[string]func(r *rig){
 		"in a list, and relabelled": func(r *rig) {
 			r.Expire("namespaces", func() {

@@ -10,6 +10,7 @@ import (
 )
 
 func TestSlowLookupsDelayNoOtherPolicyAndARefreshIsNoUnknownSharer(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 50, "p=on", "q=on")
 		r.start(kubetest.Policy{Name: "p"}, kubetest.Policy{Name: "q", Condition: kubetest.On("q") + " && " + lookup})
@@ -27,6 +28,7 @@ func TestSlowLookupsDelayNoOtherPolicyAndARefreshIsNoUnknownSharer(t *testing.T)
 }
 
 func TestReadinessIsPerPolicy(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.account("a/x", "p=on")
 		r.start(kubetest.Policy{Name: "p"})
@@ -47,6 +49,7 @@ func TestReadinessIsPerPolicy(t *testing.T) {
 }
 
 func TestAChangeThatWaitsForItsTurnIsAnUnknownSharer(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.start(kubetest.Policy{Name: "p", Condition: lookup})
 		lift := r.Hold(lookups)
@@ -58,6 +61,7 @@ func TestAChangeThatWaitsForItsTurnIsAnUnknownSharer(t *testing.T) {
 }
 
 func TestAWatchThatFailsIsAnUnknownSharer(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		resource string
 		err      error
@@ -86,6 +90,7 @@ func TestAWatchThatFailsIsAnUnknownSharer(t *testing.T) {
 }
 
 func TestTriggersThatCannotBeReadAgainAreAnUnknownSharer(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 3)
 		r.start(kubetest.Policy{Name: "p"})
@@ -105,6 +110,7 @@ func TestTriggersThatCannotBeReadAgainAreAnUnknownSharer(t *testing.T) {
 }
 
 func TestAPolicyWhoseLookupsCannotBeRefreshedIsAnUnknownSharer(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 5, "p=on")
 		r.start(kubetest.Policy{Name: "p", Condition: lookup})

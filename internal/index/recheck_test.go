@@ -24,6 +24,7 @@ func (r *rig) recheck(key string) bool {
 }
 
 func TestOnlyTriggersThatALookupCouldMakeWantTheObjectAreRechecked(t *testing.T) {
+	t.Parallel()
 	const name = "resource.Get('v1', 'secrets', 'a', 'switch').metadata.name"
 	on := kubetest.On("p") + " && "
 	for what, test := range map[string]struct {
@@ -59,6 +60,7 @@ func TestOnlyTriggersThatALookupCouldMakeWantTheObjectAreRechecked(t *testing.T)
 }
 
 func TestThoseWhoAskDuringARecheckShareTheNextOne(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.account("a/x", "p=on")
 		r.Label("secrets", "a/switch", "state=off")
@@ -80,6 +82,7 @@ func TestThoseWhoAskDuringARecheckShareTheNextOne(t *testing.T) {
 }
 
 func TestARecheckDoesNotUseTheAnswersOfASweepUnderWay(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.accounts("a/x", 30, "p=on")
 		r.Label("secrets", "a/switch", "state=off")
@@ -88,6 +91,7 @@ func TestARecheckDoesNotUseTheAnswersOfASweepUnderWay(t *testing.T) {
 		r.Delay("get "+accounts, time.Second)
 		r.Refresh()
 		pass(2500 * time.Millisecond)
+		r.Lag("secrets")
 		r.Label("secrets", "a/switch", "state=on")
 		r.recheck("a/p-x0")
 		r.wantMatches("p", 30)

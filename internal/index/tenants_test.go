@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,11 +19,18 @@ import (
 // slowForSome waits for a lookup only if the trigger has the label slow=on.
 var slowForSome = kubetest.On("p") + " && (!(" + kubetest.On("slow") + ") || " + lookup + ")"
 
+// addBallast makes a trigger take about so many KiB of a queue's room. Maps take much memory, and little JSON to parse.
+func addBallast(o *kubetest.Object, kib int) {
+	const bytesPerMap = 288
+	o.Object["secrets"] = slices.Repeat([]any{map[string]any{}}, kib<<10/bytesPerMap)
+}
+
 func (r *rig) ballast(key string) {
-	r.Edit(accounts, key, func(o *kubetest.Object) { o.SetAnnotations(map[string]string{"ballast": strings.Repeat("x", 256<<10)}) })
+	r.Edit(accounts, key, func(o *kubetest.Object) { addBallast(o, 256) })
 }
 
 func TestATenantsSlowTriggersDelayNoOtherTenant(t *testing.T) {
+	t.Parallel()
 	for name, revoke := range map[string]func(*rig){
 		"a label goes":               func(r *rig) { r.Label(accounts, "b/x", "p") },
 		"the namespace's label goes": func(r *rig) { r.Label("namespaces", "b", "opted") },
@@ -51,6 +59,7 @@ func TestATenantsSlowTriggersDelayNoOtherTenant(t *testing.T) {
 }
 
 func TestAPolicyEditWaitsForNoOtherTenant(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		for i := range 20 {
 			r.account(fmt.Sprint("a/slow", i), "p=on", "slow=on")
@@ -72,6 +81,7 @@ func TestAPolicyEditWaitsForNoOtherTenant(t *testing.T) {
 
 // A trigger in a namespace that the watch has not shown makes even the queue without lookups wait for a read.
 func TestTheSharedQueueServesOthersDuringASlowTurn(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.account("b/x", "p=on")
 		r.start(kubetest.Policy{Name: "p"})
@@ -90,6 +100,7 @@ func TestTheSharedQueueServesOthersDuringASlowTurn(t *testing.T) {
 }
 
 func TestATriggerThatMayGenerateAnywhereIsWaitedFor(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.start(kubetest.Policy{Name: "p", Condition: slowForSome, Into: "object.metadata.labels.into"})
 		defer r.Hold(lookups)()
@@ -101,6 +112,7 @@ func TestATriggerThatMayGenerateAnywhereIsWaitedFor(t *testing.T) {
 }
 
 func TestATriggerOverALimitMayShareOnlyWhatItCouldGenerate(t *testing.T) {
+	t.Parallel()
 	// CEL charges for a search by the length of the text.
 	runaway := "{'k': string(lists.range(2000).all(i, !'" + strings.Repeat("x", 10_000) + "'.contains('yz')))}"
 	for name, c := range map[string]struct {
@@ -129,6 +141,7 @@ func TestATriggerOverALimitMayShareOnlyWhatItCouldGenerate(t *testing.T) {
 }
 
 func TestADeletionWaitsForNoLookupOfATenantThatCouldNotWantTheObject(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.account("a/x")
 		r.start(kubetest.Policy{Name: "p", Condition: "!(" + lookup + ")", Into: "'shared'", Names: "'of-' + object.metadata.namespace"})
@@ -143,6 +156,7 @@ func TestADeletionWaitsForNoLookupOfATenantThatCouldNotWantTheObject(t *testing.
 
 // However lanes slow down, overflow and empty, no turn is lost.
 func TestRandomLoadsSettle(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(2) {
 		inBubble(t, func(r *rig) {
 			random, on := rand.New(rand.NewPCG(seed, 0)), map[string]bool{}
@@ -170,7 +184,7 @@ func TestRandomLoadsSettle(t *testing.T) {
 				default:
 					on[key] = random.IntN(4) > 0
 					o := kubetest.Plain("ServiceAccount", key, "p="+map[bool]string{true: "on", false: "off"}[on[key]], "slow=on")
-					o.SetAnnotations(map[string]string{"ballast": strings.Repeat("x", random.IntN(2)<<17)})
+					addBallast(o, 128*random.IntN(2))
 					r.Apply(o)
 				}
 			}

@@ -8,6 +8,7 @@ import (
 )
 
 func TestAWatchWitnessesWhatTakesDownstreamsAway(t *testing.T) {
+	t.Parallel()
 	p := kubetest.Policy{Name: "p", Constraints: optedIn, Names: "'one'; " + kubetest.On("two") + " ? 'two' : 'one'"}
 	for name, test := range map[string]struct {
 		change func(r *rig)
@@ -38,6 +39,7 @@ func TestAWatchWitnessesWhatTakesDownstreamsAway(t *testing.T) {
 }
 
 func TestATransitionNamesTheStateThatWasLeft(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.account("a/x", "p=on")
 		r.start(kubetest.Policy{Name: "p"})
@@ -50,6 +52,7 @@ func TestATransitionNamesTheStateThatWasLeft(t *testing.T) {
 }
 
 func TestANamespaceRelabelledDuringAnEvaluationKeepsItsWitness(t *testing.T) {
+	t.Parallel()
 	for name, stall := range map[string]string{"that waits for its list": "list " + accounts, "that waits for a lookup": lookups} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(r *rig) {
@@ -68,6 +71,7 @@ func TestANamespaceRelabelledDuringAnEvaluationKeepsItsWitness(t *testing.T) {
 }
 
 func TestWhatOnlyARelistShowsIsNoTransition(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		resource string
 		change   func(r *rig)
@@ -95,9 +99,11 @@ func TestWhatOnlyARelistShowsIsNoTransition(t *testing.T) {
 }
 
 func TestWhatARefreshFindsIsNoTransition(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.account("a/x")
 		r.start(kubetest.Policy{Name: "p", Condition: lookup})
+		r.Lag("secrets")
 		r.Label("secrets", "a/switch", "state=off")
 		r.wantClaims("a/p-x", "p x")
 		r.Refresh()
@@ -107,6 +113,7 @@ func TestWhatARefreshFindsIsNoTransition(t *testing.T) {
 }
 
 func TestATriggerThatCameAndWentBeforeItsTurnIsADeletion(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.start(kubetest.Policy{Name: "p", Condition: lookup})
 		lift := r.Hold(lookups)

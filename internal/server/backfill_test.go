@@ -41,6 +41,7 @@ func (r *rig) wantFindings(got []report.Finding, want ...string) {
 }
 
 func TestWhatIsMissingIsGeneratedAfterTheSecondSweep(t *testing.T) {
+	t.Parallel()
 	lacking(t, func(r *rig) {
 		r.kyverno(r.obediently)
 		r.start(backfilled)
@@ -54,6 +55,7 @@ func TestWhatIsMissingIsGeneratedAfterTheSecondSweep(t *testing.T) {
 }
 
 func TestANamespaceThatOptsInNeedsNoSweep(t *testing.T) {
+	t.Parallel()
 	lacking(t, func(r *rig) {
 		p := backfilled
 		p.Constraints = "namespaceSelector: {matchLabels: {opted: in}}"
@@ -66,6 +68,7 @@ func TestANamespaceThatOptsInNeedsNoSweep(t *testing.T) {
 }
 
 func TestBackfillGrantsNothingInDoubt(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		reported int
 		change   func(*rig, *kubetest.Policy)
@@ -101,6 +104,7 @@ func TestBackfillGrantsNothingInDoubt(t *testing.T) {
 }
 
 func TestABackfillThatKeepsFailingBacksOff(t *testing.T) {
+	t.Parallel()
 	lacking(t, func(r *rig) {
 		r.kyverno(func(string, bool) {})
 		r.start(backfilled)
@@ -113,6 +117,7 @@ func TestABackfillThatKeepsFailingBacksOff(t *testing.T) {
 }
 
 func TestAHealthyClusterCostsASweepNoRead(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.start(backfilled)
@@ -123,6 +128,7 @@ func TestAHealthyClusterCostsASweepNoRead(t *testing.T) {
 }
 
 func TestAClusterPolicysObjectsAreUnadoptedOrLeftOver(t *testing.T) {
+	t.Parallel()
 	lacking(t, func(r *rig) {
 		trigger := r.cluster.Get(accounts, "a/x")
 		for _, name := range []string{"p-x", "unwanted"} {
@@ -144,6 +150,7 @@ func TestAClusterPolicysObjectsAreUnadoptedOrLeftOver(t *testing.T) {
 }
 
 func TestTheWarningPromisesNoCleanupWhereThereIsNone(t *testing.T) {
+	t.Parallel()
 	lacking(t, func(r *rig) {
 		r.generated("ours", "p=on")
 		r.cluster.Apply(kubetest.Downstream("a/p-renamed", "old", r.cluster.Apply(kubetest.Plain("ServiceAccount", "a/renamed", "p=on"))))
@@ -158,6 +165,7 @@ func TestTheWarningPromisesNoCleanupWhereThereIsNone(t *testing.T) {
 }
 
 func TestATriggerWhoseGenerateFailsIsNoAllClear(t *testing.T) {
+	t.Parallel()
 	lacking(t, func(r *rig) {
 		r.start(kubetest.Policy{Name: "p", Names: "object.metadata.labels.team"})
 		r.wantFindings(r.server.Status().Sweep.Unevaluated, " report SetIncomplete")
@@ -165,6 +173,7 @@ func TestATriggerWhoseGenerateFailsIsNoAllClear(t *testing.T) {
 }
 
 func TestACloneWithAClusterPolicysRuleNameIsStillItsPolicys(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("wanted", "p=on")
 		r.generated("unwanted")
@@ -181,6 +190,7 @@ func TestACloneWithAClusterPolicysRuleNameIsStillItsPolicys(t *testing.T) {
 }
 
 func TestBackfillDoesNotResetWhatAUserMayHaveEdited(t *testing.T) {
+	t.Parallel()
 	lacking(t, func(r *rig) {
 		p := backfilled
 		p.Names = "'edited'; 'absent'"

@@ -31,6 +31,7 @@ func (r *rig) wantRecordsBy(group func(*api.Cleanup) string, want map[string]int
 }
 
 func TestCopiedLabelsGetTwentyCleanupsInANamespace(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct{ witnessed, original bool }{
 		"found by the sweep": {}, "witnessed": {witnessed: true}, "witnessed, beside a real downstream": {true, true},
 	} {
@@ -67,6 +68,7 @@ func TestCopiedLabelsGetTwentyCleanupsInANamespace(t *testing.T) {
 }
 
 func TestATriggerThatFlapsKeepsItsLastTwentyFiveRecords(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.kyverno(r.obediently)
 		r.start(kubetest.Policy{Name: "p"})

@@ -10,6 +10,7 @@ import (
 )
 
 func TestAWitnessedChangeIsCleanedUpWhateverKyvernoDoes(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		kyverno func(r *rig)
 		deletes int
@@ -36,6 +37,7 @@ func TestAWitnessedChangeIsCleanedUpWhateverKyvernoDoes(t *testing.T) {
 }
 
 func TestADeletingRequestIsTakenBackAtAnyDoubt(t *testing.T) {
+	t.Parallel()
 	for name, doubt := range map[string]func(r *rig){
 		"the trigger matches again": func(r *rig) { r.cluster.Label(accounts, "a/x", "p=on") },
 		"the triggers are unknown": func(r *rig) {
@@ -65,6 +67,7 @@ func TestADeletingRequestIsTakenBackAtAnyDoubt(t *testing.T) {
 }
 
 func TestAnObjectThatChangesAfterItWasJudgedIsJudgedAgain(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.kyverno(func(string, bool) {})
@@ -81,6 +84,7 @@ func TestAnObjectThatChangesAfterItWasJudgedIsJudgedAgain(t *testing.T) {
 }
 
 func TestASharedObjectGoesWithItsLastTrigger(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.cluster.Apply(kubetest.Plain("ServiceAccount", "a/y", "q=on"))
@@ -96,6 +100,7 @@ func TestASharedObjectGoesWithItsLastTrigger(t *testing.T) {
 }
 
 func TestAnObjectThatKyvernoKeepsPuttingBackIsDeletedEverLessOften(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		o := r.generated("x", "p=on")
 		r.kyverno(func(string, bool) {})
@@ -117,6 +122,7 @@ func TestAnObjectThatKyvernoKeepsPuttingBackIsDeletedEverLessOften(t *testing.T)
 }
 
 func TestACleanupThatCannotMoveEndsUpFailedOrStalledAndThenGoesOn(t *testing.T) {
+	t.Parallel()
 	for name, pattern := range map[string]string{
 		"its trigger cannot be read": "get " + accounts,
 		"its object cannot be read":  "get " + configMaps,
@@ -152,6 +158,7 @@ func TestACleanupThatCannotMoveEndsUpFailedOrStalledAndThenGoesOn(t *testing.T) 
 }
 
 func TestTheDelayOutlastsARestartAndEndsOnTime(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.generated("undone", "p=on")
@@ -175,6 +182,7 @@ func TestTheDelayOutlastsARestartAndEndsOnTime(t *testing.T) {
 }
 
 func TestAFollowerDeletesOnlyOurRequestsThatWereNeverMarked(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		const ours = "app.kubernetes.io/managed-by=gpol-reaper"
 		r.follow(kubetest.Policy{Name: "p"})

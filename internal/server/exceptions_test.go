@@ -9,6 +9,7 @@ import (
 )
 
 func TestAnExceptionCountsOnlyWhereKyvernoHonoursIt(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		enabled   kyverno.Toggle
 		namespace string

@@ -16,6 +16,7 @@ func (r *rig) finalize(key string, finalizers ...string) {
 }
 
 func TestCleanupsThatWaitForAFinalizerMakeNoCallsAndFinishWhenItGoes(t *testing.T) {
+	t.Parallel()
 	const count = 5
 	for name, test := range map[string]struct {
 		// sibling is the value of gpol-reaper.io/cleanup on a second downstream, or "none" if there is none.
@@ -65,6 +66,7 @@ func TestCleanupsThatWaitForAFinalizerMakeNoCallsAndFinishWhenItGoes(t *testing.
 }
 
 func TestAWantedObjectThatIsTerminatingIsListed(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.generated("y", "p=on")

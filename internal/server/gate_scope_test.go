@@ -26,6 +26,7 @@ func describeScope(scope *webhook.GateScope) string {
 }
 
 func TestWhatReachesTheGate(t *testing.T) {
+	t.Parallel()
 	const known, unknown, old = "1.19.1", "", "1.18.2"
 	for _, test := range []struct{ mode, gate, kyverno, want string }{
 		{"enforce", "all", known, "[CREATE DELETE] [persistentvolumeclaims] [configmaps]+old"},

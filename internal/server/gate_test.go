@@ -17,6 +17,7 @@ func (r *rig) wantResult(operation admissionv1.Operation, o *kubetest.Object, wa
 }
 
 func TestTheGateRefusesToDeleteWhatIsWantedAndFailsOpen(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		wanted, orphan := r.generated("x", "p=on"), r.generated("y")
 		r.follow(kubetest.Policy{Name: "p"})
@@ -28,6 +29,7 @@ func TestTheGateRefusesToDeleteWhatIsWantedAndFailsOpen(t *testing.T) {
 }
 
 func TestTheGateRefusesToPutAnOrphanBackUntilItIsWanted(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		o := r.generated("x", "p=on")
 		r.kyverno(r.obediently)
@@ -42,6 +44,7 @@ func TestTheGateRefusesToPutAnOrphanBackUntilItIsWanted(t *testing.T) {
 }
 
 func TestARefusalIsNotPutDownToAnEarlierRequest(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		o := r.generated("x", "p=on")
 		r.start(kubetest.Policy{Name: "p", Annotations: "gpol-reaper.io/delay: 1h"})

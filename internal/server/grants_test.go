@@ -41,6 +41,7 @@ func (r *rig) wantNoRequest(during func()) {
 }
 
 func TestBackfillLeavesOutWhatKyvernoDoes(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct{ config, finding string }{
 		"namespaceSelector": {`webhooks: '{"namespaceSelector": {"matchLabels": {"governed": "yes"}}}'`, ""},
 		"objectSelector":    {`webhooks: '{"objectSelector": {"matchExpressions": [{"key": "p", "operator": "DoesNotExist"}]}}'`, ""},
@@ -71,6 +72,7 @@ func TestBackfillLeavesOutWhatKyvernoDoes(t *testing.T) {
 }
 
 func TestBackfillWorksUnderSettingsThatLetTheTriggerThrough(t *testing.T) {
+	t.Parallel()
 	lacking(t, func(r *rig) {
 		r.configure(`excludeUsernames: '!system:kube-scheduler', webhooks: '{"objectSelector": {"matchLabels": {"p": "on"}},
   "namespaceSelector": {"matchExpressions": [{"key": "exempt", "operator": "DoesNotExist"}]}}'`)
@@ -82,6 +84,7 @@ func TestBackfillWorksUnderSettingsThatLetTheTriggerThrough(t *testing.T) {
 }
 
 func TestBackfillDoesNotFeedOnWhatWasGenerated(t *testing.T) {
+	t.Parallel()
 	feeds := func(name, on string) kubetest.Policy {
 		p := backfilled
 		p.Name, p.Resource, p.Condition = name, configMaps, fmt.Sprintf("object.metadata.name.matches('^(seed|%s-)')", on)
@@ -118,6 +121,7 @@ func TestBackfillDoesNotFeedOnWhatWasGenerated(t *testing.T) {
 }
 
 func TestBackfillDoesNotFeedOnItsOutputThroughAList(t *testing.T) {
+	t.Parallel()
 	lacking(t, func(r *rig) {
 		p := backfilled
 		p.Names = "'first'; 'after-' + string(size(resource.List('v1', 'configmaps', 'a').items))"
@@ -131,6 +135,7 @@ func TestBackfillDoesNotFeedOnItsOutputThroughAList(t *testing.T) {
 }
 
 func TestLabelsOnATriggerDoNotHideWhatItLacks(t *testing.T) {
+	t.Parallel()
 	lacking(t, func(r *rig) {
 		p := backfilled
 		p.Resource, p.Condition = configMaps, "object.metadata.name == 'mine'"
@@ -141,6 +146,7 @@ func TestLabelsOnATriggerDoNotHideWhatItLacks(t *testing.T) {
 }
 
 func TestOnlyWhatKyvernoGeneratedIsRepaired(t *testing.T) {
+	t.Parallel()
 	p := kubetest.Policy{Name: "p", Annotations: "gpol-reaper.io/backfill: 'off'"}
 	// In each, the trigger a/x exists already, and the object is deleted afterwards.
 	for name, test := range map[string]struct {
@@ -200,6 +206,7 @@ func TestOnlyWhatKyvernoGeneratedIsRepaired(t *testing.T) {
 }
 
 func TestOurOwnDeletionOfALookAlikeProvesNothing(t *testing.T) {
+	t.Parallel()
 	for name, planted := range map[string]bool{"planted": true, "there before us": false} {
 		t.Run(name, func(t *testing.T) {
 			lacking(t, func(r *rig) {
@@ -227,6 +234,7 @@ func TestOurOwnDeletionOfALookAlikeProvesNothing(t *testing.T) {
 }
 
 func TestNoRepairIsOpenedWhileTheVerdictIsNotKnown(t *testing.T) {
+	t.Parallel()
 	const slow = "[0,1,2,3,4,5,6,7,8,9]"
 	for name, test := range map[string]struct {
 		condition string
@@ -259,6 +267,7 @@ func TestNoRepairIsOpenedWhileTheVerdictIsNotKnown(t *testing.T) {
 }
 
 func TestLookAlikesCostNoRead(t *testing.T) {
+	t.Parallel()
 	lacking(t, func(r *rig) {
 		r.start(kubetest.Policy{Name: "p"})
 		if calls := r.cluster.Calls("get "+accounts, func() {
@@ -275,6 +284,7 @@ func TestLookAlikesCostNoRead(t *testing.T) {
 }
 
 func TestRepairsThatATenantRepeatsStayFew(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.start(kubetest.Policy{Name: "p"})
@@ -297,6 +307,7 @@ func TestRepairsThatATenantRepeatsStayFew(t *testing.T) {
 }
 
 func TestChangesToALookAlikeDoNotDriveAnOpenRepair(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.start(kubetest.Policy{Name: "p", Data: "{'by': request.userInfo.?username.orValue('')}"})

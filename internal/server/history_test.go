@@ -41,6 +41,7 @@ func (r *rig) tells(c *api.Cleanup, want string) {
 }
 
 func TestARefusedUpdateKeepsItsOwnRecord(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.kyverno(r.obediently)
@@ -64,6 +65,7 @@ func TestARefusedUpdateKeepsItsOwnRecord(t *testing.T) {
 }
 
 func TestWhatSomeoneElseRemovesIsNotClaimed(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.kyverno(func(string, bool) {})
@@ -81,6 +83,7 @@ func TestWhatSomeoneElseRemovesIsNotClaimed(t *testing.T) {
 }
 
 func TestAHoldDoesNotHideADeletionThatHasBegun(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.cluster.Edit(configMaps, "a/p-x", func(o *kubetest.Object) { o.SetFinalizers([]string{"example.com/in-use"}) })
@@ -94,6 +97,7 @@ func TestAHoldDoesNotHideADeletionThatHasBegun(t *testing.T) {
 }
 
 func TestADeletionForARefusedUpdateLinksToItsRepair(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.kyverno(r.obediently)
@@ -108,6 +112,7 @@ func TestADeletionForARefusedUpdateLinksToItsRepair(t *testing.T) {
 }
 
 func TestAnApprovalLeavesATraceOnlyIfItLands(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		uid := r.generated("x", "p=on").GetUID()
 		r.kyverno(r.obediently)
@@ -146,6 +151,7 @@ func TestAnApprovalLeavesATraceOnlyIfItLands(t *testing.T) {
 }
 
 func TestAnAnnotationOutlastsKyvernoButNotItsUser(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.options.MaxAge = time.Minute
 		r.generated("x", "p=on")
@@ -188,6 +194,7 @@ func TestAnAnnotationOutlastsKyvernoButNotItsUser(t *testing.T) {
 }
 
 func TestAStoredRecordGetsLabelsAndConditions(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		now := time.Now().UTC().Format(metav1.RFC3339Micro)
 		r.cluster.Apply(kubetest.Parse(`{kind: Cleanup, metadata: {namespace: reaper, name: old}, status: {phase: Done, message: deleted 1 of 1 downstreams, finishedAt: %q},
@@ -203,6 +210,7 @@ func TestAStoredRecordGetsLabelsAndConditions(t *testing.T) {
 }
 
 func TestRepeatedReviewsMakeFewRecords(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.start(kubetest.Policy{Name: "p"})
@@ -215,6 +223,7 @@ func TestRepeatedReviewsMakeFewRecords(t *testing.T) {
 }
 
 func TestAnObjectThatComesBackIsAnnouncedOnce(t *testing.T) {
+	t.Parallel()
 	for name, after := range map[string]time.Duration{"before it was seen gone": 0, "afterwards": time.Second} {
 		t.Run(name, func(t *testing.T) {
 			unswept(t, func(r *rig) {

@@ -15,6 +15,7 @@ import (
 const claim = "PersistentVolumeClaim"
 
 func TestWhenAHeldObjectThatGoesIsAnAlarm(t *testing.T) {
+	t.Parallel()
 	const confirm, delay = "gpol-reaper.io/cleanup: confirm", "gpol-reaper.io/delay: 10m"
 	// Each gets the function that deletes the object.
 	watching := func(_ *rig, remove func()) { remove() }
@@ -75,6 +76,7 @@ func TestWhenAHeldObjectThatGoesIsAnAlarm(t *testing.T) {
 }
 
 func TestALostMatchWithoutAdmissionIsHeldOnlyIfNothingWouldGenerateAgain(t *testing.T) {
+	t.Parallel()
 	for evaluation, want := range map[string]string{
 		"admission: {enabled: false}, generateExisting: {enabled: true}": "Witnessed Done TriggerUnmatched",
 		"admission: {enabled: false}":                                    "Witnessed Held NoUpdateRule",

@@ -16,9 +16,11 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/predicates/rules"
 	"k8s.io/client-go/dynamic"
@@ -39,6 +41,8 @@ type admittingAPI struct {
 	// handler is nil while we are down.
 	handler atomic.Pointer[http.Handler]
 	seen    *tally
+	// configuration is the last one that was read.
+	configuration atomic.Pointer[registrationv1.ValidatingWebhookConfiguration]
 }
 
 func (a *admittingAPI) resource(o *kubetest.Object) dynamic.ResourceInterface {
@@ -52,9 +56,11 @@ func (a *admittingAPI) create(ctx context.Context, user string, o *kubetest.Obje
 	return a.resource(o).Create(ctx, o, metav1.CreateOptions{})
 }
 
-// update replaces whatever has the name.
+// update replaces whatever has the name. The API server validates before it asks the webhooks.
 func (a *admittingAPI) update(ctx context.Context, user string, o *kubetest.Object) (*kubetest.Object, error) {
-	if before := nameOf(o).in(a.cluster); before != nil && !a.admits(ctx, user, admissionv1.Update, before, o) {
+	if before := nameOf(o).in(a.cluster); before != nil && contentsOf(before).role != contentsOf(o).role {
+		return nil, apierrors.NewInvalid(o.GroupVersionKind().GroupKind(), o.GetName(), field.ErrorList{field.Invalid(field.NewPath("roleRef"), o.Object["roleRef"], "cannot change roleRef")})
+	} else if before != nil && !a.admits(ctx, user, admissionv1.Update, before, o) {
 		return nil, errNotAdmitted
 	}
 	o = o.DeepCopy()
@@ -74,8 +80,12 @@ func (a *admittingAPI) admits(ctx context.Context, user string, operation admiss
 	if stored == nil {
 		return true
 	}
-	var configuration registrationv1.ValidatingWebhookConfiguration
-	a.check(runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, &configuration))
+	configuration := a.configuration.Load()
+	if configuration == nil || configuration.ResourceVersion != stored.GetResourceVersion() {
+		configuration = &registrationv1.ValidatingWebhookConfiguration{}
+		a.check(runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, configuration))
+		a.configuration.Store(configuration)
+	}
 	request := &admissionv1.AdmissionRequest{UID: "review", Operation: operation}
 	request.UserInfo.Username = user
 	var objects []*kubetest.Object
@@ -86,10 +96,13 @@ func (a *admittingAPI) admits(ctx context.Context, user string, operation admiss
 			request.Namespace, request.Name = o.GetNamespace(), o.GetName()
 		}
 	}
-	body, err := json.Marshal(admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request})
-	a.check(err)
+	body := sync.OnceValue(func() []byte {
+		body, err := json.Marshal(admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request})
+		a.check(err)
+		return body
+	})
 	for _, hook := range configuration.Webhooks {
-		if a.covers(hook, operation, objects) && a.meetsConditions(hook, body) && !a.call(ctx, hook, operation, body) {
+		if a.covers(hook, operation, objects) && a.meetsConditions(hook, body()) && !a.call(ctx, hook, operation, body()) {
 			return false
 		}
 	}

@@ -3,11 +3,11 @@ package server
 import (
 	"context"
 	"maps"
-	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -19,6 +19,8 @@ const triggerLabel, sourceUIDLabel = "generate.kyverno.io/trigger-", "generate.k
 type kyvernoCache struct {
 	api     *admittingAPI
 	entries map[types.UID]*cacheEntry
+	// undone has the resourceVersions of the updates that Kyverno has reverted by mistake, and of those reverts.
+	undone sets.Set[string]
 }
 
 type cacheEntry struct {
@@ -47,14 +49,29 @@ func (c *kyvernoCache) deleteUnless(ctx context.Context, p modelPolicy, trigger 
 
 func (c *kyvernoCache) updated(ctx context.Context, o *kubetest.Object) {
 	switch e := c.entries[o.GetUID()]; {
+	case c.undone.Has(o.GetResourceVersion()):
 	case e == nil:
 		c.rotate(ctx, o)
 	case !e.invalid && (!labels.Equals(e.object.GetLabels(), o.GetLabels()) || !labels.Equals(e.object.GetAnnotations(), o.GetAnnotations()) ||
-		!reflect.DeepEqual(e.object.Object["data"], o.Object["data"])):
+		contentsOf(e.object) != contentsOf(o)):
 		if _, err := c.api.update(ctx, kyvernoUser, e.object); err == nil {
 			c.api.seen.add("Kyverno reverted an edit")
 		}
 	}
+}
+
+// undo is Kyverno's watcher seeing Kyverno's own update before the cache has it, and taking it for a user's edit.
+func (c *kyvernoCache) undo(ctx context.Context, updated *kubetest.Object) (undone bool) {
+	e := c.entries[updated.GetUID()]
+	if e == nil || e.invalid || contentsOf(e.object) == contentsOf(updated) {
+		return false
+	}
+	reverted, err := c.api.update(ctx, kyvernoUser, e.object)
+	if err == nil {
+		c.api.seen.add("Kyverno undid its own update")
+		c.undone.Insert(updated.GetResourceVersion(), reverted.GetResourceVersion())
+	}
+	return err == nil
 }
 
 // rotate copies a source to those of its clones that are cached, whether or not anything wants them.

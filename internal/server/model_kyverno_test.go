@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -14,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -23,11 +26,15 @@ import (
 const requestAttempts = 5
 
 // kyvernoModel is Kyverno 1.19.1, as far as GeneratingPolicies go. Its background controller does one thing at a
-// time, so it lacks the races between Kyverno's own goroutines. Its admission controller is never down.
+// time, so of the races between Kyverno's own goroutines it has only the one that undoes an update. Its admission controller is never down.
 type kyvernoModel struct {
 	api      *admittingAPI
 	policies []modelPolicy
 	written  atomic.Int32
+	// undoes is the number of updates that it is yet to undo.
+	undoes atomic.Int32
+	// renderedAgain has each objectName that existed and had to stay as it was, and that a request of ours had rendered again.
+	renderedAgain sync.Map
 
 	// cache and work are those of the background controller, and end with it.
 	cache *kyvernoCache
@@ -39,7 +46,7 @@ type kyvernoModel struct {
 func (k *kyvernoModel) start(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	work, running := make(chan func(), 1<<12), &sync.WaitGroup{}
-	k.cache, k.work, k.stop = &kyvernoCache{k.api, map[types.UID]*cacheEntry{}}, work, func() { cancel(); running.Wait() }
+	k.cache, k.work, k.stop = &kyvernoCache{k.api, map[types.UID]*cacheEntry{}, sets.New[string]()}, work, func() { cancel(); running.Wait() }
 	k.hourlyPass()
 	for _, key := range k.api.cluster.Keys(requests) {
 		work <- func() { k.process(ctx, key) }
@@ -75,9 +82,12 @@ func (k *kyvernoModel) admit(operation admissionv1.Operation, before, after *kub
 		review["object"], trigger = after.Object, after
 	}
 	for _, p := range k.policies {
-		if names, _ := k.evaluate(p, trigger); p.covers(nameOf(trigger).key) && (operation != admissionv1.Create || len(names) > 0) {
+		if p.unsynchronized && operation == admissionv1.Delete {
+			continue
+		}
+		if outputs, _ := k.evaluate(p, trigger); p.covers(nameOf(trigger).key) && (operation != admissionv1.Create || len(outputs) > 0) {
 			entry := requestEntry(nameOf(trigger).key, string(trigger.GetUID()))
-			entry["deleteDownstream"], entry["synchronize"] = operation == admissionv1.Delete, operation == admissionv1.Update
+			entry["deleteDownstream"], entry["synchronize"] = operation == admissionv1.Delete, operation == admissionv1.Update && !p.unsynchronized
 			k.request(p, review, []any{entry})
 		}
 	}
@@ -93,7 +103,7 @@ func (k *kyvernoModel) hourlyPass() {
 				entries = append(entries, requestEntry(set[triggerLabel+"namespace"]+"/"+set[triggerLabel+"name"], set[triggerLabel+"uid"]))
 				k.cache.entries[uid].invalid = true
 			}
-			if len(entries) == 0 {
+			if len(entries) == 0 && !p.unsynchronized {
 				for _, key := range slices.DeleteFunc(k.api.cluster.Keys(accounts), func(key string) bool { return !p.covers(key) }) {
 					entry := requestEntry(key, string(k.api.cluster.Get(accounts, key).GetUID()))
 					entry["cacheRestore"], entries = true, append(entries, entry)
@@ -130,14 +140,17 @@ func (k *kyvernoModel) process(ctx context.Context, key string) {
 	p := k.policies[slices.IndexFunc(k.policies, func(p modelPolicy) bool { return p.String() == textField(request.Object, "spec", "policy") })]
 	entries, _, _ := unstructured.NestedSlice(request.Object, "spec", "ruleContext")
 	admitted, _, _ := unstructured.NestedMap(request.Object, "spec", "context", "admissionRequestInfo", "admissionRequest", "object")
-	status := map[string]any{}
+	status, ours := map[string]any{}, request.GetLabels()[downstream.ManagedByLabel] == "gpol-reaper"
 	for attempt := 0; attempt < requestAttempts && status["state"] != "Completed"; attempt++ {
 		status = map[string]any{"state": "Completed"}
 		var listed []any
+		var failures []string
 		for _, entry := range entries {
-			generated, err := k.processEntry(ctx, p, entry.(map[string]any), admitted)
+			generated, err := k.processEntry(ctx, p, entry.(map[string]any), admitted, ours)
 			if err != nil {
-				status["state"], status["message"] = "Failed", err.Error()
+				failures = append(failures, fmt.Sprintf("gpol %s rule %s error for trigger v1/ServiceAccount/%s/%s: %v", p, p.name,
+					textField(entry.(map[string]any), "trigger", "namespace"), textField(entry.(map[string]any), "trigger", "name"), err))
+				status["state"], status["message"] = "Failed", strings.Join(failures, "; ")
 			}
 			for _, o := range generated {
 				listed = append(listed, map[string]any{"apiVersion": o.GetAPIVersion(), "kind": o.GetKind(), "namespace": o.GetNamespace(), "name": o.GetName()})
@@ -145,7 +158,7 @@ func (k *kyvernoModel) process(ctx context.Context, key string) {
 		}
 		status["generatedResources"] = listed
 	}
-	if request.GetLabels()[downstream.ManagedByLabel] == "gpol-reaper" {
+	if ours {
 		k.api.seen.add(fmt.Sprint("our request had deleteDownstream ", entries[0].(map[string]any)["deleteDownstream"]))
 	}
 	request.Object["status"] = status
@@ -155,7 +168,7 @@ func (k *kyvernoModel) process(ctx context.Context, key string) {
 	}
 }
 
-func (k *kyvernoModel) processEntry(ctx context.Context, p modelPolicy, entry, admitted map[string]any) (generated []*kubetest.Object, _ error) {
+func (k *kyvernoModel) processEntry(ctx context.Context, p modelPolicy, entry, admitted map[string]any, ours bool) (generated []*kubetest.Object, _ error) {
 	uid, nothing := textField(entry, "trigger", "uid"), func(objectName) bool { return false }
 	if entry["deleteDownstream"] == true {
 		k.cache.deleteUnless(ctx, p, uid, nothing)
@@ -167,19 +180,27 @@ func (k *kyvernoModel) processEntry(ctx context.Context, p modelPolicy, entry, a
 	} else if admitted != nil {
 		trigger = &kubetest.Object{Object: admitted}
 	}
-	names, fails := k.evaluate(p, trigger)
+	outputs, fails := k.evaluate(p, trigger)
 	if fails {
 		return nil, errors.New("no such key")
 	}
 	restores := entry["cacheRestore"] == true
-	for _, name := range names {
-		o, err := k.generate(ctx, k.render(p, trigger, name), restores)
+	for _, output := range outputs {
+		rendered := k.render(p, output, trigger)
+		existed := nameOf(rendered).in(k.api.cluster) != nil
+		o, err := k.generate(ctx, rendered, restores)
+		if ours && existed && o != nil && (output.random || p.unsynchronized) {
+			k.renderedAgain.Store(nameOf(o), true)
+		}
 		if err != nil {
 			// What it has generated so far is not cached.
 			return nil, err
 		} else if o != nil {
 			generated = append(generated, o)
 		}
+	}
+	if p.unsynchronized {
+		return generated, nil
 	}
 	for _, o := range generated {
 		k.cache.entries[o.GetUID()] = &cacheEntry{object: o}
@@ -190,7 +211,7 @@ func (k *kyvernoModel) processEntry(ctx context.Context, p modelPolicy, entry, a
 			return slices.ContainsFunc(generated, func(o *kubetest.Object) bool { return o.GetKind() == name.kind })
 		})
 	}
-	if entry["synchronize"] == true && (!restores || len(names) == 0 || len(generated) > 0) {
+	if entry["synchronize"] == true && (!restores || len(outputs) == 0 || len(generated) > 0) {
 		k.cache.deleteUnless(ctx, p, uid, func(name objectName) bool {
 			return slices.ContainsFunc(generated, func(o *kubetest.Object) bool { return nameOf(o) == name })
 		})
@@ -198,17 +219,20 @@ func (k *kyvernoModel) processEntry(ctx context.Context, p modelPolicy, entry, a
 	return generated, nil
 }
 
-func (k *kyvernoModel) evaluate(p modelPolicy, trigger *kubetest.Object) (names []objectName, fails bool) {
-	return p.evaluate(nameOf(trigger).key, trigger.GetLabels(), k.api.cluster.Get("secrets", switchKey).GetLabels()["state"] != "off")
+func (k *kyvernoModel) evaluate(p modelPolicy, trigger *kubetest.Object) (outputs []output, fails bool) {
+	return p.evaluate(nameOf(trigger).key, trigger.GetLabels(), lookedUpIn(k.api.cluster))
 }
 
-func (k *kyvernoModel) render(p modelPolicy, trigger *kubetest.Object, name objectName) *kubetest.Object {
+func (k *kyvernoModel) render(p modelPolicy, output output, trigger *kubetest.Object) *kubetest.Object {
+	name := output.of(nameOf(trigger).key)
 	o := kubetest.Downstream(name.key, p.name, trigger)
 	o.SetGroupVersionKind(modelResources[name.kind].GroupVersion().WithKind(name.kind))
-	if o.Object["data"] = map[string]any{"from": fromPolicy}; name.kind == kindSecret {
-		source := k.api.cluster.Get("secrets", cloneSource)
-		o.Object["data"] = source.Object["data"]
-		o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{sourceUIDLabel: string(source.GetUID())}))
+	output.renders(trigger.GetLabels(), lookedUpIn(k.api.cluster)).writeTo(o)
+	if output.random {
+		setField(o, rand.String(8), "data", "token")
+	}
+	if name.kind == kindSecret {
+		o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{sourceUIDLabel: string(k.api.cluster.Get("secrets", cloneSource).GetUID())}))
 	}
 	return o
 }
@@ -229,5 +253,11 @@ func (k *kyvernoModel) generate(ctx context.Context, o *kubetest.Object, restore
 		k.api.seen.add("Kyverno restored its cache")
 		return existing, nil
 	}
-	return k.api.update(ctx, kyvernoUser, o)
+	updated, err := k.api.update(ctx, kyvernoUser, o)
+	if err != nil {
+		k.api.seen.add("Kyverno's update failed")
+	} else if k.undoes.Load() > 0 && k.cache.undo(ctx, updated) {
+		k.undoes.Add(-1)
+	}
+	return updated, err
 }

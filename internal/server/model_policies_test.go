@@ -1,7 +1,6 @@
 package server
 
 import (
-	"fmt"
 	"path"
 	"strings"
 
@@ -47,7 +46,19 @@ type output struct {
 	kind, name string
 	// switched is generated only while the lookup is true.
 	switched bool
+	owner    ownedBy
+	// random has a value that differs each time it is rendered.
+	random bool
 }
+
+// ownedBy says where an output's owner comes from. A binding's role always comes from the trigger's label.
+type ownedBy int
+
+const (
+	unowned ownedBy = iota
+	ownedByLabel
+	ownedByLookup
+)
 
 func (o output) of(trigger string) objectName {
 	namespace, name := path.Split(trigger)
@@ -57,33 +68,27 @@ func (o output) of(trigger string) objectName {
 	return objectName{o.kind, namespace + o.name + name}
 }
 
-func (o output) cel() string {
-	if o.kind == kindSecret {
-		return "dyn(resource.Get('v1', 'secrets', 'vault', 'password'))"
-	}
-	name := "'" + o.name + "'"
-	if strings.HasSuffix(o.name, "-") {
-		name += " + object.metadata.name"
-	}
-	return fmt.Sprintf("dyn({'apiVersion': dyn('%s'), 'kind': dyn('%s'), 'metadata': dyn({'name': %s}), 'data': dyn({'from': 'policy'})})",
-		modelResources[o.kind].GroupVersion(), o.kind, name)
-}
-
-// modelPolicy is synchronized, and triggered by the ServiceAccounts that have its name as a label with the value "on".
+// modelPolicy is triggered by the ServiceAccounts that have its name as a label with the value "on".
 type modelPolicy struct {
 	name, namespace string
 	// byKey has a condition that fails without the label, and switched one that also needs the lookup.
 	byKey, switched bool
+	unsynchronized  bool
 	outputs         []output
 }
 
 var modelPolicies = []modelPolicy{
-	{name: "team", outputs: []output{{kindBinding, "team-", false}, {kindConfigMap, "team-", false}, {kindConfigMap, "extra-", true}, {kindBinding, "extra-", true}}},
-	{name: "clone", outputs: []output{{kindSecret, "password", false}}},
-	{name: "volume", outputs: []output{{kindClaim, "data-", false}, {kindConfigMap, "mounts", false}}},
-	{name: "oncall", switched: true, outputs: []output{{kindBinding, "oncall-", false}, {kindBinding, "pager", false}}},
-	{name: "keyed", byKey: true, outputs: []output{{kindBinding, "keyed-", false}, {kindClaim, "scratch", false}}},
-	{name: "local", namespace: "a", outputs: []output{{kindBinding, "local-", false}, {kindConfigMap, "local-", false}}},
+	{name: "team", outputs: []output{
+		{kind: kindBinding, name: "team-", owner: ownedByLabel}, {kind: kindConfigMap, name: "team-", owner: ownedByLabel},
+		{kind: kindConfigMap, name: "extra-", switched: true}, {kind: kindBinding, name: "extra-", owner: ownedByLabel, switched: true},
+	}},
+	{name: "clone", outputs: []output{{kind: kindSecret, name: "password"}}},
+	{name: "volume", outputs: []output{{kind: kindClaim, name: "data-"}, {kind: kindConfigMap, name: "mounts"}}},
+	{name: "oncall", switched: true, outputs: []output{{kind: kindBinding, name: "oncall-", owner: ownedByLookup}, {kind: kindBinding, name: "pager", owner: ownedByLookup}}},
+	{name: "keyed", byKey: true, outputs: []output{{kind: kindBinding, name: "keyed-", owner: ownedByLabel}, {kind: kindClaim, name: "scratch"}}},
+	{name: "local", namespace: "a", outputs: []output{{kind: kindBinding, name: "local-", owner: ownedByLabel}, {kind: kindConfigMap, name: "local-", owner: ownedByLookup}}},
+	{name: "token", outputs: []output{{kind: kindConfigMap, name: "token-", random: true}, {kind: kindBinding, name: "token-", owner: ownedByLookup}}},
+	{name: "once", unsynchronized: true, outputs: []output{{kind: kindConfigMap, name: "once-", owner: ownedByLookup}, {kind: kindBinding, name: "once-", owner: ownedByLabel}}},
 }
 
 func (p modelPolicy) String() string { return path.Join(p.namespace, p.name) }
@@ -93,14 +98,14 @@ func (p modelPolicy) covers(trigger string) bool {
 }
 
 // evaluate returns what the policy generates, which is nothing without a match, and whether its condition fails.
-func (p modelPolicy) evaluate(trigger string, labels map[string]string, switchedOn bool) (names []objectName, fails bool) {
+func (p modelPolicy) evaluate(trigger string, labels map[string]string, read lookedUp) (outputs []output, fails bool) {
 	value, labelled := labels[p.name]
 	for _, o := range p.outputs {
-		if p.covers(trigger) && value == "on" && (switchedOn || (!p.switched && !o.switched)) {
-			names = append(names, o.of(trigger))
+		if p.covers(trigger) && value == "on" && (!read.switchedOff || (!p.switched && !o.switched)) {
+			outputs = append(outputs, o)
 		}
 	}
-	return names, p.byKey && !labelled
+	return outputs, p.byKey && !labelled
 }
 
 func (p modelPolicy) object() *kubetest.Object {
@@ -125,6 +130,7 @@ func (p modelPolicy) object() *kubetest.Object {
 	}
 	o := kubetest.Policy{Name: p.name, Namespace: p.namespace, Condition: condition}.Object()
 	setField(o, []any{map[string]any{"expression": "generator.Apply(" + into + list + ")"}}, "spec", "generate")
+	setField(o, !p.unsynchronized, "spec", "evaluation", "synchronize", "enabled")
 	return o
 }
 

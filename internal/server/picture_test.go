@@ -40,6 +40,7 @@ func (r *rig) wantProblems(want ...report.ProblemReason) {
 }
 
 func TestTheFindingsFollowTheIndexesWithoutASweep(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.generated("y", "p=on")
@@ -68,6 +69,7 @@ func TestTheFindingsFollowTheIndexesWithoutASweep(t *testing.T) {
 }
 
 func TestFindingsThatDoNotChangeCostNoCall(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		r.orphans(3)
 		r.cluster.Apply(kubetest.Plain("ServiceAccount", "a/lacking", "p=on"))
@@ -83,6 +85,7 @@ func TestFindingsThatDoNotChangeCostNoCall(t *testing.T) {
 }
 
 func TestAnAPIServerThatFallsSilentIsNoAllClear(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		r.start(kubetest.Policy{Name: "p"})
 		r.wantProblems()
@@ -101,6 +104,7 @@ func TestAnAPIServerThatFallsSilentIsNoAllClear(t *testing.T) {
 }
 
 func TestAReplicaKnowsWhoLeads(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		r.follow(kubetest.Policy{Name: "p"})
 		r.wantProblems(report.NoLeader)
@@ -116,6 +120,7 @@ func TestAReplicaKnowsWhoLeads(t *testing.T) {
 }
 
 func TestAPolicyWhoseKindMayNotBeListedIsUnknown(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		r.cluster.Fail("list "+configMaps, kubetest.ErrForbidden)
 		r.start(kubetest.Policy{Name: "p"})
@@ -127,6 +132,7 @@ func TestAPolicyWhoseKindMayNotBeListedIsUnknown(t *testing.T) {
 }
 
 func TestPoliciesOfOneNameAreToldApartByTheirTriggers(t *testing.T) {
+	t.Parallel()
 	unswept(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.cluster.Apply(kubetest.Downstream("a/of-a", "p", r.cluster.Label("namespaces", "a", "p=on")))

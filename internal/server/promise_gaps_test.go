@@ -67,6 +67,7 @@ func gapOf(m moment, broken rule) string {
 }
 
 func TestTheKnownGapsInThePromiseAreStillThere(t *testing.T) {
+	t.Parallel()
 	for _, gap := range knownGaps {
 		t.Run(gap.name, func(t *testing.T) {
 			found := playBoth(t, gap.example, newTally())
@@ -83,6 +84,7 @@ func TestTheKnownGapsInThePromiseAreStillThere(t *testing.T) {
 }
 
 func TestATenantCannotShakeOffAnOwedDeletionByHavingTheObjectPutBack(t *testing.T) {
+	t.Parallel()
 	h := exampleHistory("clone",
 		step{action: annotateTrigger, trigger: "a/x", value: "off"}, step{action: setLabel, trigger: "a/x", policy: "clone", value: "off"},
 		step{action: deleteObject, object: objectName{kindSecret, "a/password"}}, step{action: setLabel, trigger: "a/y", policy: "clone", value: "off"})

@@ -15,25 +15,30 @@ import (
 type action string
 
 const (
-	setLabel        action = "label TRIGGER POLICY=VALUE"
-	touchTrigger    action = "update TRIGGER, and nothing that a policy reads"
-	deleteTrigger   action = "delete TRIGGER"
-	annotateTrigger action = "a tenant annotates TRIGGER cleanup=VALUE"
-	annotateObject  action = "a tenant annotates OBJECT cleanup=VALUE"
-	deleteObject    action = "a tenant deletes OBJECT"
-	createOwn       action = "a tenant creates its own OBJECT"
-	plantLookAlike  action = "a tenant creates OBJECT with the labels of POLICY and TRIGGER, as VALUE"
-	flashLookAlike  action = "a tenant creates and deletes OBJECT with the labels of POLICY and TRIGGER, as VALUE"
-	flipLookup      action = "what the policies look up changes"
-	rotateSource    action = "the clones' source is rotated"
-	passHourly      action = "Kyverno's hourly pass comes"
-	toggleReaper    action = "gpol-reaper stops, or starts again"
-	toggleKyverno   action = "Kyverno's background controller stops, or starts again"
+	setLabel         action = "label TRIGGER POLICY=VALUE"
+	setOwner         action = "label TRIGGER owner=VALUE"
+	setRole          action = "label TRIGGER role=VALUE"
+	touchTrigger     action = "update TRIGGER, and nothing that a policy reads"
+	deleteTrigger    action = "delete TRIGGER"
+	annotateTrigger  action = "a tenant annotates TRIGGER cleanup=VALUE"
+	annotateObject   action = "a tenant annotates OBJECT cleanup=VALUE"
+	editObject       action = "a tenant edits OBJECT"
+	deleteObject     action = "a tenant deletes OBJECT"
+	createOwn        action = "a tenant creates its own OBJECT"
+	plantLookAlike   action = "a tenant creates OBJECT with the labels of POLICY and TRIGGER, as VALUE"
+	flashLookAlike   action = "a tenant creates and deletes OBJECT with the labels of POLICY and TRIGGER, as VALUE"
+	flipLookup       action = "what the policies look up changes"
+	setLookedUpOwner action = "the owner that the policies look up becomes VALUE"
+	rotateSource     action = "the clones' source is rotated"
+	passHourly       action = "Kyverno's hourly pass comes"
+	toggleReaper     action = "gpol-reaper stops, or starts again"
+	toggleKyverno    action = "Kyverno's background controller stops, or starts again"
 )
 
 var actionWeights = map[action]int{
 	setLabel: 7, touchTrigger: 4, deleteTrigger: 1, annotateTrigger: 2, annotateObject: 2, deleteObject: 2, createOwn: 3, plantLookAlike: 1, flashLookAlike: 1,
 	flipLookup: 3, rotateSource: 1, passHourly: 3, toggleReaper: 2, toggleKyverno: 1,
+	setOwner: 3, setRole: 4, setLookedUpOwner: 2, editObject: 2,
 }
 
 // olderTrigger matches every policy, but is older than they are. So Kyverno generates nothing for it until it is updated.
@@ -43,6 +48,8 @@ type step struct {
 	action                 action
 	trigger, policy, value string
 	object                 objectName
+	// undoes is how many of its updates Kyverno undoes until the next step.
+	undoes int32
 	// pause is the time until the next step.
 	pause time.Duration
 }
@@ -59,8 +66,12 @@ type history struct {
 // facts are what the steps alone decide. They are the same with us and without.
 type facts struct {
 	// labels are those of the triggers that exist.
-	labels                                             map[string]map[string]string
-	switchedOff, reaperDown, kyvernoDown, olderWritten bool
+	labels map[string]map[string]string
+	lookedUp
+	rotations int
+	// planted are the policies of which a tenant has made a look-alike, and annotated is set once a tenant has asked to keep anything.
+	planted                                          map[string]bool
+	annotated, reaperDown, kyvernoDown, olderWritten bool
 }
 
 // first has two triggers that share a namespace, and one that is older than the policies. All of them match.
@@ -69,19 +80,29 @@ func (h history) first() facts {
 	for _, p := range h.policies {
 		on[p.name] = "on"
 	}
-	return facts{labels: map[string]map[string]string{"a/x": on, "a/y": on, olderTrigger: on}}
+	return facts{labels: map[string]map[string]string{"a/x": on, "a/y": on, olderTrigger: on}, planted: map[string]bool{}}.after(step{action: rotateSource})
 }
 
 func (f facts) after(s step) facts {
 	f.labels = maps.Clone(f.labels)
 	switch s.action {
-	case setLabel:
-		set := map[string]string{}
+	case setLabel, setOwner, setRole:
+		set, key := map[string]string{}, map[action]string{setLabel: s.policy, setOwner: ownerLabel, setRole: roleLabel}[s.action]
 		maps.Copy(set, f.labels[s.trigger])
-		if set[s.policy] = s.value; s.value == "" {
-			delete(set, s.policy)
+		if set[key] = s.value; s.value == "" {
+			delete(set, key)
 		}
 		f.labels[s.trigger] = set
+	case setLookedUpOwner:
+		f.owner = s.value
+	case rotateSource:
+		f.rotations++
+		f.password = fmt.Sprintf("%04d", f.rotations)
+	case annotateTrigger, annotateObject:
+		f.annotated = true
+	case plantLookAlike, flashLookAlike:
+		f.planted = maps.Clone(f.planted)
+		f.planted[s.policy] = true
 	case deleteTrigger:
 		delete(f.labels, s.trigger)
 	case flipLookup:
@@ -91,7 +112,7 @@ func (f facts) after(s step) facts {
 	case toggleKyverno:
 		f.kyvernoDown = !f.kyvernoDown
 	}
-	f.olderWritten = f.olderWritten || (s.trigger == olderTrigger && slices.Contains([]action{setLabel, touchTrigger, annotateTrigger}, s.action))
+	f.olderWritten = f.olderWritten || (s.trigger == olderTrigger && slices.Contains([]action{setLabel, setOwner, setRole, touchTrigger, annotateTrigger}, s.action))
 	return f
 }
 
@@ -103,14 +124,17 @@ func (f facts) shown() facts {
 	return f
 }
 
-// wanted counts, for each object, the triggers that want it.
-func (h history) wanted(f facts) map[objectName]int {
-	wanted := map[objectName]int{}
+func (h history) wanted(f facts) map[objectName]want {
+	wanted := map[objectName]want{}
 	for trigger, set := range f.labels {
 		for _, p := range h.policies {
-			names, _ := p.evaluate(trigger, set, !f.switchedOff)
-			for _, name := range names {
-				wanted[name]++
+			outputs, _ := p.evaluate(trigger, set, f.lookedUp)
+			for _, o := range outputs {
+				name := o.of(trigger)
+				if !wanted[name].wanted() {
+					wanted[name] = want{p, o, map[string]contents{}}
+				}
+				wanted[name].byTrigger[trigger] = o.renders(set, f.lookedUp)
 			}
 		}
 	}
@@ -134,7 +158,7 @@ func randomHistory(seed uint64) history {
 		p := pickOne(random, h.policies[0], h.policies[0], h.policies[1])
 		s := step{
 			action: pickOne(random, actions...), policy: p.name, trigger: pickOne(random, "a/x", "a/x", "a/x", "a/y", "a/y", "b/x"),
-			pause: pickOne(random, settling, settling, settling, 3*time.Second, 100*time.Millisecond),
+			pause: pickOne(random, settling, settling, settling, 3*time.Second, 100*time.Millisecond), undoes: pickOne[int32](random, 0, 1, 2),
 		}
 		// Outages are short, since less can be checked during one.
 		if f.reaperDown && random.IntN(4) == 0 {
@@ -147,6 +171,10 @@ func randomHistory(seed uint64) history {
 			if s.value = "on"; f.labels[s.trigger][p.name] == "on" {
 				s.value = pickOne(random, "off", "")
 			}
+		case setOwner, setLookedUpOwner:
+			s.value = pickOne(random, firstOwner, "bob", "eve")
+		case setRole:
+			s.value = pickOne(random, firstRole, "edit", "view")
 		case annotateTrigger, annotateObject:
 			s.value = pickOne(random, "off", "off", "confirm", "Off")
 		case plantLookAlike, flashLookAlike:
@@ -162,7 +190,7 @@ func randomHistory(seed uint64) history {
 		before := h.wanted(f)
 		f, h.steps = f.after(s), append(h.steps, s)
 		now := h.wanted(f)
-		revoked = slices.DeleteFunc(slices.AppendSeq(revoked, maps.Keys(before)), func(name objectName) bool { return now[name] > 0 })
+		revoked = slices.DeleteFunc(slices.AppendSeq(revoked, maps.Keys(before)), func(name objectName) bool { return now[name].wanted() })
 		slices.SortFunc(revoked, func(a, b objectName) int { return strings.Compare(a.String(), b.String()) })
 	}
 	return h
@@ -176,7 +204,7 @@ func (h history) String() string {
 		for _, state := range []struct {
 			holds bool
 			text  string
-		}{{f.switchedOff, "lookup false"}, {f.reaperDown, "gpol-reaper down"}, {f.kyvernoDown, "Kyverno down"}} {
+		}{{f.switchedOff, "lookup false"}, {f.reaperDown, "gpol-reaper down"}, {f.kyvernoDown, "Kyverno down"}, {s.undoes > 0, fmt.Sprint("undoes ", s.undoes)}} {
 			if state.holds {
 				text += " [" + state.text + "]"
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -26,17 +27,23 @@ import (
 
 // This file plays a history, and notes what exists after each step.
 
-// An object's data says where its contents are from. Labels would not: tenants forge them.
-const fromPolicy, fromTenant, fromForger = "policy", "tenant", "forger"
-
 type objectState struct {
-	uid            types.UID
-	from, password string
+	uid types.UID
+	// trigger is the one on its labels.
+	trigger string
+	contents
+}
+
+// reported is what we say about the objects, and what our requests have done to them since the last step.
+type reported struct {
+	drifted                map[objectName]api.Reason
+	missing, renderedAgain map[objectName]bool
 }
 
 type snapshot struct {
 	objects  map[objectName]objectState
 	cleanups []api.Cleanup
+	reported
 }
 
 // tally counts what really happened.
@@ -60,20 +67,17 @@ type player struct {
 	withUs bool
 	// writes makes each update differ from the last.
 	writes int
+	// converted has the Cleanups of earlier snapshots, by resourceVersion.
+	converted map[string]api.Cleanup
 }
 
 // playHistory returns what exists at the start, and after each step's pause.
 func playHistory(t *testing.T, h history, withUs bool, seen *tally) (snapshots []snapshot) {
 	inBubble(t, func(r *rig) {
-		r.options.SweepInterval, r.options.WebhookService = promiseSweep, "gpol-reaper"
-		for _, kind := range judge.DefaultHoldKinds() {
-			r.options.HoldKinds = append(r.options.HoldKinds, schema.ParseGroupKind(kind))
-		}
-		front := &admittingAPI{t: r.T, cluster: r.cluster, client: dynamic.NewForConfigOrDie(r.cluster.Config()), seen: seen}
-		p, f := &player{rig: r, api: front, model: &kyvernoModel{api: front, policies: h.policies}, withUs: withUs}, h.first()
-		p.setUp(h, f)
+		p, f := r.newPlayer(h, withUs, seen), h.first()
 		snapshots = append(snapshots, p.snapshot())
 		for _, s := range h.steps {
+			p.model.undoes.Store(s.undoes)
 			if f = f.after(s); p.take(s, f) {
 				seen.add(string(s.action))
 			}
@@ -85,10 +89,22 @@ func playHistory(t *testing.T, h history, withUs bool, seen *tally) (snapshots [
 	return snapshots
 }
 
+// newPlayer takes a history as far as its first step.
+func (r *rig) newPlayer(h history, withUs bool, seen *tally) *player {
+	r.options.SweepInterval, r.options.WebhookService = promiseSweep, "gpol-reaper"
+	for _, kind := range judge.DefaultHoldKinds() {
+		r.options.HoldKinds = append(r.options.HoldKinds, schema.ParseGroupKind(kind))
+	}
+	front := &admittingAPI{t: r.T, cluster: r.cluster, client: dynamic.NewForConfigOrDie(r.cluster.Config()), seen: seen}
+	p := &player{rig: r, api: front, model: &kyvernoModel{api: front, policies: h.policies}, withUs: withUs, converted: map[string]api.Cleanup{}}
+	p.setUp(h, h.first())
+	return p
+}
+
 func (p *player) setUp(h history, f facts) {
 	p.cluster.Apply(kubetest.Plain("Namespace", "b"))
 	p.cluster.Apply(kubetest.Plain("Namespace", "vault"))
-	p.rotate()
+	p.rotate(f.password)
 	older := kubetest.Plain("ServiceAccount", olderTrigger)
 	older.SetLabels(f.labels[olderTrigger])
 	p.cluster.Apply(older)
@@ -101,7 +117,7 @@ func (p *player) setUp(h history, f facts) {
 	for _, trigger := range []string{"a/x", "a/y"} {
 		p.take(step{action: setLabel, trigger: trigger}, f)
 	}
-	pass(settling)
+	pass(2 * promiseSweep)
 }
 
 type noCertificate struct{ certs.Source }
@@ -134,7 +150,7 @@ func (p *player) take(s step, f facts) bool {
 	trigger, object := p.cluster.Get(accounts, s.trigger), s.object.in(p.cluster)
 	annotate := func(o *kubetest.Object) { o.SetAnnotations(map[string]string{annotation.Key: s.value}) }
 	switch s.action {
-	case setLabel:
+	case setLabel, setOwner, setRole:
 		p.writeTrigger(s.trigger, func(o *kubetest.Object) { o.SetLabels(maps.Clone(f.labels[s.trigger])) })
 	case touchTrigger:
 		return trigger != nil && p.writeTrigger(s.trigger, func(*kubetest.Object) {})
@@ -153,6 +169,10 @@ func (p *player) take(s step, f facts) bool {
 		annotate(object)
 		_, err := p.api.update(p.Context(), tenantUser, object)
 		return err == nil
+	case editObject:
+		return object != nil && p.edit(object)
+	case setLookedUpOwner:
+		p.cluster.Label("secrets", switchKey, ownerLabel+"="+s.value)
 	case deleteObject:
 		return p.api.remove(p.Context(), tenantUser, s.object)
 	case createOwn:
@@ -168,7 +188,7 @@ func (p *player) take(s step, f facts) bool {
 	case flipLookup:
 		p.cluster.Label("secrets", switchKey, map[bool]string{true: "state=off", false: "state=on"}[f.switchedOff])
 	case rotateSource:
-		p.rotate()
+		p.rotate(f.password)
 	case passHourly:
 		if f.kyvernoDown {
 			return false
@@ -214,7 +234,8 @@ func (p *player) writeTrigger(key string, change func(*kubetest.Object)) bool {
 }
 
 func (p *player) plant(s step, trigger *kubetest.Object) bool {
-	o := p.model.render(modelPolicy{name: s.policy}, trigger, s.object)
+	policy := p.model.policies[slices.IndexFunc(p.model.policies, func(policy modelPolicy) bool { return policy.name == s.policy })]
+	o := p.model.render(policy, policy.outputs[slices.IndexFunc(policy.outputs, func(o output) bool { return o.of(s.trigger) == s.object })], trigger)
 	fields := o.GetManagedFields()
 	fields[0].Manager = s.value
 	o.SetManagedFields(fields)
@@ -222,31 +243,73 @@ func (p *player) plant(s step, trigger *kubetest.Object) bool {
 }
 
 func (p *player) createAs(from string, o *kubetest.Object) bool {
-	o.Object["data"] = map[string]any{"from": from}
+	setField(o, from, "data", "from")
 	_, err := p.api.create(p.Context(), tenantUser, o)
 	return err == nil
 }
 
-func (p *player) rotate() {
-	p.writes++
+// edit makes an intruder the owner, also of an object that is rendered without one.
+func (p *player) edit(o *kubetest.Object) bool {
+	c := contentsOf(o)
+	if o.GetKind() == kindClaim {
+		// There, what the policy does not render is another controller's business.
+		return false
+	}
+	c.owner = intruder
+	c.writeTo(o)
+	_, err := p.api.update(p.Context(), tenantUser, o)
+	return err == nil
+}
+
+func (p *player) rotate(password string) {
 	source := kubetest.Plain(kindSecret, cloneSource)
-	source.Object["data"] = map[string]any{"from": fromPolicy, "password": fmt.Sprintf("%04d", p.writes)}
+	contents{from: fromPolicy, password: password}.writeTo(source)
 	p.cluster.Apply(source)
 }
 
+func (p *player) reported() reported {
+	all := reported{map[objectName]api.Reason{}, map[objectName]bool{}, map[objectName]bool{}}
+	if !p.withUs {
+		return all
+	}
+	sweep := p.server.sweeper.Report()
+	for _, f := range sweep.Drifted {
+		all.drifted[nameIn(f.Downstream)] = f.Reason
+	}
+	for _, f := range sweep.Missing {
+		all.missing[nameIn(f.Downstream)] = true
+	}
+	for name := range p.model.renderedAgain.Range {
+		all.renderedAgain[name.(objectName)] = true
+	}
+	p.model.renderedAgain.Clear()
+	return all
+}
+
+func nameIn(ref api.ObjectRef) objectName {
+	return objectName{ref.Kind, ref.Namespace + "/" + ref.Name}
+}
+
 func (p *player) snapshot() snapshot {
-	all := snapshot{objects: map[objectName]objectState{}}
+	all := snapshot{objects: map[objectName]objectState{}, reported: p.reported()}
 	for _, kind := range []string{kindConfigMap, kindSecret, kindBinding, kindClaim} {
 		for _, key := range p.cluster.Keys(modelResources[kind].Resource) {
 			if name := (objectName{kind, key}); key != cloneSource && key != switchKey {
 				o := name.in(p.cluster)
-				all.objects[name] = objectState{o.GetUID(), textField(o.Object, "data", "from"), textField(o.Object, "data", "password")}
+				all.objects[name] = objectState{o.GetUID(), o.GetLabels()[triggerLabel+"namespace"] + "/" + o.GetLabels()[triggerLabel+"name"], contentsOf(o)}
 			}
 		}
 	}
 	for _, key := range p.cluster.Keys("cleanups") {
-		var c api.Cleanup
-		p.api.check(runtime.DefaultUnstructuredConverter.FromUnstructured(p.cluster.Get("cleanups", key).Object, &c))
+		stored := p.cluster.Get("cleanups", key)
+		c, known := p.converted[stored.GetResourceVersion()]
+		if !known {
+			p.api.check(runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, &c))
+			p.converted[c.ResourceVersion] = c
+		}
+		if !known && c.Spec.Reason == api.DownstreamDrifted {
+			p.api.seen.add("a record of drift was " + string(c.Status.Phase) + " " + string(c.Status.Reason))
+		}
 		all.cleanups = append(all.cleanups, c)
 	}
 	return all

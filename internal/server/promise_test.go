@@ -11,7 +11,8 @@ import (
 	"testing"
 )
 
-const defaultSeeds = 12
+// coveringSeeds histories bring about all that is exercised.
+const coveringSeeds = 12
 
 // exercised is what the histories must bring about with us, beside each kind of step. Otherwise the test could pass for lack of trying.
 var exercised = []string{
@@ -20,12 +21,15 @@ var exercised = []string{
 	"our request had deleteDownstream true", "our request had deleteDownstream false", "a shared object outlived its first trigger",
 	"Kyverno deleted a ConfigMap", "Kyverno deleted a RoleBinding", "Kyverno deleted a Secret",
 	"Kyverno put an object back", "Kyverno reverted an edit", "Kyverno rotated a clone", "Kyverno restored its cache",
+	"Kyverno undid its own update", "Kyverno's update failed",
+	"a record of drift was Done Repaired", "a record of drift was Done Replaced", "a record of drift was Held RandomValue",
 }
 
 // TestThePromise plays each random history against a model of Kyverno twice, with us and without. promise_rules_test.go says what must hold.
 // PROMISE_SEEDS sets the number of histories, and -run 'TestThePromise/seed/^7$' picks one of them. The seed fixes
 // the history but not the order of goroutines, so a breach that needs a race may take a -count. -short leaves a failing history as long as it is.
 func TestThePromise(t *testing.T) {
+	t.Parallel()
 	seeds, err := strconv.ParseUint(cmp.Or(os.Getenv("PROMISE_SEEDS"), fmt.Sprint(defaultSeeds)), 10, 32)
 	if err != nil {
 		t.Fatal("PROMISE_SEEDS must be a number: ", err)
@@ -53,7 +57,7 @@ func TestThePromise(t *testing.T) {
 			})
 		}
 	})
-	if played.Load() < defaultSeeds {
+	if played.Load() < coveringSeeds {
 		return
 	}
 	for _, what := range slices.Sorted(maps.Keys(seen.counts)) {

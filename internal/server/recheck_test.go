@@ -25,9 +25,14 @@ func (r *rig) withHeirs(n int) {
 	r.cluster.Label("secrets", "a/switch", "state=off")
 }
 
-func (r *rig) switchOn() { r.cluster.Label("secrets", "a/switch", "state=on") }
+// switchOn is a change that the watch of what is looked up has yet to show.
+func (r *rig) switchOn() {
+	r.cluster.Lag("secrets")
+	r.cluster.Label("secrets", "a/switch", "state=on")
+}
 
 func TestAnObjectThatALookupHasJustGivenToAnotherTriggerStays(t *testing.T) {
+	t.Parallel()
 	for _, slow := range []time.Duration{0, 4 * time.Second} {
 		t.Run(fmt.Sprint("a lookup takes ", slow), func(t *testing.T) {
 			inBubble(t, func(r *rig) {
@@ -47,6 +52,7 @@ func TestAnObjectThatALookupHasJustGivenToAnotherTriggerStays(t *testing.T) {
 }
 
 func TestASharedObjectWhoseTriggerLostAKeyGoesOnlyIfAWatchSeesTheSharerLeave(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		resource, key, label, record string
 		left                         int
@@ -58,7 +64,7 @@ func TestASharedObjectWhoseTriggerLostAKeyGoesOnlyIfAWatchSeesTheSharerLeave(t *
 			inBubble(t, func(r *rig) {
 				r.generated("x", "p=on")
 				r.withHeirs(1)
-				r.switchOn()
+				r.cluster.Label("secrets", "a/switch", "state=on")
 				r.kyverno(r.obediently)
 				r.start(kubetest.Policy{Name: "p", Condition: "object.metadata.labels['p'] == 'on'"}, heirs)
 				r.revoke("x")
@@ -74,6 +80,7 @@ func TestASharedObjectWhoseTriggerLostAKeyGoesOnlyIfAWatchSeesTheSharerLeave(t *
 }
 
 func TestAnApprovalDoesNotRestOnOldLookups(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.options.HoldKinds = []schema.GroupKind{{Kind: "ConfigMap"}}
 		r.generated("x", "p=on")
@@ -92,6 +99,7 @@ func TestAnApprovalDoesNotRestOnOldLookups(t *testing.T) {
 }
 
 func TestATriggerThatReturnsDuringSlowLookupsKeepsItsObject(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.withHeirs(1)
@@ -109,6 +117,7 @@ func TestATriggerThatReturnsDuringSlowLookupsKeepsItsObject(t *testing.T) {
 }
 
 func TestAnApprovalThatIsWithdrawnDuringSlowLookupsReleasesNothing(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.options.HoldKinds = []schema.GroupKind{{Kind: "ConfigMap"}}
 		r.generated("x", "p=on")
@@ -130,6 +139,7 @@ func TestAnApprovalThatIsWithdrawnDuringSlowLookupsReleasesNothing(t *testing.T)
 }
 
 func TestADelayStartsAgainForAnObjectThatWasWantedDuringSlowLookups(t *testing.T) {
+	t.Parallel()
 	for name, labels := range map[string][2]string{"its match": {"p=on", "p"}, "its set": {"name=x", "name=y"}} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(r *rig) {
@@ -154,6 +164,7 @@ func TestADelayStartsAgainForAnObjectThatWasWantedDuringSlowLookups(t *testing.T
 }
 
 func TestAnOrphanGoesWhileTheTriggersThatLookUpKeepChanging(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		const n = 100
 		r.options.SweepInterval = time.Hour
@@ -178,6 +189,7 @@ func TestAnOrphanGoesWhileTheTriggersThatLookUpKeepChanging(t *testing.T) {
 }
 
 func TestAnApprovalReleasesAnOrphanWhoseSharersMayNotBeListed(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.withHeirs(5)
@@ -194,6 +206,7 @@ func TestAnApprovalReleasesAnOrphanWhoseSharersMayNotBeListed(t *testing.T) {
 }
 
 func TestAnOrphanWaitsWhileTheTriggersThatLookUpCannotBeRead(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.withHeirs(5)
@@ -212,6 +225,7 @@ func TestAnOrphanWaitsWhileTheTriggersThatLookUpCannotBeRead(t *testing.T) {
 }
 
 func TestManyOrphansThatWaitForSlowLookupsDoNotHoldUpAnother(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		const waiting = 100
 		for i := range waiting {
@@ -237,6 +251,7 @@ func TestManyOrphansThatWaitForSlowLookupsDoNotHoldUpAnother(t *testing.T) {
 }
 
 func TestTheGateLooksUpAgainButDoesNotKeepKyvernoWaiting(t *testing.T) {
+	t.Parallel()
 	for slow, want := range map[time.Duration]controllertest.Result{0: controllertest.Refused, 4 * time.Second: controllertest.FailedOpen} {
 		inBubble(t, func(r *rig) {
 			o := r.generated("x")
@@ -255,6 +270,7 @@ func TestTheGateLooksUpAgainButDoesNotKeepKyvernoWaiting(t *testing.T) {
 }
 
 func TestTheGateLooksUpAgainWhereItCannotRepeatKyvernosReason(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		o := r.generated("x")
 		r.withHeirs(1)

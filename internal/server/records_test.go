@@ -14,6 +14,7 @@ func (r *rig) review(trigger, user string) {
 }
 
 func TestAReviewAloneDeletesNothing(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.kyverno(r.obediently)
@@ -28,6 +29,7 @@ func TestAReviewAloneDeletesNothing(t *testing.T) {
 }
 
 func TestTheReviewAndEveryReplicasWatchAgreeOnOneRecord(t *testing.T) {
+	t.Parallel()
 	for name, landing := range map[string]time.Duration{"at once": time.Millisecond, "late": 5 * time.Second} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(r *rig) {
@@ -49,6 +51,7 @@ func TestTheReviewAndEveryReplicasWatchAgreeOnOneRecord(t *testing.T) {
 }
 
 func TestALeaderWhoseRecordSomeoneElseHasWrittenDeletesNothing(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.kyverno(r.obediently)
@@ -65,6 +68,7 @@ func TestALeaderWhoseRecordSomeoneElseHasWrittenDeletesNothing(t *testing.T) {
 }
 
 func TestANewLeaderFirstTakesBackTheRequestsOfTheOld(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.start(kubetest.Policy{Name: "p"})
@@ -82,6 +86,7 @@ func TestANewLeaderFirstTakesBackTheRequestsOfTheOld(t *testing.T) {
 }
 
 func TestObserveModeWritesOnlyRecords(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.options.Observe = true
 		r.generated("revoked", "p=on")

@@ -12,6 +12,7 @@ import (
 )
 
 func TestTheRememberedFingerprintFollowsEachChange(t *testing.T) {
+	t.Parallel()
 	type state struct {
 		namespace, resource, condition, url, caBundle string
 		admission                                     bool

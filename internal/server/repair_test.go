@@ -13,6 +13,7 @@ import (
 )
 
 func TestAWantedObjectThatVanishesIsRepaired(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.kyverno(r.obediently)
@@ -30,6 +31,7 @@ func TestAWantedObjectThatVanishesIsRepaired(t *testing.T) {
 }
 
 func TestARepairIsRefusedWhereKyvernosEvaluationWouldDiffer(t *testing.T) {
+	t.Parallel()
 	for name, p := range map[string]kubetest.Policy{
 		"in the namespace": {Into: "request.namespace", Names: "'p-x'"},
 		"in the match":     {Into: "'a'", Names: "'p-x'", Condition: "has(request.namespace)"},
@@ -52,6 +54,7 @@ func TestARepairIsRefusedWhereKyvernosEvaluationWouldDiffer(t *testing.T) {
 }
 
 func TestBefore119ARepairThatBringsNothingBackIsNotTriedAgain(t *testing.T) {
+	t.Parallel()
 	for release, once := range map[string]bool{"1.18.2": true, "1.19.1": false} {
 		t.Run(release, func(t *testing.T) {
 			inBubble(t, func(r *rig) {
@@ -70,6 +73,7 @@ func TestBefore119ARepairThatBringsNothingBackIsNotTriedAgain(t *testing.T) {
 }
 
 func TestARepairGivesWayToKyvernosOwnRequests(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		o := r.generated("x", "p=on")
 		r.start(kubetest.Policy{Name: "p"})
@@ -89,6 +93,7 @@ func TestARepairGivesWayToKyvernosOwnRequests(t *testing.T) {
 }
 
 func TestARepairWhoseReadsKeepFailingSaysSo(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.generated("x", "p=on")
 		r.start(kubetest.Policy{Name: "p"})
@@ -100,6 +105,7 @@ func TestARepairWhoseReadsKeepFailingSaysSo(t *testing.T) {
 }
 
 func TestASharedObjectThatTheGateSavedIsRepairedIfItGoesWhileWeAreDown(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		shared, p := r.generated("x", "p=on"), kubetest.Policy{Name: "p", Names: "'p-x'"}
 		sharer := r.cluster.Apply(kubetest.Plain("ServiceAccount", "a/y", "p=on"))

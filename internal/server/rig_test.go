@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -37,9 +39,17 @@ const (
 type rig struct {
 	*testing.T
 	cluster *kubetest.Server
-	options Options
-	server  *server
-	stop    func()
+	// transport is how the replica reaches it.
+	transport http.RoundTripper
+	options   Options
+	server    *server
+	stop      func()
+}
+
+// TestMain spares the garbage collector: these tests keep little and allocate much.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400)
+	m.Run()
 }
 
 func inBubble(t *testing.T, test func(r *rig)) {
@@ -49,6 +59,7 @@ func inBubble(t *testing.T, test func(r *rig)) {
 			KyvernoOverrides: kyverno.Overrides{Version: version.MustParseSemantic("1.19.1"), Account: "background"},
 			Retention:        records.Retention{MaxAge: 24 * time.Hour, MaxCount: 1000}, SweepInterval: sweepEvery, UpdateRequestTimeout: 5 * time.Second,
 		}}
+		r.transport = r.cluster
 		r.cluster.Apply(kubetest.Plain("Namespace", "a"))
 		r.cluster.Apply(kubetest.Plain("Secret", "a/switch"))
 		r.cluster.Apply(kubetest.Parse(`{kind: CustomResourceDefinition, metadata: {name: cleanups.gpol-reaper.io},
@@ -75,9 +86,11 @@ func (r *rig) follow(policies ...kubetest.Policy) {
 	}
 	o, log := r.options, slog.New(slog.NewTextHandler(r.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	s := &server{Options: o, identity: "rig", log: log, metrics: telemetry.NewMetrics(prometheus.NewRegistry()), reregister: kube.NewSignal(), reinspect: kube.NewSignal()}
-	client, err := records.NewClient(r.cluster.Config(), o.Namespace)
+	config := r.cluster.Config()
+	config.Transport = r.transport
+	client, err := records.NewClient(config, o.Namespace)
 	if err == nil {
-		s.Engine, err = engine.New(r.cluster.Config(), engine.Options{Settings: o.Settings, Managers: o.Managers, Kyverno: o.kyverno(), Log: log})
+		s.Engine, err = engine.New(config, engine.Options{Settings: o.Settings, Managers: o.Managers, Kyverno: o.kyverno(), Log: log})
 	}
 	if err != nil {
 		r.Fatal(err)

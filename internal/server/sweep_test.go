@@ -10,6 +10,7 @@ import (
 )
 
 func TestAnInferredOrphanGoesOnTheSecondSweep(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.orphans(3)
 		r.kyverno(r.obediently)
@@ -23,6 +24,7 @@ func TestAnInferredOrphanGoesOnTheSecondSweep(t *testing.T) {
 }
 
 func TestWhatARelistShowsIsSubjectToTheBudget(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		const n = 11
 		for i := range n {
@@ -44,6 +46,7 @@ func TestWhatARelistShowsIsSubjectToTheBudget(t *testing.T) {
 }
 
 func TestHeldRecordsCostNoCallsAndEndWithTheirCause(t *testing.T) {
+	t.Parallel()
 	const n = 5
 	for name, test := range map[string]struct {
 		end    func(r *rig)
@@ -84,6 +87,7 @@ func TestHeldRecordsCostNoCallsAndEndWithTheirCause(t *testing.T) {
 }
 
 func TestAHoldEndsWhenALookupWantsTheObjectAgain(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.orphans(1)
 		r.cluster.Label("secrets", "a/switch", "state=off")
@@ -97,6 +101,7 @@ func TestAHoldEndsWhenALookupWantsTheObjectAgain(t *testing.T) {
 }
 
 func TestARestoredObjectIsHeldUnlessItsTriggerWasSeenToGo(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		for _, name := range []string{"early", "ordinary"} {
 			r.generated(name, "p=on")
@@ -116,6 +121,7 @@ func TestARestoredObjectIsHeldUnlessItsTriggerWasSeenToGo(t *testing.T) {
 }
 
 func TestAKindThatKeepsFailingDoesNotBringTheScanForward(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.cluster.Fail("list services", kubetest.ErrUnavailable)
 		r.start(kubetest.Policy{Name: "p"})

@@ -11,6 +11,7 @@ import (
 )
 
 func TestASlowLookupDoesNotOpenAHold(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		o := r.generated("x", "p=on")
 		r.start(kubetest.Policy{Name: "p", Condition: lookup, Annotations: "gpol-reaper.io/cleanup: confirm"})
@@ -22,6 +23,7 @@ func TestASlowLookupDoesNotOpenAHold(t *testing.T) {
 }
 
 func TestAnObjectThatNamesNoPolicyRaisesNoAlarm(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.start(kubetest.Policy{Name: "p"})
 		pass(2 * time.Minute)

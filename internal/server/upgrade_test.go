@@ -70,6 +70,7 @@ func (r *rig) recordsOf(policy string) []*api.Cleanup {
 }
 
 func TestTheCleanupsOf75b6e0dOpenWhole(t *testing.T) {
+	t.Parallel()
 	all := stored(t, "cleanups.yaml")
 	if len(all) != 11 {
 		t.Errorf("there are %d", len(all))
@@ -87,6 +88,7 @@ func TestTheCleanupsOf75b6e0dOpenWhole(t *testing.T) {
 }
 
 func TestTheKeepsAndHoldsOf75b6e0dStillCount(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []string{"enforce", "observe"} {
 		t.Run(mode, func(t *testing.T) {
 			inBubble(t, func(r *rig) {
@@ -120,6 +122,7 @@ func TestTheKeepsAndHoldsOf75b6e0dStillCount(t *testing.T) {
 }
 
 func TestTheOwedDeletionOf75b6e0dMovesIntoOneRecordAndIsMade(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(r *rig) {
 		r.upgrade()
 		shared := r.cluster.Get(configMaps, "owed-ns/shared")

@@ -105,7 +105,7 @@ func (s *Server) Lag(resource string) (lift func()) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.lagging[resource] = lagging
-		s.wake()
+		s.wake(resource)
 	}
 	set(true)
 	return func() { set(false) }

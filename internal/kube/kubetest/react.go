@@ -14,7 +14,7 @@ func (s *Server) React(ctx context.Context, resource string, react func(before, 
 	go func(seen int) {
 		for ctx.Err() == nil {
 			s.mu.Lock()
-			events, changed := s.events[seen:], s.changed
+			events, changed := s.events[seen:], s.nextChange(resource)
 			s.mu.Unlock()
 			for _, e := range events {
 				if seen++; e.resource != "" && (resource == "" || e.resource == resource) {

@@ -72,7 +72,7 @@ func (s *Server) watch(ctx context.Context, r request, to io.Writer) {
 	}
 	for seen := must(strconv.Atoi(r.query.Get("resourceVersion"))); ctx.Err() == nil; {
 		s.mu.Lock()
-		events, changed, expired := s.events[seen:], s.changed, seen < s.expired[r.resource.name]
+		events, changed, expired := s.events[seen:], s.nextChange(r.resource.name), seen < s.expired[r.resource.name]
 		if s.lagging[r.resource.name] {
 			events = nil
 		}

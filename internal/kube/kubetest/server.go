@@ -29,8 +29,8 @@ type Server struct {
 	objects map[string]map[string]*Object
 	// events has every write. A resourceVersion is a length of it.
 	events []event
-	// changed is closed and replaced whenever a watch may have something to do.
-	changed chan struct{}
+	// changed has a channel for each resource that is waited for, which is closed when its watches may have something to do. "" is for any.
+	changed map[string]chan struct{}
 	// pages are the rests of lists, by continue token.
 	pages []page
 	// applied has what each field manager last applied to an object.
@@ -45,7 +45,7 @@ type Server struct {
 // New returns a Server that is empty.
 func New() *Server {
 	return &Server{
-		objects: map[string]map[string]*Object{}, events: make([]event, 1), changed: make(chan struct{}),
+		objects: map[string]map[string]*Object{}, events: make([]event, 1), changed: map[string]chan struct{}{},
 		lagging: map[string]bool{}, expired: map[string]int{}, applied: map[types.UID]map[string]*Object{},
 	}
 }

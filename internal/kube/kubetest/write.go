@@ -20,14 +20,25 @@ type event struct {
 
 func (s *Server) version() string { return strconv.Itoa(len(s.events)) }
 
-func (s *Server) wake() {
-	close(s.changed)
-	s.changed = make(chan struct{})
+func (s *Server) nextChange(resource string) <-chan struct{} {
+	if s.changed[resource] == nil {
+		s.changed[resource] = make(chan struct{})
+	}
+	return s.changed[resource]
+}
+
+func (s *Server) wake(resource string) {
+	for _, key := range []string{resource, ""} {
+		if waiting := s.changed[key]; waiting != nil {
+			close(waiting)
+			delete(s.changed, key)
+		}
+	}
 }
 
 func (s *Server) record(e event) {
 	s.events = append(s.events, e)
-	s.wake()
+	s.wake(e.resource)
 }
 
 func specOf(o *Object) map[string]any {

@@ -1,0 +1,5 @@
+//go:build !race
+
+package server
+
+const defaultSeeds = coveringSeeds
