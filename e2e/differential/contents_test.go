@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,6 +21,9 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/drift"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
+
+// passEvery takes the place of the hour. The first pass should come after everything is generated: before that it is a lot of work.
+const passEvery = 75 * time.Second
 
 // contents checks that nothing which Kyverno generated counts as drifted, and that an edit of each object does.
 // It compares every policy's objects directly, since the audit only looks at those of synchronized ones.
@@ -86,12 +90,10 @@ func (b *bench) drifted() sets.Set[cel.Key] {
 // hourlyPass returns when Kyverno's own timer has sent every synchronized policy through a pass.
 func (b *bench) hourlyPass(all []*sample) {
 	requests := b.Dynamic.Resource(cluster.UpdateRequests).Namespace(cluster.KyvernoNamespace)
-	b.Setenv("BACKGROUND_SCAN_INTERVAL", "20s")
-	must(b.T, b.RestartBackground(b.Context()))
-	events, err := requests.Watch(b.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(180))})
+	events, err := requests.Watch(b.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(3 * passEvery.Seconds()))})
 	must(b.T, err)
 	defer events.Stop()
-	// The pass reaches what Kyverno has cached, and it caches nothing for a namespaced policy when it starts.
+	// It does not reach the objects of a namespaced policy.
 	waiting := sets.New[string]()
 	for _, s := range all {
 		if s.policy.Synchronized && s.policy.Namespace == "" && len(s.rendered) > 0 && !s.callsOut() && !s.only("DELETE") && s.verdict.Result == cel.Match {
@@ -152,8 +154,14 @@ func (b *bench) plantEdit(live, rendered *unstructured.Unstructured) bool {
 		delete(body, "stringData")
 	}
 	metadata := rendered.Object["metadata"].(map[string]any)
+	additions := map[string]func() bool{
+		"Secret":      func() bool { return try(map[string]any{"added": "eA=="}, "data") },
+		"ConfigMap":   func() bool { return try(map[string]any{"added": "x"}, "data") },
+		"LimitRange":  func() bool { return try(map[string]any{"limits": []any{map[string]any{"type": "Pod", "max": map[string]any{"cpu": "1"}}}}, "spec") },
+		"ClusterRole": func() bool { return try([]any{map[string]any{"verbs": []any{"get"}, "nonResourceURLs": []any{"/"}}}, "rules") },
+	}
 	return edit(body) || edit(metadata["labels"], "metadata", "labels") || edit(metadata["annotations"], "metadata", "annotations") ||
-		((live.GetKind() == "Secret" || live.GetKind() == "ConfigMap") && try(map[string]any{"added": "eA=="}, "data"))
+		(additions[live.GetKind()] != nil && additions[live.GetKind()]())
 }
 
 func setAt(parent, value any, path []any) bool {
