@@ -27,7 +27,7 @@ func (r rig) newReplica(ctx context.Context, options cluster.ReaperOptions) (rep
 	return replica{reaper}, reaper.Stop()
 }
 
-const sweptAt, driftedMetric = "gpol_reaper_last_sweep_timestamp_seconds", "gpol_reaper_drifted_downstreams"
+const sweptAt, driftedMetric = "gpol_reaper_last_sweep_timestamp_seconds", "gpol_reaper_drifted"
 
 // start returns once the replica leads and has swept, with the time from the
 // start of the process to the end of that sweep. The sweep must have found
