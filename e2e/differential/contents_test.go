@@ -2,15 +2,13 @@ package differential_test
 
 import (
 	"encoding/base64"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,9 +19,6 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/drift"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
-
-// passEvery takes the place of the hour. The first pass should come after everything is generated: before that it is a lot of work.
-const passEvery = 75 * time.Second
 
 // contents checks that nothing which Kyverno generated counts as drifted, and that an edit of each object does.
 // It compares every policy's objects directly, since the audit only looks at those of synchronized ones.
@@ -45,8 +40,7 @@ func (b *bench) contents(all []*sample) {
 		}
 		return objects
 	}
-	compared("just generated")
-	b.hourlyPass(all)
+	b.hourlyPass(compared("just generated"))
 	objects := compared("after the hourly pass")
 
 	// It would revert the edits.
@@ -87,26 +81,25 @@ func (b *bench) drifted() sets.Set[cel.Key] {
 	return found
 }
 
-// hourlyPass returns when Kyverno's own timer has sent every synchronized policy through a pass.
-func (b *bench) hourlyPass(all []*sample) {
-	requests := b.Dynamic.Resource(cluster.UpdateRequests).Namespace(cluster.KyvernoNamespace)
-	events, err := requests.Watch(b.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(3 * passEvery.Seconds()))})
+// hourlyPass has Kyverno render the objects of synchronized policies again. An edit of a policy starts the very pass that its
+// timer does. The timer would also come while the triggers are made, and then evaluates every policy on every one of them.
+func (b *bench) hourlyPass(objects map[cel.Key]*sample) {
+	requests, err := b.Dynamic.Resource(cluster.UpdateRequests).Namespace(cluster.KyvernoNamespace).Watch(b.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(180))})
 	must(b.T, err)
-	defer events.Stop()
-	// It does not reach the objects of a namespaced policy.
+	defer requests.Stop()
 	waiting := sets.New[string]()
-	for _, s := range all {
-		if s.policy.Synchronized && s.policy.Namespace == "" && len(s.rendered) > 0 && !s.callsOut() && !s.only("DELETE") && s.verdict.Result == cel.Match {
+	for _, s := range objects {
+		// The pass does not reach the objects of a namespaced policy.
+		if s.policy.Synchronized && s.policy.Namespace == "" && !waiting.Has(s.id) {
 			waiting.Insert(s.id)
+			must(b.T, b.Client.Patch(b.Context(), s.object, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"auditAnnotations": [{"key": "pass", "valueExpression": "'one'"}]}}`))))
 		}
 	}
-	for event := range events.ResultChan() {
-		request := event.Object.(*unstructured.Unstructured)
-		policy, _, _ := unstructured.NestedString(request.Object, "spec", "policy")
-		if state, _, _ := unstructured.NestedString(request.Object, "status", "state"); state != "" && state != "Pending" && !strings.Contains(fmt.Sprint(request.Object["spec"]), "cacheRestore:true") {
-			if waiting.Delete(policy); len(waiting) == 0 {
-				return
-			}
+	for event := range requests.ResultChan() {
+		policy, _, _ := unstructured.NestedString(event.Object.(*unstructured.Unstructured).Object, "spec", "policy")
+		if waiting.Delete(policy); len(waiting) == 0 {
+			b.awaitKyverno()
+			return
 		}
 	}
 	b.Errorf("no pass came for %v", sets.List(waiting))

@@ -44,7 +44,6 @@ func (b *bench) count(s *sample, result, why string) {
 
 func TestWeWantWhatKyvernoGenerates(t *testing.T) {
 	all := samples(t)
-	t.Setenv("BACKGROUND_SCAN_INTERVAL", passEvery.String())
 	c, err := cluster.Start(t.Context(), cluster.Options{Kyverno: "v1.19.1"})
 	must(t, err)
 	t.Cleanup(func() {

@@ -65,11 +65,15 @@ func mend(f Drifted) Decision {
 		return decided(Report, api.UnprovenGeneration, "nothing proves that Kyverno has generated for this trigger, and a tenant can forge the labels")
 	case replacement != nil && f.GateOff:
 		return decided(Report, api.Unrepairable, "it must be replaced, and with --gate=off Kyverno would put the old one back")
+	case replacement != nil && replacement.Reason == api.Wanted:
+		return decided(Report, api.Unrepairable, "a namespaced policy has generated it, so Kyverno skips it for this one; delete that policy, or have it use another name")
 	case replacement != nil && replacement.Action == Keep:
 		return decided(Report, replacement.Reason, "it must be replaced, but "+replacement.Message)
 	case replacement != nil && replacement.Action == Hold:
 		d := decided(Hold, replacement.Reason, "it must be replaced, but "+replacement.Message)
-		d.Until = replacement.Until
+		if d.Until = replacement.Until; ChangesRandom(&g, f.Missing) {
+			d.Message += "; " + randomSibling
+		}
 		return d
 	case ChangesRandom(&g, f.Missing) && !f.Approved:
 		return decided(Hold, api.RandomValue, randomSibling)

@@ -19,6 +19,8 @@ type Difference struct {
 	Fields []string
 	// paths are the same fields, in no order.
 	paths []path
+	// added are those of them that the policy does not render.
+	added []path
 }
 
 // Compare returns the fields that the policy renders otherwise, and the additions that change access or limits.
@@ -45,6 +47,7 @@ func Compare(rendered *Rendered, live *unstructured.Unstructured, managers []str
 		present[l.at] = l.value
 		if want, isRendered := wanted[l.at]; l.closed && (!isRendered || want.forbidden) && !rendered.unknownAt(l.path) {
 			differs(l)
+			d.added = append(d.added, slices.Clone(l.path[:l.shown]))
 		}
 	})
 	for at, l := range wanted {

@@ -146,6 +146,16 @@ func TestWhatMustAndMayBeReplaced(t *testing.T) {
 	}
 }
 
+func TestAKeyOfAnotherManagerWouldBeLost(t *testing.T) {
+	rendered := render(parse(t, "ConfigMap", "data: {a: new}"))
+	for manager, want := range map[string]bool{"kyverno": false, "injector": true} {
+		live := parse(t, "ConfigMap", "data: {a: old, b: x}, metadata: {managedFields: [{manager: "+manager+", fieldsV1: {'f:data': {'f:a': {}, 'f:b': {}}}}]}")
+		if got := drift.Compare(rendered, live, managers).HasOthersKeys(live, managers); got != want {
+			t.Errorf("%s: got %t", manager, got)
+		}
+	}
+}
+
 func TestADifferenceNamesItsManagerAndItsGrants(t *testing.T) {
 	rendered := render(parse(t, "RoleBinding", "roleRef: {kind: ClusterRole, name: admin}, subjects: [{kind: Group, name: ops}]"))
 	live := parse(t, "RoleBinding", binding+", metadata: {managedFields: [{manager: kyverno, fieldsV1: {'f:roleRef': {}}}, {manager: eve, fieldsV1: {'f:subjects': {}}}]}")

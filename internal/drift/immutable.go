@@ -30,3 +30,11 @@ func (d Difference) Immutable(live *unstructured.Unstructured) bool {
 		return frozen || (isBinding(kind) && field == "roleRef") || (kind == secret && field == "type")
 	})
 }
+
+// HasOthersKeys reports whether a ConfigMap or a Secret has a key that is not rendered, and that Kyverno did not write. A replacement would lose it.
+func (d Difference) HasOthersKeys(live *unstructured.Unstructured, managers []string) bool {
+	return slices.ContainsFunc(d.added, func(p path) bool {
+		return (p[0].key == "data" || p[0].key == "binaryData") &&
+			!slices.ContainsFunc(Difference{paths: []path{p}}.Managers(live), func(manager string) bool { return slices.Contains(managers, manager) })
+	})
+}

@@ -41,6 +41,10 @@ type DifferenceState struct {
 	Rendered, Live drift.Digest
 	policy         *cel.Policy
 	trigger, uid   types.UID
+	// The rest is what the object's labels say.
+	subject  downstream.Subject
+	labelled types.UID
+	origin   downstream.Origin
 }
 
 // compare brings an object's Difference up to date. It must be called with the lock held.
@@ -58,6 +62,7 @@ func (x *Index) compare(key cel.Key, seen Seen) {
 		delete(x.differences, key)
 	} else {
 		d.Live, d.policy, d.trigger, d.uid = drift.Digest(o.Contents), d.Entry.Policy, d.Entry.trigger.uid, o.UID
+		d.subject, d.labelled, d.origin = o.Subject, o.TriggerUID, o.Origin
 		if !differed {
 			d.Since = now
 		}
@@ -75,8 +80,8 @@ func (x *Index) compare(key cel.Key, seen Seen) {
 	}
 }
 
-// rendererOf returns nil if the object fits what some trigger that has a say renders, or may render. Its own trigger has
-// the first say, and then those of cluster policies: a tenant's policy must not vouch for what the cluster's renders otherwise.
+// rendererOf returns nil if the object fits what some trigger that has a say renders, or may render. Cluster policies have
+// the first say, or a tenant could put an object of its own policy in the place of theirs. Among equals, its own trigger has.
 func (x *Index) rendererOf(o *downstream.Object) (first *Entry, rendered drift.Digest) {
 	if o == nil || !drift.Digest(o.Contents).Known() {
 		return nil, rendered
@@ -85,10 +90,10 @@ func (x *Index) rendererOf(o *downstream.Object) (first *Entry, rendered drift.D
 	for _, e := range x.wanted.byObject[hash(o.Key)] {
 		say := 0
 		if e.Subject() == o.Subject {
-			say += 2
+			say++
 		}
 		if e.Policy.Namespace == "" {
-			say++
+			say += 2
 		}
 		if say < best || !e.Names(o.Key) {
 			continue

@@ -36,6 +36,8 @@ type remembered struct {
 	at      time.Time
 	// brief is set if the reads saw something else than the index has. That is usually about to catch up.
 	brief bool
+	// adopted is set if the policy on its labels existed.
+	adopted bool
 	// comparison is nil if the object has not drifted.
 	comparison *Comparison
 }
@@ -51,7 +53,8 @@ func (m *Comparisons) Known(d index.Difference) (_ *Comparison, at time.Time, kn
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r, known := m.known[d.Object.Key]
-	if !known || r.state != d.DifferenceState || (r.comparison != nil && r.version != version) || (r.brief && m.judge.Clock.Since(r.at) > briefly) {
+	if !known || r.state != d.DifferenceState || r.adopted != m.judge.Policies.Set().LooksAfter(d.Object) ||
+		(r.comparison != nil && r.version != version) || (r.brief && m.judge.Clock.Since(r.at) > briefly) {
 		return nil, at, false
 	}
 	return r.comparison, r.at, true
@@ -74,6 +77,7 @@ func (m *Comparisons) Fresh(ctx context.Context, policy v1alpha1.PolicyRef, trig
 		return nil, ctx.Err()
 	}
 	// Taken before the reads, so that a change during them is not missed.
+	set := m.judge.Policies.Set()
 	before, now := m.differencesOf(policy, trigger), m.judge.Clock.Now()
 	_, version := m.judge.Index.Revision(downstream.KeyOf(trigger))
 	c, err := m.judge.Compare(ctx, policy, trigger)
@@ -85,9 +89,9 @@ func (m *Comparisons) Fresh(ctx context.Context, policy v1alpha1.PolicyRef, trig
 	for _, d := range before {
 		switch key := d.Object.Key; {
 		case c.Find(key) != nil, c.Doubt(key) != "":
-			m.known[key] = remembered{d.DifferenceState, version, now, c.Transient(), c}
+			m.known[key] = remembered{d.DifferenceState, version, now, c.Transient(), set.LooksAfter(d.Object), c}
 		default:
-			m.known[key] = remembered{state: d.DifferenceState, at: now, brief: !c.Cleared(d)}
+			m.known[key] = remembered{state: d.DifferenceState, at: now, brief: !c.Cleared(d), adopted: set.LooksAfter(d.Object)}
 		}
 	}
 	return c, nil

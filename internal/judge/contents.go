@@ -15,6 +15,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/drift"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
@@ -69,6 +70,17 @@ func (c *Comparison) Find(key cel.Key) *Compared {
 		return &c.Drifted[i]
 	}
 	return nil
+}
+
+// Means reports whether the object that Kyverno's failure names is o. The failure gives no namespace, and Kyverno stops at
+// its first error. So among namesakes it can only be the first that is not right, and only if that is known to be immutable.
+func (c *Comparison) Means(failed kyverno.Object, o *Compared) bool {
+	named := func(key cel.Key) bool { return failed == kyverno.Object{Kind: key.Kind, Name: key.Name} }
+	wrong := slices.DeleteFunc(slices.Clone(c.Keys), func(key cel.Key) bool {
+		other := c.Find(key)
+		return !named(key) || ((other == nil || other.Skipped) && !slices.Contains(c.Missing, key) && !slices.Contains(c.Terminating, key))
+	})
+	return len(wrong) > 0 && wrong[0] == o.Object.Key && (len(wrong) == 1 || o.Immutable)
 }
 
 // Cleared reports whether the reads saw the very contents of a Difference, and found no drift. Otherwise they may just have come at a good moment.
@@ -168,7 +180,8 @@ func (j *Judge) addCompared(c *Comparison, live *unstructured.Unstructured, admi
 	compared := Compared{
 		Object: o, Fields: d.Shown(), Summary: summary(c.Policy.Policy, d, admitted, live), Managers: d.Managers(live), Live: live, Rendered: admitted.Digest(),
 		Skipped:   o.Subject.Policy != c.Policy.Name || o.TriggerUID != c.Trigger.UID || live.GetLabels()[downstream.ManagedByLabel] != "kyverno",
-		Immutable: d.Immutable(live), Replaceable: admitted.Replaceable(), Predates: live.GetCreationTimestamp().Unix() <= c.Policy.Edited,
+		Immutable: d.Immutable(live), Replaceable: admitted.Replaceable() && !d.HasOthersKeys(live, j.Index.Managers()),
+		Predates: live.GetCreationTimestamp().Unix() <= c.Policy.Edited,
 	}
 	if j.counts(c.Generation, o) {
 		c.Drifted = append(c.Drifted, compared)
@@ -184,7 +197,7 @@ func (j *Judge) counts(g *decide.Generation, o *downstream.Object) bool {
 	case !g.Policy.Synchronized || o.Origin == downstream.Foreign:
 		return false
 	case o.Subject == subject:
-		return g.Policy.Namespace == "" || !slices.ContainsFunc(j.Index.WantedBy(o.Key), func(e *index.Entry) bool { return e.Subject() == subject && e.Policy.Namespace == "" })
+		return g.Policy.Namespace == "" || !slices.ContainsFunc(j.Index.WantedBy(o.Key), func(e *index.Entry) bool { return e.Policy.Namespace == "" })
 	}
 	d, differs := j.Index.Difference(o.Key)
 	exclusion, _ := decide.Excluded(g)

@@ -17,8 +17,9 @@ type Mending struct {
 	// Refused is set if Kyverno's update has failed on an immutable field alone.
 	Refused bool
 	// NotAdmitted is why a dry run of its replacement failed.
-	NotAdmitted                    string
-	ByPerson, OverBudget, Approved bool
+	NotAdmitted string
+	// Approved lifts the holds of a request, and ReplacementApproved those of the table.
+	ByPerson, OverBudget, Approved, ReplacementApproved bool
 }
 
 // Mend says from the indexes what is done about a drifted object. It makes no call, and nothing is deleted on its word.
@@ -51,7 +52,7 @@ func (j *Judge) mend(c *Comparison, o *Compared, m Mending, rule func(Case) Ruli
 			if m.Add != nil {
 				m.Add(f)
 			}
-			f.Approved, f.Replaceable, f.NotAdmitted = m.Approved, o.Replaceable, m.NotAdmitted
+			f.Approved, f.Replaceable, f.NotAdmitted = m.ReplacementApproved, o.Replaceable, m.NotAdmitted
 			f.PassesOn = o.Object.Subject != downstream.Subject{Policy: g.Policy.Name, Trigger: downstream.KeyOf(g.Trigger)}
 			f.Adopter = decide.Candidate{Policy: policies.Ref(g.Policy.Policy), Cleanup: g.Policy.Cleanup, Trigger: g.Admitted.Trigger}
 		}

@@ -14,9 +14,10 @@ import (
 const maxFailures, maxMessage = 4096, 300
 
 type failure struct {
-	message   string
-	immutable Object
-	at        time.Time
+	// policy is named in full.
+	policy, message string
+	immutable       Object
+	at              time.Time
 }
 
 // noteFailure remembers why a request failed, ours too, since Kyverno deletes it soon after.
@@ -36,7 +37,7 @@ func (r *Requests) noteFailure(request map[string]any) {
 			})
 		}
 		if r.failures.Remove(o); state == "Failed" && len(parts) > 0 {
-			r.failures.Add(o, failure{fmt.Sprintf("%.*s", maxMessage, parts[0]), immutableIn(parts[0]), r.clock.Now()})
+			r.failures.Add(o, failure{text(request, "spec", "policy"), fmt.Sprintf("%.*s", maxMessage, parts[0]), immutableIn(parts[0]), r.clock.Now()})
 		}
 	}
 }
@@ -49,11 +50,13 @@ func (r *Requests) Failure(policy string, trigger types.UID) (message string, fa
 }
 
 // FailedOnImmutable returns the object on whose immutable field, and on nothing else, Kyverno's last request for a trigger failed, and when.
-// The API server checks Kyverno's rights before that, so it also shows that Kyverno may write the new contents.
+// The API server checks Kyverno's rights before that, so it also shows that Kyverno may write the new contents. The policy is named in full.
 func (r *Requests) FailedOnImmutable(policy string, trigger types.UID) (Object, time.Time) {
-	found, _ := r.failures.Get(owner{policy, trigger})
-	last, _ := found.(failure)
-	return last.immutable, last.at
+	found, _ := r.failures.Get(owner{path.Base(policy), trigger})
+	if last, _ := found.(failure); last.policy == policy {
+		return last.immutable, last.at
+	}
+	return Object{}, time.Time{}
 }
 
 func entriesOf(request map[string]any) (entries []map[string]any) {

@@ -3,6 +3,7 @@ package reap
 import (
 	"cmp"
 	"context"
+	"regexp"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,11 +43,20 @@ func (r *Reaper) TryCreate(ctx context.Context, o *downstream.Object, rendered *
 // the refusal would hold for Kyverno too, and never quotes the object.
 func (r *Reaper) WhyNotAdmitted(ctx context.Context, o *downstream.Object, rendered *unstructured.Unstructured) string {
 	err := r.TryCreate(ctx, o, rendered)
-	// The first is about the caller's own rights, and the old object still counts against a quota.
-	if !Refused(err) || strings.Contains(err.Error(), "attempting to grant") || strings.Contains(err.Error(), "exceeded quota") {
+	// Escalation is about the caller's own rights.
+	if !Refused(err) || strings.Contains(err.Error(), "attempting to grant") || fitsOnceDeleted(err.Error()) {
 		return ""
 	}
 	return cmp.Or(byWebhook.FindString(err.Error()), "an admission policy or the API server does not allow it")
+}
+
+var quotaUsage = regexp.MustCompile(`exceeded quota: .*, used: (\S+), limited: (\S+)$`)
+
+// fitsOnceDeleted reports a refusal by a quota that is only full because the old object still counts against it.
+func fitsOnceDeleted(refusal string) bool {
+	found := quotaUsage.FindStringSubmatch(refusal)
+	// Only a count: the new object may be larger than the old.
+	return found != nil && found[1] == found[2] && !strings.Contains(found[1], "requests.") && !strings.Contains(found[1], "limits.")
 }
 
 // TryUpdate returns the object as it is, and as Kyverno's update would leave it, but for Kyverno's own labels.

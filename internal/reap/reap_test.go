@@ -20,3 +20,15 @@ func TestARefusalNeverQuotesASecret(t *testing.T) {
 		}
 	}
 }
+
+func TestAFullQuotaHasRoomForAReplacement(t *testing.T) {
+	for usage, want := range map[string]bool{
+		"used: configmaps=5, limited: configmaps=5":                 true,
+		"used: configmaps=5, limited: configmaps=3":                 false,
+		"used: requests.storage=1Gi, limited: requests.storage=1Gi": false,
+	} {
+		if got := fitsOnceDeleted(`configmaps "a" is forbidden: exceeded quota: q, requested: configmaps=1, ` + usage); got != want {
+			t.Errorf("%s: got %t", usage, got)
+		}
+	}
+}

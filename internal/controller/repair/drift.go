@@ -217,6 +217,9 @@ func (m *mending) drifted(ctx context.Context, e *api.DownstreamStatus, o *judge
 		set(e, api.OutcomeKept, d.Reason, d.Message)
 	case d.Action == decide.Report:
 		set(e, api.OutcomeFailed, d.Reason, d.Message)
+	case d.Action == decide.Hold && facts.Approved && m.takeBackApproval(ctx, e) != nil:
+		set(e, api.OutcomePending, d.Reason, d.Message)
+		m.again = busyPoll
 	case d.Action == decide.Hold:
 		if set(e, api.OutcomeHeld, d.Reason, d.Message); !d.Until.IsZero() {
 			m.again = work.Soonest(m.again, max(busyPoll, -m.Since(d.Until)))
@@ -238,9 +241,9 @@ func (m *mending) facts(e *api.DownstreamStatus, o *judge.Compared) judge.Mendin
 	facts := m.Mending(m.comparison, o)
 	d, _ := m.Index.Difference(o.Object.Key)
 	// The record was only opened with a proof, and a new leader may not have seen that.
-	facts.Origin, facts.Witnessed = decide.Loss{Generated: true}, facts.Witnessed || m.Spec.Evidence == api.Witnessed
+	facts.Origin = decide.Loss{Generated: true}
 	facts.OverBudget, facts.Approved = m.Spec.OverBudget && d.Seen == index.Unseen, slices.Contains(m.Spec.Approved, e.UID)
-	facts.Refused = m.refused(o)
+	facts.Refused, facts.ReplacementApproved = m.refused(o), m.approvedReplacement(e)
 	facts.Add = func(f *decide.Facts) { f.OrphanedAt = m.CreationTimestamp.Time }
 	return facts
 }

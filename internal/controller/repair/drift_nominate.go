@@ -41,9 +41,8 @@ func (r *Controller) differs(key cel.Key) { r.drifting.Add(drifting{key: key}, 0
 // Mending is what this replica knows about a drifted object that has no Cleanup.
 func (r *Controller) Mending(c *judge.Comparison, o *judge.Compared) (m judge.Mending) {
 	d, _ := r.Index.Difference(o.Object.Key)
-	m.Witnessed = d.Seen != index.Unseen
-	if value, seen := r.left.Get(leftObject{o.Object.Key, o.Object.Subject}); seen && m.Witnessed {
-		m.Under, m.LostMatch = value.(api.PolicyRef), true
+	if value, seen := r.left.Get(leftObject{o.Object.Key, o.Object.Subject}); seen && d.Seen != index.Unseen {
+		m.Under, m.LostMatch, m.Witnessed = value.(api.PolicyRef), true, true
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -4,14 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/work"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
-	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
@@ -25,21 +27,21 @@ const (
 
 // refusedLast reports whether Kyverno's last request failed on an immutable field of the object, and on nothing else.
 func (m *mending) refusedLast(o *judge.Compared) bool {
-	object, _ := m.Theirs.FailedOnImmutable(m.Spec.Policy.Name, m.Spec.Trigger.UID)
-	return object == kyverno.Object{Kind: o.Object.Kind, Name: o.Object.Name}
+	object, _ := m.Theirs.FailedOnImmutable(m.Spec.Policy.String(), m.Spec.Trigger.UID)
+	return m.comparison.Means(object, o)
 }
 
 // refused is refusedLast, for the object and its rendering as they are now.
 func (m *mending) refused(o *judge.Compared) bool {
 	d, _ := m.Index.Difference(o.Object.Key)
-	_, at := m.Theirs.FailedOnImmutable(m.Spec.Policy.Name, m.Spec.Trigger.UID)
+	_, at := m.Theirs.FailedOnImmutable(m.Spec.Policy.String(), m.Spec.Trigger.UID)
 	return m.refusedLast(o) && !at.Before(d.ChangedAt)
 }
 
 // provenFor reports whether Kyverno has just shown, for this very rendering, that it runs and gets as far as the object.
 func (m *mending) provenFor(o *judge.Compared) bool {
 	if !o.Skipped {
-		_, at := m.Theirs.FailedOnImmutable(m.Spec.Policy.Name, m.Spec.Trigger.UID)
+		_, at := m.Theirs.FailedOnImmutable(m.Spec.Policy.String(), m.Spec.Trigger.UID)
 		return m.refused(o) && m.Since(at) < provenFor
 	}
 	answered := m.lastState() == urwriter.Completed || (m.lastState() == urwriter.Failed && !m.failed())
@@ -111,7 +113,7 @@ func (m *mending) cameBack(e *api.DownstreamStatus, o *judge.Compared) bool {
 	}
 	if o.Object.UID != e.UID && (!e.Tried || !o.Replaceable) {
 		// An approval covers only the object that was shown.
-		e.UID, e.Tried = o.Object.UID, false
+		e.UID, e.Tried, e.ApprovedAt = o.Object.UID, false, nil
 	}
 	pause := m.Recheck
 	switch {
@@ -124,4 +126,23 @@ func (m *mending) cameBack(e *api.DownstreamStatus, o *judge.Compared) bool {
 	}
 	m.again = work.Soonest(m.again, pause)
 	return true
+}
+
+// approvedReplacement reports whether someone approved the object while it was held for its replacement. An
+// approval of an update, given for the budget or a random value, must not let a volume be deleted.
+func (m *mending) approvedReplacement(e *api.DownstreamStatus) bool {
+	if !slices.Contains(m.Spec.Approved, e.UID) {
+		e.ApprovedAt = nil
+	} else if e.Outcome == api.OutcomeHeld && e.Reason != api.OverBudget && e.Reason != api.RandomValue && e.ApprovedAt == nil {
+		e.ApprovedAt = m.Now()
+	}
+	return e.ApprovedAt != nil
+}
+
+// takeBackApproval lets an object be approved once more, now that it is known to need a replacement.
+func (m *mending) takeBackApproval(ctx context.Context, e *api.DownstreamStatus) error {
+	m.Note("The approval of %s was for an update. It must be replaced, which needs another", e.ObjectRef)
+	return m.Records.Amend(ctx, m.Name, func(c *api.Cleanup) {
+		c.Spec.Approved = slices.DeleteFunc(c.Spec.Approved, func(uid types.UID) bool { return uid == e.UID })
+	})
 }
