@@ -187,12 +187,19 @@ var contentScenarios = []scenario{
 	}},
 	{"volume-is-replaced-on-approval", func(p *play) {
 		p.needsRepairs()
-		policy := p.generating(strings.Replace(scene.Claim, "'accessModes'", "'storageClassName': dyn(object.metadata.labels.class), 'accessModes'", 1))
+		classes := p.Create(scene.ConfigMap(p.Namespace("source").Name, "classes"), "class=slow")
+		policy := p.generating(scene.Object("v1", "Secret", "'db'", "'stringData': dyn({'password': random('[a-z]{16}')})") + ", " +
+			strings.Replace(scene.Claim, "'accessModes'", "'storageClassName': dyn("+read(classes)+".metadata.labels.class), 'accessModes'", 1))
 		policy.Cleanup = "auto"
 		p.Policy(policy)
-		a := p.Namespace("a", p.On(), "class=slow")
+		a := p.Namespace("a", p.On())
 		claim := p.generated(scene.Ref{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: a.Name, Name: "data"})
-		p.Label(a, "class=fast")
+		p.Label(classes, "class=fast")
+		if frequentPasses {
+			p.Skip("skipped: Kyverno's own pass would show that an update fails, before or after the first approval")
+		}
+		// Nobody knows yet that an update will fail, so this is no approval of a deletion.
+		p.approve(p.Record(a, api.Held, api.RandomValue).Name)
 		held := p.Record(a, api.Held, api.ProtectedKind)
 		p.Expect(scene.End{Untouched: refs(claim)})
 		p.approve(held.Name)
@@ -206,6 +213,20 @@ var contentScenarios = []scenario{
 		p.kubectl("-n", a.Name, "patch", "pvc", claim.Name, "--type=merge", "-p", `{"metadata": {"finalizers": null}}`)
 		p.Record(a, api.Done, api.Replaced)
 		p.says(p.say(claim), "storageClassName:fast")
+	}},
+	{"tenants-policy-takes-the-name", func(p *play) {
+		p.needsRepairs()
+		namespace := p.Namespace("ns")
+		renders := func(level string) string {
+			return "[" + scene.Object("v1", "ConfigMap", "'limits'", "'data': dyn({'level': '"+level+"'})") + "])"
+		}
+		p.Policy(scene.Policy{Name: p.ID + "-own", Namespace: namespace.Name, Resource: "serviceaccounts", Generate: "generator.Apply(" + renders("none")})
+		p.Account(namespace, "app")
+		limits := p.generated(scene.ConfigMap(namespace.Name, "limits"))
+		p.Policy(scene.Policy{Conditions: []string{p.OptIn()}, Generate: "generator.Apply(object.metadata.name, " + renders("strict")})
+		p.Label(namespace, p.On())
+		p.drifted(limits, api.Unrepairable, "data.level")
+		p.Expect(scene.End{Untouched: refs(limits)})
 	}},
 	{"never-fights", func(p *play) {
 		p.needsRepairs()

@@ -148,10 +148,14 @@ func (b *bench) plantEdit(live, rendered *unstructured.Unstructured) bool {
 	}
 	metadata := rendered.Object["metadata"].(map[string]any)
 	additions := map[string]func() bool{
-		"Secret":      func() bool { return try(map[string]any{"added": "eA=="}, "data") },
-		"ConfigMap":   func() bool { return try(map[string]any{"added": "x"}, "data") },
-		"LimitRange":  func() bool { return try(map[string]any{"limits": []any{map[string]any{"type": "Pod", "max": map[string]any{"cpu": "1"}}}}, "spec") },
-		"ClusterRole": func() bool { return try([]any{map[string]any{"verbs": []any{"get"}, "nonResourceURLs": []any{"/"}}}, "rules") },
+		"Secret":    func() bool { return try(map[string]any{"added": "eA=="}, "data") },
+		"ConfigMap": func() bool { return try(map[string]any{"added": "x"}, "data") },
+		"LimitRange": func() bool {
+			return try(map[string]any{"limits": []any{map[string]any{"type": "Pod", "max": map[string]any{"cpu": "1"}}}}, "spec")
+		},
+		"ClusterRole": func() bool {
+			return try([]any{map[string]any{"verbs": []any{"get"}, "nonResourceURLs": []any{"/"}}}, "rules")
+		},
 	}
 	return edit(body) || edit(metadata["labels"], "metadata", "labels") || edit(metadata["annotations"], "metadata", "annotations") ||
 		(additions[live.GetKind()] != nil && additions[live.GetKind()]())
