@@ -32,8 +32,15 @@ func passedOn(edits ...edit) edit {
 }
 
 func TestEveryRuleOfAReplacementForDrift(t *testing.T) {
+	overridden := func(f *decide.Facts, c *decide.Candidate) {
+		f.Object.Kind, c.Trigger.Cleanup = "Secret", annotation.Off
+		for i := range c.Wanted.Keys {
+			c.Wanted.Keys[i] = f.Object.Key
+		}
+	}
+	owed := func(f *decide.Facts, _ *decide.Candidate) { f.OwedUnder = &api.PolicyRef{}; f.Owe() }
 	replaced := map[api.Reason][]edit{api.Drifted: {
-		replacing, passedOn(), passedOn(delay(time.Minute)),
+		replacing, passedOn(), passedOn(delay(time.Minute)), passedOn(overridden, owed),
 		// It is wanted, so it does not wait as an orphan does, and Mend has the budget.
 		delay(time.Second), doubts[api.OverBudget][0], doubts[api.NoUpdateRule][0], doubts[api.PossibleSharer][0], keeps[api.IndexNotReady][0],
 	}}
@@ -47,10 +54,8 @@ func TestEveryRuleOfAReplacementForDrift(t *testing.T) {
 			func(f *decide.Facts, _ *decide.Candidate) { f.Object.Finalizers = []string{"example.com/keep"} },
 			func(f *decide.Facts, _ *decide.Candidate) { f.NotAdmitted = "the quota is used up" },
 		},
-		api.UnapprovedOverride: {func(f *decide.Facts, c *decide.Candidate) {
-			f.Object.Kind, c.Wanted.Keys[0].Kind, c.Trigger.Cleanup = "Secret", "Secret", annotation.Off
-		}},
-		api.Delayed: {passedOn(delay(time.Second))},
+		api.UnapprovedOverride: {overridden, passedOn(overridden), func(f *decide.Facts, c *decide.Candidate) { overridden(f, c); owed(f, c) }},
+		api.Delayed:            {passedOn(delay(time.Second))},
 	}
 	doubted := map[api.Reason][]edit{api.MissingKey: {passedOn(doubts[api.MissingKey][0])}}
 	kept := map[api.Reason][]edit{

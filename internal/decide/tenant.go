@@ -49,6 +49,10 @@ func (f *Facts) requests() (full, unapproved []request) {
 }
 
 func unapprovedOverride(f *Facts, _ Decision) (Decision, bool) {
+	if f.By == Drift && f.PassesOn && f.OwedUnder != nil {
+		// The object is only there because the gate refused Kyverno, which such an annotation does not bind.
+		return Decision{}, false
+	}
 	if _, unapproved := f.requests(); len(unapproved) > 0 {
 		return hold(api.UnapprovedOverride, "%s has the annotation %s, which a tenant can set, and access is at stake", unapproved[0].on, annotation.Key), true
 	}

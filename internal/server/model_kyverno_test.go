@@ -39,7 +39,9 @@ type kyvernoModel struct {
 	// cache and work are those of the background controller, and end with it.
 	cache *kyvernoCache
 	work  chan func()
-	stop  func()
+	// created are the objects of the request under way. Its next attempt renders them again.
+	created sets.Set[types.UID]
+	stop    func()
 }
 
 // start runs a background controller that remembers nothing.
@@ -140,6 +142,7 @@ func (k *kyvernoModel) process(ctx context.Context, key string) {
 	p := k.policies[slices.IndexFunc(k.policies, func(p modelPolicy) bool { return p.String() == textField(request.Object, "spec", "policy") })]
 	entries, _, _ := unstructured.NestedSlice(request.Object, "spec", "ruleContext")
 	admitted, _, _ := unstructured.NestedMap(request.Object, "spec", "context", "admissionRequestInfo", "admissionRequest", "object")
+	k.created = sets.New[types.UID]()
 	status, ours := map[string]any{}, request.GetLabels()[downstream.ManagedByLabel] == "gpol-reaper"
 	for attempt := 0; attempt < requestAttempts && status["state"] != "Completed"; attempt++ {
 		status = map[string]any{"state": "Completed"}
@@ -189,7 +192,9 @@ func (k *kyvernoModel) processEntry(ctx context.Context, p modelPolicy, entry, a
 		rendered := k.render(p, output, trigger)
 		existed := nameOf(rendered).in(k.api.cluster) != nil
 		o, err := k.generate(ctx, rendered, restores)
-		if ours && existed && o != nil && (output.random || p.unsynchronized) {
+		if o != nil && !existed {
+			k.created.Insert(o.GetUID())
+		} else if o != nil && ours && !k.created.Has(o.GetUID()) && (output.random || p.unsynchronized) {
 			k.renderedAgain.Store(nameOf(o), true)
 		}
 		if err != nil {

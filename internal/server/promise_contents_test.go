@@ -38,8 +38,12 @@ var excuses = map[api.Reason]func(moment) bool{
 		return slices.ContainsFunc(m.want.policy.outputs, func(o output) bool { return o.random })
 	},
 	// A tenant could have made it, to have the real one generated.
-	api.UnprovenGeneration: moment.forged,
-	api.UnprovenOrigin:     moment.forged,
+	api.UnprovenOrigin: moment.forged,
+	// Or it is only wanted by the older trigger, for which Kyverno has generated nothing that we saw.
+	api.UnprovenGeneration: func(m moment) bool {
+		_, older := m.want.byTrigger[olderTrigger]
+		return m.forged() || (older && m.is.trigger != olderTrigger)
+	},
 	// Every hold applies to a replacement.
 	api.UnapprovedOverride: moment.annotated,
 	api.CleanupOff:         moment.annotated,

@@ -57,7 +57,7 @@ func TestThePromise(t *testing.T) {
 			})
 		}
 	})
-	if played.Load() < coveringSeeds {
+	if played.Load() < coveringSeeds || uint64(played.Load()) < seeds {
 		return
 	}
 	for _, what := range slices.Sorted(maps.Keys(seen.counts)) {

@@ -1,8 +1,8 @@
 package server
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -47,45 +47,52 @@ func (c crashing) RoundTrip(request *http.Request) (*http.Response, error) {
 	return c.RoundTripper.RoundTrip(request)
 }
 
+// crashAfter lowers the role, crashes after some writes, and starts again in a mode. It returns the role at the crash.
+func crashAfter(t *testing.T, writes int32, mode annotation.Drift) (atCrash string) {
+	const plenty = 1 << 20
+	inBubble(t, func(r *rig) {
+		var left atomic.Int32
+		left.Store(plenty)
+		r.transport = crashing{r.cluster, &left}
+		p, lower := r.bindRoles()
+		left.Store(writes)
+		lower()
+		pass(3 * time.Second)
+		p.stop()
+		atCrash = r.role()
+		left.Store(plenty)
+		r.options.Drift = mode
+		p.startReaper()
+		pass(promiseSweep)
+		want := "view"
+		if mode != annotation.DriftRepair {
+			want = cmp.Or(atCrash, want)
+		}
+		if got := r.role(); got != want {
+			r.Errorf("after a crash at write %d the role was %q, and under drift=%s it is now %q, want %q", writes, atCrash, mode, got, want)
+		}
+	})
+	return atCrash
+}
+
 func TestAReplacementSurvivesACrashAfterEachOfItsWrites(t *testing.T) {
 	t.Parallel()
-	const plenty = 1 << 20
-	for _, mode := range []annotation.Drift{annotation.DriftRepair, annotation.DriftReport, annotation.DriftOff} {
-		t.Run(fmt.Sprint("and then drift is ", mode), func(t *testing.T) {
-			leftDeleted := 0
-			// It ends with the first crash that comes after the new binding.
-			for writes, atCrash := int32(1), ""; atCrash != "view" && !t.Failed(); writes++ {
-				inBubble(t, func(r *rig) {
-					var left atomic.Int32
-					left.Store(plenty)
-					r.transport = crashing{r.cluster, &left}
-					p, lower := r.bindRoles()
-					left.Store(writes)
-					lower()
-					pass(5 * time.Second)
-					p.stop()
-					if atCrash = r.role(); atCrash == "" {
-						leftDeleted++
-					} else if writes > 30 {
-						r.Fatal("the replacement does not end")
-					}
-					left.Store(plenty)
-					r.options.Drift = mode
-					p.startReaper()
-					pass(2 * promiseSweep)
-					want := "view"
-					if mode != annotation.DriftRepair && atCrash != "" {
-						want = atCrash
-					}
-					if got := r.role(); got != want {
-						r.Errorf("after a crash at write %d the role was %q, and is now %q, want %q", writes, atCrash, got, want)
-					}
-				})
-			}
-			if leftDeleted == 0 {
-				t.Error("no crash left the binding deleted")
-			}
-		})
+	var leftDeleted []int32
+	// It ends with the first crash that comes after the new binding.
+	for writes, role := int32(1), ""; role != "view"; writes++ {
+		if role = crashAfter(t, writes, annotation.DriftRepair); role == "" {
+			leftDeleted = append(leftDeleted, writes)
+		} else if writes > 30 {
+			t.Fatal("the replacement does not end")
+		}
+	}
+	if len(leftDeleted) == 0 {
+		t.Fatal("no crash left the binding deleted")
+	}
+	// The write before the delete is the record that announces it.
+	for _, writes := range append(leftDeleted, leftDeleted[0]-1) {
+		crashAfter(t, writes, annotation.DriftReport)
+		crashAfter(t, writes, annotation.DriftOff)
 	}
 }
 

@@ -92,7 +92,8 @@ func (k *Keeper) nothingOwed(c *api.Cleanup) bool {
 		return false
 	}
 	return o == nil || o.Subject != downstream.SubjectOf(c) || slices.ContainsFunc(k.Index.WantedBy(key), func(e *index.Entry) bool {
-		return e.Subject() == o.Subject && e.Verdict.Result == cel.Match
+		// Kyverno never deletes it for a namesake of that trigger.
+		return e.Subject() == o.Subject && e.Trigger().UID == o.TriggerUID && e.Verdict.Result == cel.Match
 	})
 }
 

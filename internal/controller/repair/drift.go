@@ -91,7 +91,11 @@ func (m *mending) state() [sha256.Size]byte {
 		d, _ := m.Index.Difference(downstream.KeyOf(e.ObjectRef))
 		state = fmt.Append(state, d.ChangedAt.UnixNano(), d.Seen, m.Index.Downstream(downstream.KeyOf(e.ObjectRef)) == nil)
 		if d.Object != nil {
-			state = fmt.Append(state, m.Judge.CachedFor(judge.Case{Subject: d.Object.Subject, By: decide.Drift}, d.Object).Message)
+			// Without these, an early rule of the table would hide every change to a later one.
+			add := func(f *decide.Facts) {
+				f.Replaceable, f.PassesOn = true, d.Object.Subject != downstream.SubjectOf(m.Cleanup)
+			}
+			state = fmt.Append(state, m.Judge.CachedFor(judge.Case{Subject: d.Object.Subject, By: decide.Drift, Add: add}, d.Object).Message)
 		}
 	}
 	return sha256.Sum256(state)
