@@ -3,6 +3,7 @@ module github.com/gpol-reaper/gpol-reaper
 go 1.26.6
 
 require (
+	github.com/aymanbagabas/go-udiff v0.4.2
 	github.com/chromedp/cdproto v0.157.8
 	github.com/chromedp/chromedp v0.20.1
 	github.com/go-chi/chi/v5 v5.3.2

@@ -40,6 +40,8 @@ func TestCommands(t *testing.T) {
 		{"approve refuses", approveRefuses},
 		{"approve covers only what was listed", approveListed},
 		{"approve a policy", approvePolicy},
+		{"diff and repair without a server", repairWithoutServer},
+		{"no output shows a Secret", secretStaysSecret},
 		{"audit of drafts while others revoke", auditWhileOthersRevoke},
 		{"without Kyverno", withoutKyverno},
 	} {

@@ -22,7 +22,9 @@ type act struct {
 	*prediction
 	scope                migrate.Scope
 	dryRun, yes, deletes bool
-	backup               string
+	// compares is set if contents count whatever the settings for drift say.
+	compares bool
+	backup   string
 }
 
 type planner func(context.Context, *snapshot.Snapshot) (*migrate.Plan, error)
@@ -84,6 +86,7 @@ func (a *act) with(cmd *cobra.Command, plan planner, use func(*migrate.Plan) err
 		return err
 	}
 	a.scope.KyvernoNamespace, options.Deletes = options.Kyverno.Namespace, a.deletes
+	options.CompareAll = a.compares
 	s, err := snapshot.Take(cmd.Context(), config, options)
 	if options.Progress(""); err != nil {
 		return err

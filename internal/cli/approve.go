@@ -28,7 +28,8 @@ func approveCommand() *cobra.Command {
 		Use:   "approve NAME... | --policy POLICY",
 		Short: "Release the objects that Cleanups hold",
 		Long: "Release the objects that Cleanups hold. An approval covers only the objects that are\n" +
-			"held now, and each is still confirmed by a live read before it is deleted.",
+			"held now, and each is still confirmed by a live read before it is deleted.\n" +
+			"One that has drifted is updated, or is deleted and generated again: the output says which.",
 		Example: "  kubectl get cleanups -n gpol-reaper\n  gpol-reaper approve --policy team-storage --dry-run",
 	}
 	a := &approval{connection: addConnection(cmd)}
@@ -84,7 +85,11 @@ func (a *approval) run(cmd *cobra.Command, names []string) error {
 		var page display.Page
 		page.Linef("%s %s:", verb, c.Name)
 		for _, d := range released {
-			page.Linef("  %s (%s)", d.ObjectRef, d.Reason)
+			if effect := approve.Effect(c, d); effect != "" {
+				page.Linef("  %s (%s) has drifted: %s", d.ObjectRef, d.Reason, effect)
+			} else {
+				page.Linef("  %s (%s)", d.ObjectRef, d.Reason)
+			}
 		}
 		errs = append(errs, page.Flush(cmd.OutOrStdout()))
 	}

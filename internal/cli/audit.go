@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/audit"
@@ -25,7 +26,14 @@ type prediction struct {
 }
 
 func addPrediction(cmd *cobra.Command) *prediction {
-	p := &prediction{connection: addConnection(cmd), output: addOutput(cmd), rules: addRuleFlags(cmd), kyverno: addKyvernoFlags(cmd)}
+	p := addReading(cmd)
+	p.output = addOutput(cmd)
+	return p
+}
+
+// addReading is for a command that has only one form of output.
+func addReading(cmd *cobra.Command) *prediction {
+	p := &prediction{connection: addConnection(cmd), rules: addRuleFlags(cmd), kyverno: addKyvernoFlags(cmd)}
 	cmd.Flags().StringVar(&p.ownNamespace, "reaper-namespace", ownNamespace, "gpol-reaper's own namespace, if it is installed")
 	return p
 }
@@ -38,6 +46,22 @@ func (p *prediction) prepare(cmd *cobra.Command) (config *rest.Config, o snapsho
 		config, err = p.config()
 	}
 	return config, o, err
+}
+
+// drafts reads the files of -f, if there are any.
+func (p *prediction) drafts(cmd *cobra.Command, files []string, namespace string) ([]*unstructured.Unstructured, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
+	found, err := readPolicies(cmd, files)
+	if err != nil {
+		return nil, err
+	}
+	home, err := p.namespaceOr(namespace)
+	if err != nil {
+		return nil, err
+	}
+	return audit.Drafts(found.Policies, home)
 }
 
 func auditCommand() *cobra.Command {
@@ -81,15 +105,7 @@ func auditCommand() *cobra.Command {
 		}
 		run := audit.Run
 		if len(*files) > 0 {
-			found, err := readPolicies(cmd, *files)
-			if err != nil {
-				return err
-			}
-			home, err := p.namespaceOr(*namespace)
-			if err != nil {
-				return err
-			}
-			if options.Drafts, err = audit.Drafts(found.Policies, home); err != nil {
+			if options.Drafts, err = p.drafts(cmd, *files, *namespace); err != nil {
 				return err
 			}
 			run, options.OnlyDrafts = audit.Preview, *wholeSet

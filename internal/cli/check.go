@@ -34,6 +34,8 @@ type checkedPolicy struct {
 	Delay            string          `json:"delay,omitempty"`
 	TriggerResources []string        `json:"triggerResources"`
 	Errors           []string        `json:"errors"`
+	// Warnings say what Kyverno will overwrite. They change no exit code.
+	Warnings []string `json:"warnings"`
 }
 
 func checkCommand() *cobra.Command {
@@ -66,7 +68,7 @@ func checkCommand() *cobra.Command {
 			p := read.Compile()
 			o := outlook.Of(p, settings)
 			ref := api.PolicyRef{Namespace: p.Namespace, Name: p.Name}
-			result.Policies = append(result.Policies, checkedPolicy{read.File, ref, p.Err == nil, o.Cleaning, o.Why, o.Delay, o.TriggerResources, o.Errors})
+			result.Policies = append(result.Policies, checkedPolicy{read.File, ref, p.Err == nil, o.Cleaning, o.Why, o.Delay, o.TriggerResources, o.Errors, overwrites(p)})
 			if p.Err != nil {
 				result.Broken++
 			}
@@ -100,6 +102,9 @@ func (r checkResult) Write(page *display.Page) {
 	for _, p := range r.Policies {
 		for _, message := range p.Errors {
 			page.Linef("%s: policy %s: %s", p.File, p.Policy, message)
+		}
+		for _, message := range p.Warnings {
+			page.Linef("%s: policy %s: warning: %s", p.File, p.Policy, message)
 		}
 	}
 	for _, objection := range r.Strict {

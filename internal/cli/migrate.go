@@ -95,3 +95,23 @@ func pruneCommand() *cobra.Command {
 	}
 	return cmd
 }
+
+func repairCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "repair --policy POLICY",
+		Short: "Have Kyverno bring drifted downstreams in line with their policy",
+		Long: "Have Kyverno update the downstreams that differ from what a policy renders, whatever the settings for drift say.\n" +
+			"One that no update can mend is deleted and generated again, unless it is held. It needs no running server.\n" + exitsOfActs,
+		Example: "  gpol-reaper diff --policy team-access\n  gpol-reaper repair --policy team-access --dry-run",
+		Args:    cobra.NoArgs,
+	}
+	a := addAct(cmd, "the policy whose downstreams have drifted", true)
+	a.compares = true
+	cobra.CheckErr(cmd.Flags().MarkHidden("drift"))
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.run(cmd, "Repair", func(ctx context.Context, s *snapshot.Snapshot) (*migrate.Plan, error) {
+			return migrate.Repair(ctx, s, a.scope)
+		})
+	}
+	return cmd
+}

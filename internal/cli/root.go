@@ -44,7 +44,8 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(serveCommand(), auditCommand(), explainCommand(), checkCommand(), approveCommand(), keepCommand(), backfillCommand(), adoptCommand(), pruneCommand(), rbacCommand(), uninstallCommand(),
+	root.AddCommand(serveCommand(), auditCommand(), diffCommand(), explainCommand(), checkCommand(), approveCommand(), keepCommand(), backfillCommand(), adoptCommand(), pruneCommand(), repairCommand(),
+		rbacCommand(), uninstallCommand(),
 		printCommand("crds", "Print the CustomResourceDefinitions as YAML", manifests.CRDs()),
 		printCommand("version", "Print the version", "gpol-reaper "+version.String()+"\n"))
 	if filepath.Base(os.Args[0]) == pluginFile {

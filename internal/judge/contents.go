@@ -178,7 +178,7 @@ func (j *Judge) addCompared(c *Comparison, live *unstructured.Unstructured, admi
 	}
 	o := j.Index.Parse(live.GroupVersionKind(), kube.MetadataOf(live))
 	compared := Compared{
-		Object: o, Fields: d.Shown(), Summary: summary(c.Policy.Policy, d, admitted, live), Managers: d.Managers(live), Live: live, Rendered: admitted.Digest(),
+		Object: o, Fields: d.Shown(), Summary: summary(d, admitted, live, j.fromSecret(c.Policy, o)), Managers: d.Managers(live), Live: live, Rendered: admitted.Digest(),
 		Skipped:   o.Subject.Policy != c.Policy.Name || o.TriggerUID != c.Trigger.UID || live.GetLabels()[downstream.ManagedByLabel] != "kyverno",
 		Immutable: d.Immutable(live), Replaceable: admitted.Replaceable() && !d.HasOthersKeys(live, j.Index.Managers()),
 		Predates: live.GetCreationTimestamp().Unix() <= c.Policy.Edited,
@@ -204,13 +204,19 @@ func (j *Judge) counts(g *decide.Generation, o *downstream.Object) bool {
 	return differs && d.Entry.Subject() == subject && d.Entry.Policy.Key() == g.Policy.Key() && exclusion != decide.TriggerExcluded && j.Policies.Set().LooksAfter(o)
 }
 
-func summary(p *cel.Policy, d drift.Difference, rendered *drift.Rendered, live *unstructured.Unstructured) string {
+// fromSecret reports whether the policy that renders an object, or the one on its labels, may have put a Secret's value in it.
+func (j *Judge) fromSecret(renders policies.Policy, o *downstream.Object) bool {
+	reads := func(p policies.Policy) bool { return policies.ReadsSecrets(p.Policy) }
+	return reads(renders) || slices.ContainsFunc(j.Policies.Set().Named(o.Subject.Policy), reads)
+}
+
+func summary(d drift.Difference, rendered *drift.Rendered, live *unstructured.Unstructured, fromSecret bool) string {
 	const most = 3
 	text := "it differs from what the policy renders in " + strings.Join(d.Shown()[:min(len(d.Fields), most)], ", ")
 	if len(d.Fields) > most {
 		text += fmt.Sprintf(" and %d more fields", len(d.Fields)-most)
 	}
-	if grants := d.Grants(rendered, live); grants != "" && !policies.ReadsSecrets(p) {
+	if grants := d.Grants(rendered, live); grants != "" && !fromSecret {
 		text += " (" + grants + ")"
 	}
 	return text

@@ -170,7 +170,7 @@ func (c *Cleanup) Finished() bool {
 		return true
 	case Withdrawn:
 		// Earlier releases opened the record again for an update that landed late.
-		return c.Status.Reason != NeverLanded || !c.Landed()
+		return c.Status.Reason != NeverLanded || !c.Landed() || c.Spec.Evidence == Commanded
 	default:
 		return false
 	}

@@ -36,7 +36,7 @@ func Named(ctx context.Context, client *records.Client, names []string) ([]*api.
 			return nil, fmt.Errorf("there is no Cleanup %q in namespace %q: see `kubectl get cleanups -A`", name, client.GetNamespace())
 		case err != nil:
 			return nil, unreadable(err)
-		case c.IsRepair():
+		case c.IsRepair() && c.Spec.Reason != api.DownstreamDrifted:
 			return nil, fmt.Errorf("%s is a repair, which needs no approval", name)
 		case len(c.Releasable()) == 0 && c.Status.Reason == api.ObserveMode:
 			return nil, fmt.Errorf("%s: %w", name, errObserve)

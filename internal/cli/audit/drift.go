@@ -11,6 +11,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
 // noteUncompared says whose contents nobody looked at, so that an empty list of drift is not taken for an all-clear.
@@ -52,4 +53,14 @@ func (r *Report) subtractDrift(before *Report, drafted, stored *snapshot.Snapsho
 		escalated := was.Reason == api.ReportOnly && f.Action != report.None
 		return found && !escalated && slices.Equal(was.Fields, f.Fields) && with.Rendered == without.Rendered
 	})
+	// A message may name a binding's subjects, which a stored policy may have taken from a Secret though its draft does not.
+	for i, f := range r.Drifted {
+		wrote := stored.Policies.Set().Named(f.Policy.Name)
+		if o := drafted.Index.Downstream(downstream.KeyOf(f.Downstream)); o != nil {
+			wrote = slices.Concat(wrote, stored.Policies.Set().Named(o.Subject.Policy))
+		}
+		if slices.ContainsFunc(wrote, func(p policies.Policy) bool { return p.Err != nil || policies.ReadsSecrets(p.Policy) }) {
+			r.Drifted[i].Message = "it differs from what the policy renders in " + strings.Join(f.Fields, ", ")
+		}
+	}
 }

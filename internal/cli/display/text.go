@@ -25,6 +25,19 @@ func Line(text string) string {
 	return line.String()
 }
 
+// Lines keeps the layout of a text, and spells out what a terminal would act on or hide.
+func Lines(text string) string {
+	var lines strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsPrint(r) {
+			lines.WriteRune(r)
+		} else {
+			lines.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return lines.String()
+}
+
 // Page collects text for people. Its zero value is ready to use.
 type Page struct{ text bytes.Buffer }
 

@@ -33,6 +33,8 @@ type Explanation struct {
 	// Policies judge the object as a trigger, and Downstreams are those that it has.
 	Policies    []Reading        `json:"policies"`
 	Downstreams []report.Finding `json:"downstreams"`
+	// Drifted has the object, or its downstreams, where they differ from what is rendered.
+	Drifted []report.Finding `json:"drifted"`
 	// History has the Cleanups that name it.
 	History []Record `json:"history"`
 	Notes   []string `json:"notes"`
@@ -64,7 +66,7 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key, policy strin
 	}
 	e := &Explanation{
 		Object: downstream.RefOf(key, kind.Versions[0], ""), Exists: o != nil,
-		WantedBy: []Sharer{}, Policies: []Reading{}, Downstreams: []report.Finding{}, Notes: []string{},
+		WantedBy: []Sharer{}, Policies: []Reading{}, Downstreams: []report.Finding{}, Drifted: []report.Finding{}, Notes: []string{},
 		History: history(s.History, key), only: policy,
 	}
 	for _, entry := range s.Index.WantedBy(key) {
@@ -101,6 +103,7 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key, policy strin
 			e.Notes = append(e.Notes, fmt.Sprintf("Could not list %s, which a policy needs: %s", u.Resource, u.Error))
 		}
 	}
+	e.addDrift(ctx, s, key)
 	return e, e.reckon(ctx, s)
 }
 

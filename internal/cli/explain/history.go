@@ -3,6 +3,7 @@ package explain
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -73,13 +74,22 @@ func writeHistory(page *display.Page, all []Record) {
 			if d.ApprovedAt != nil {
 				rows = append(rows, []string{"Approved:", d.ApprovedAt.UTC().Format(time.RFC3339) + ", by " + cmp.Or(r.ApprovedBy, "someone whom no admission review named")})
 			}
-			rows = append(rows, []string{"Outcome:", outcome(d)})
+			if len(d.Fields) > 0 {
+				rows = append(rows, []string{"Fields:", strings.Join(d.Fields, ", ")})
+			}
+			rows = append(rows, []string{"Outcome:", outcome(r.Reason, d)})
 		}
 		page.Table("  ", rows)
 	}
 }
 
-func outcome(d *api.DownstreamStatus) string {
+func outcome(cause api.Cause, d *api.DownstreamStatus) string {
+	// It was never lost, so "Restored" would mislead, and "Kept" would sound like a decision.
+	if cause == api.DownstreamDrifted && d.Outcome == api.OutcomeRestored {
+		return string(d.Reason) + ": " + d.Message
+	} else if cause == api.DownstreamDrifted && d.Outcome == api.OutcomeKept {
+		return "Left as it is: " + d.Message
+	}
 	text := string(d.Outcome)
 	if d.Outcome == api.OutcomeDeleted {
 		text += " by gpol-reaper"

@@ -21,6 +21,7 @@ var states = map[string]string{
 func (e *Explanation) Write(page *display.Page) {
 	switch d := e.Downstream; {
 	case d != nil && !e.Unadopted:
+		d := e.orDrift(d.Finding)
 		page.Linef("%s is a downstream.", e.Object)
 		page.Table("  ", [][]string{
 			{"Policy:", d.Policy.String()}, {"Trigger:", d.Trigger.String()},
@@ -37,6 +38,7 @@ func (e *Explanation) Write(page *display.Page) {
 	case len(e.Policies)+len(e.Downstreams) == 0 && e.only == "":
 		page.Linef("%s is not a downstream, and no policy triggers on it.", e.Object)
 	}
+	e.writeDrift(page)
 	if len(e.WantedBy) > 0 {
 		page.Gap()
 		rows := [][]string{{"WANTED BY", "POLICY", "VERDICT"}}
@@ -53,6 +55,7 @@ func (e *Explanation) Write(page *display.Page) {
 		page.Gap()
 		rows := [][]string{{"DOWNSTREAM", "POLICY", "ACTION", "REASON", "WHY"}}
 		for _, f := range e.Downstreams {
+			f = e.orDrift(f)
 			rows = append(rows, []string{f.Downstream.String(), f.Policy.String(), f.Action, string(f.Reason), f.Message})
 		}
 		page.Table("", rows)

@@ -74,10 +74,14 @@ func (h handover) adopt(ctx context.Context, g *decide.Generation, items []*Item
 	}
 	asIs := func(item *Item) bool { return f.asIs[downstream.KeyOf(item.Object)] != "" }
 	if relabelled, _ := h.relabel(ctx, g, slices.DeleteFunc(slices.Clone(items), asIs), false); len(relabelled) > 0 {
-		if err := h.request(ctx, g.Trigger); err != nil {
+		wrong, err := h.untilRight(ctx, g.Trigger, keysOf(relabelled))
+		if err != nil {
 			end(relabelled, failed, "it has its new labels, but Kyverno has not rendered it, so run this again: "+err.Error())
 		} else {
 			end(relabelled, adopted, f.others)
+		}
+		for _, item := range relabelled {
+			item.unsettled = wrong[downstream.KeyOf(item.Object)]
 		}
 	}
 	relabelled, _ := h.relabel(ctx, g, slices.DeleteFunc(slices.Clone(items), func(item *Item) bool { return !asIs(item) }), false)
@@ -109,6 +113,8 @@ func (h handover) lookAgain(item *Item, o *downstream.Object) {
 		why = h.undone("it is back as it was", o)
 	case o.Adopted && !item.asIs:
 		why = "it has its new labels, but Kyverno completed the request and has not rendered it, so run this again"
+	case item.unsettled != "":
+		why = fmt.Sprintf("it has its new labels, but %s: run `gpol-reaper repair --policy %s`", item.unsettled, h.policy.Key())
 	default:
 		return
 	}

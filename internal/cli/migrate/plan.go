@@ -1,4 +1,4 @@
-// Package migrate has the one-time acts of a person: backfill, adopt and prune. They run with
+// Package migrate has the one-time acts of a person: backfill, adopt, prune and repair. They run with
 // that person's rights, and need no server.
 package migrate
 
@@ -16,6 +16,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
@@ -33,8 +34,15 @@ type Item struct {
 	// Outcome is "planned", "skipped" or "failed", or else what was done.
 	Outcome string `json:"outcome"`
 	Message string `json:"message,omitempty"`
-	// asIs is set if it was adopted without being rendered.
-	asIs bool
+	// Fields are the paths in which a drifted object differs.
+	Fields []string `json:"fields,omitempty"`
+	// asIs is set if it was adopted without being rendered, and unsettled says why a rendering did not last.
+	asIs      bool
+	unsettled string
+	// replaces is set if a repair was planned to delete it, and asked once Kyverno has had a request for it.
+	replaces, asked bool
+	// toReplace is set if the last look found that it must be deleted.
+	toReplace *judge.Compared
 }
 
 // stop ends an item that could not be carried out.
@@ -161,12 +169,12 @@ func end(items []*Item, outcome, message string) {
 
 // Restrict skips the objects that an earlier plan, which a person has agreed to, did not plan.
 func (p *Plan) Restrict(agreed *Plan) {
-	listed := map[api.ObjectRef]bool{}
+	listed, deletes := map[api.ObjectRef]bool{}, map[api.ObjectRef]bool{}
 	for _, item := range agreed.Items {
-		listed[item.Object] = item.Outcome == planned
+		listed[item.Object], deletes[item.Object] = item.Outcome == planned, item.replaces
 	}
 	for _, item := range p.Items {
-		if item.Outcome == planned && !listed[item.Object] {
+		if item.Outcome == planned && (!listed[item.Object] || (item.replaces && !deletes[item.Object])) {
 			item.Outcome, item.Message = skipped, "it was not among those that you agreed to"
 		}
 	}

@@ -111,16 +111,21 @@ func (r replacement) replace(ctx context.Context, g *decide.Generation, items []
 		return
 	}
 	// If one outlasts this, generate says so.
-	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, leavingTime, true, func(ctx context.Context) (bool, error) {
-		return !slices.ContainsFunc(gone, func(item *Item) bool {
-			o, _ := r.s.Judge.Read(ctx, downstream.KeyOf(item.Object))
-			return o != nil && o.UID == item.Object.UID
-		}), nil
-	})
+	r.awaitGone(ctx, gone)
 	generate(ctx, r.s, r.writer, r.policy, g.Trigger, gone, replaced)
 	for _, item := range gone {
 		if item.Outcome == failed {
 			item.Message = fmt.Sprintf("it was deleted, so run `gpol-reaper backfill --policy %s`: %s", r.policy.Key(), item.Message)
 		}
 	}
+}
+
+// awaitGone gives deleted objects the time to free their names.
+func (h handover) awaitGone(ctx context.Context, gone []*Item) {
+	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, leavingTime, true, func(ctx context.Context) (bool, error) {
+		return !slices.ContainsFunc(gone, func(item *Item) bool {
+			o, _ := h.s.Judge.Read(ctx, downstream.KeyOf(item.Object))
+			return o != nil && o.UID == item.Object.UID
+		}), nil
+	})
 }

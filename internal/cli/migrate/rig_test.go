@@ -41,6 +41,8 @@ type rig struct {
 	renders []string
 	// admit, if set, may refuse a dry run, or a write by Kyverno.
 	admit func(method string, o *kubetest.Object) *apierrors.StatusError
+	// failure, if set, is the message of a request that fails.
+	failure string
 	// kyvernoMay answers the SubjectAccessReviews. We may not impersonate it.
 	kyvernoMay func(authorizationv1.ResourceAttributes) bool
 }
@@ -92,8 +94,7 @@ func (r *rig) generate(before, request *kubetest.Object) {
 	}
 	state := "Completed"
 	for _, name := range r.renders {
-		o, method := kubetest.Downstream("a/"+name, "new", r.trigger), http.MethodPost
-		o.Object["data"] = map[string]any{"from": "new"}
+		o, method := r.rendered(name), http.MethodPost
 		if existing := r.cluster.Get(configMaps, "a/"+name); existing != nil && existing.GetLabels()[policyLabel] != "new" {
 			continue
 		} else if existing != nil {
@@ -105,7 +106,17 @@ func (r *rig) generate(before, request *kubetest.Object) {
 		}
 		r.cluster.Apply(o)
 	}
+	if state == "Failed" && r.failure != "" {
+		r.cluster.Edit(requests, "kyverno/"+request.GetName(), func(o *kubetest.Object) { o.Object["status"] = map[string]any{"state": state, "message": r.failure} })
+		r.cluster.Delete(requests, "kyverno/"+request.GetName())
+	}
 	r.cluster.End("kyverno/"+request.GetName(), state)
+}
+
+func (r *rig) rendered(name string) *kubetest.Object {
+	o := kubetest.Downstream("a/"+name, "new", r.trigger)
+	o.Object["data"] = map[string]any{"from": "new"}
+	return o
 }
 
 // RoundTrip implements http.RoundTripper.

@@ -2,11 +2,15 @@ package snapshot
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/sweep"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
@@ -27,4 +31,19 @@ func (s *Snapshot) Renders(f report.Finding) bool {
 	return slices.ContainsFunc(s.Policies.Set().Named(f.Policy.Name), func(p policies.Policy) bool {
 		return p.Key() == f.Policy.String() && (p.Synchronized || p.Err != nil)
 	})
+}
+
+// StoredPolicies reads the cluster's policies, also those that drafts have taken the place of.
+func (s *Snapshot) StoredPolicies(ctx context.Context) ([]policies.Policy, error) {
+	store := policies.NewStore(s.Reader, s.Catalog, slog.New(slog.DiscardHandler), func() {}, policies.Drafts{})
+	reading, stop := context.WithCancel(ctx)
+	defer store.Wait()
+	defer stop()
+	store.Follow(reading, true)
+	for errors.Is(store.Err(), kube.ErrSyncing) {
+		if !kube.Sleep(ctx, 10*time.Millisecond) {
+			return nil, ctx.Err()
+		}
+	}
+	return store.Set().All, store.Err()
 }

@@ -23,6 +23,14 @@ func (s *Snapshot) installed() bool {
 	return served
 }
 
+// Cleanups returns nil if they are not installed.
+func (s *Snapshot) Cleanups() *records.Client {
+	if !s.installed() {
+		return nil
+	}
+	return s.cleanups
+}
+
 func (s *Snapshot) readHistory(ctx context.Context) {
 	read := func(namespace string, options metav1.ListOptions) error {
 		client, err := records.NewClient(s.config, namespace)

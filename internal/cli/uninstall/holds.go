@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -15,6 +16,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // sayHolds names the objects that only the gate keeps Kyverno from deleting. It never fails the uninstall.
@@ -43,6 +45,11 @@ func (u uninstaller) held(ctx context.Context, config *rest.Config) (map[string]
 	}
 	named := map[api.ObjectRef]api.Reason{}
 	if _, err := kube.Each(ctx, client, metav1.ListOptions{}, func(c *api.Cleanup) error {
+		for _, ref := range c.Spec.Downstreams {
+			if e := ptr.Deref(records.EntryOf(c, downstream.KeyOf(ref)), api.DownstreamStatus{}); !c.Finished() && c.Replacing(e) {
+				u.Say("The replacement of %s has not ended. If it is missing, run `gpol-reaper backfill --policy %s`.", ref, c.Spec.Policy)
+			}
+		}
 		for _, refusal := range c.RefusedDeletions() {
 			// Kyverno does not ask again after an update that never landed, or once the trigger of a hold has come back.
 			if records.IsOwed(c) {

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
@@ -51,6 +52,8 @@ type Options struct {
 	Drafts []*unstructured.Unstructured
 	// OnlyDrafts leaves out the cluster's other policies too.
 	OnlyDrafts bool
+	// CompareAll compares contents whatever --drift and the policies' annotations say.
+	CompareAll bool
 	// PoliciesChanged, if set, is also called when Kyverno's settings change. It must not block.
 	PoliciesChanged func()
 	Kyverno         kyverno.Options
@@ -105,12 +108,17 @@ func New(config *rest.Config, options Options) (*Engine, error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	options.Clock = cmp.Or[clock.PassiveClock](options.Clock, clock.RealClock{})
 
+	drafts := policies.Drafts{Objects: options.Drafts, Only: options.OnlyDrafts}
+	if options.CompareAll {
+		options.Drift, drafts.Drift = annotation.DriftRepair, annotation.DriftRepair
+	}
+
 	e := &Engine{Kube: clientset, Reader: reader, Catalog: catalog, options: options, watcher: kyverno.NewWatcher(clientset, options.Kyverno)}
 	e.Kyverno = e.watcher.Settings
 	e.Policies = policies.NewStore(reader, catalog, options.Log, func() {
 		e.Index.Replan()
 		options.PoliciesChanged()
-	}, policies.Drafts{Objects: options.Drafts, Only: options.OnlyDrafts})
+	}, drafts)
 	e.Index = index.New(index.Options{
 		Reader: reader, Catalog: catalog, Policies: e.Policies, Managers: options.Managers, Drift: options.Drift,
 		Once: options.Once, Clock: options.Clock, Log: options.Log,

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 )
@@ -45,6 +46,7 @@ type revision struct {
 // Store follows policies and exceptions, and compiles each revision once.
 type Store struct {
 	onlyDrafts bool
+	drift      annotation.Drift
 	reader     *kube.Reader
 	log        *slog.Logger
 	catalog    *kube.Catalog
@@ -64,12 +66,14 @@ type Store struct {
 type Drafts struct {
 	Objects []*unstructured.Unstructured
 	Only    bool
+	// Drift, if set, takes the place of every policy's annotation.
+	Drift annotation.Drift
 }
 
 // NewStore returns an empty Store that calls changed after each new Set.
 func NewStore(reader *kube.Reader, catalog *kube.Catalog, log *slog.Logger, changed func(), drafts Drafts) *Store {
 	s := &Store{
-		reader: reader, catalog: catalog, log: log, changed: changed, onlyDrafts: drafts.Only,
+		reader: reader, catalog: catalog, log: log, changed: changed, onlyDrafts: drafts.Only, drift: drafts.Drift,
 		streams:    kube.NewGroup[schema.GroupVersionResource](),
 		drafts:     map[objectKey]*unstructured.Unstructured{},
 		policies:   map[objectKey]*unstructured.Unstructured{},
@@ -204,7 +208,11 @@ func (s *Store) compile(key objectKey, object *unstructured.Unstructured, byPoli
 	if known.id != id {
 		compiled = cel.Compile(object, exceptions...)
 	}
-	return revision{id, object, Stored(compiled, object), len(exceptions) > 0}
+	stored := Stored(compiled, object)
+	if s.drift != "" {
+		stored.Drift = s.drift
+	}
+	return revision{id, object, stored, len(exceptions) > 0}
 }
 
 // publish must be called with the lock held.
