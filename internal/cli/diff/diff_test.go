@@ -5,11 +5,22 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/drift"
-	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
+
+func parse(t *testing.T, text string) *unstructured.Unstructured {
+	t.Helper()
+	o := &unstructured.Unstructured{}
+	if err := yaml.Unmarshal([]byte(text), o); err != nil {
+		t.Fatal(err)
+	}
+	return o
+}
 
 func TestOnlyRealDifferencesAreShown(t *testing.T) {
 	const (
@@ -61,9 +72,9 @@ func TestOnlyRealDifferencesAreShown(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			rendered := kubetest.Parse("%s", test.rendered)
+			rendered := parse(t, test.rendered)
 			key := cel.Key{GroupKind: rendered.GroupVersionKind().GroupKind(), Namespace: "a", Name: "x"}
-			before, after := drift.Sides(drift.Render(key, rendered), kubetest.Parse("%s", test.live), downstream.Managers())
+			before, after := drift.Sides(drift.Render(key, rendered), parse(t, test.live), downstream.Managers())
 			text, err := object{downstream.RefOf(key, "v1", ""), before, after}.masked(test.fromSecret).unified()
 			var changes []string
 			for _, line := range strings.Split(text, "\n")[3:] {
