@@ -173,8 +173,9 @@ func secretStaysSecret(o operator) {
 		return ""
 	}
 
+	// While a request fails on one object, the updates of its siblings do not last either.
 	o.rotate(2)
-	o.says(run(1, "repair", "--policy", "derived", "--yes"), "frozen skipped", "would also delete", "4 repaired, 1 skipped")
+	o.says(run(1, "repair", "--policy", "derived", "--yes"), "frozen skipped", "would also delete", "fails on an immutable field of ConfigMap frozen", "4 failed, 1 skipped")
 	if o.Get(frozen).GetUID() != frozen.UID {
 		o.Error("with no gate, it deleted an object that has siblings")
 	}

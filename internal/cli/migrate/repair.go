@@ -194,6 +194,8 @@ func (r *repairer) update(ctx context.Context, c *judge.Comparison, items []*Ite
 			if _, known := r.refused.LoadOrStore(c.Find(downstream.KeyOf(item.Object)).Object.UID, nil); !known {
 				return
 			}
+		} else if blocker, at := r.theirs.FailedOnImmutable(r.policy.Name, c.Trigger.UID); blocker.Name != "" && !at.Before(began) {
+			err = fmt.Errorf("each request for this trigger fails on an immutable field of %s %s, so that must be replaced first", blocker.Kind, blocker.Name)
 		}
 	}
 	for _, item := range items {
