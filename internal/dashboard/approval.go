@@ -78,16 +78,14 @@ func effects(orphaned, drifted []v1alpha1.DownstreamStatus) (all []string) {
 	if len(drifted) == 0 {
 		return nil
 	}
-	const loss = "What the policy does not render is then lost, such as a volume's data."
-	// Only these two hold an update. Every other hold is one of a deletion.
-	replaced := slices.DeleteFunc(slices.Clone(drifted), func(d v1alpha1.DownstreamStatus) bool {
-		return d.Reason == v1alpha1.RandomValue || d.Reason == v1alpha1.OverBudget
-	})
+	replaced := slices.DeleteFunc(slices.Clone(drifted), func(d v1alpha1.DownstreamStatus) bool { return d.Reason.HoldsUpdate() })
 	if n := len(replaced); n > 0 {
-		all = append(all, "Approving deletes "+plural(n, "drifted object", "drifted objects")+", for Kyverno to generate again. "+loss)
+		all = append(all, "Approving deletes "+plural(n, "drifted object", "drifted objects")+", for Kyverno to generate again. "+
+			"What the policy does not render is lost, such as a volume's data, and random values are made anew.")
 	}
 	if n := len(drifted) - len(replaced); n > 0 {
-		all = append(all, "Approving has Kyverno update "+plural(n, "drifted object", "drifted objects")+". One that no update can mend is deleted and generated again. "+loss)
+		all = append(all, "Approving has Kyverno update "+plural(n, "drifted object", "drifted objects")+". If no update can mend one, "+
+			"it is replaced where that loses nothing, and is otherwise held again.")
 	}
 	if n := len(orphaned); n > 0 {
 		all = append(all, "It also deletes "+plural(n, "orphan", "orphans")+".")

@@ -28,6 +28,9 @@ func (c *Cleanup) Releasable() []DownstreamStatus {
 	})
 }
 
+// HoldsUpdate reports whether a drifted object that is held for this reason waits to be updated. Every other hold is one of a deletion.
+func (r Reason) HoldsUpdate() bool { return r == RandomValue || r == OverBudget }
+
 // AwaitsApproval reports whether it holds an object that nobody has approved yet.
 func (c *Cleanup) AwaitsApproval() bool {
 	return slices.ContainsFunc(c.Releasable(), func(d DownstreamStatus) bool { return !slices.Contains(c.Spec.Approved, d.UID) })

@@ -133,7 +133,7 @@ func (m *mending) cameBack(e *api.DownstreamStatus, o *judge.Compared) bool {
 func (m *mending) approvedReplacement(e *api.DownstreamStatus) bool {
 	if !slices.Contains(m.Spec.Approved, e.UID) {
 		e.ApprovedAt = nil
-	} else if e.Outcome == api.OutcomeHeld && e.Reason != api.OverBudget && e.Reason != api.RandomValue && e.ApprovedAt == nil {
+	} else if e.Outcome == api.OutcomeHeld && !e.Reason.HoldsUpdate() && e.ApprovedAt == nil {
 		e.ApprovedAt = m.Now()
 	}
 	return e.ApprovedAt != nil
