@@ -12,7 +12,7 @@ import (
 const rows = `document.querySelectorAll("#rows tbody tr, #rows > li")`
 
 var (
-	listPages = []string{"/cleanups", "/update-requests", "/orphans", "/missing", "/unadopted", "/leftovers", "/policies"}
+	listPages = []string{"/cleanups", "/update-requests", "/orphans", "/drifted", "/missing", "/unadopted", "/leftovers", "/policies"}
 	allPages  = append([]string{"/", "/cleanups/team-0", "/cleanups/team-1", "/cleanups/team-5"}, listPages...)
 )
 
@@ -77,7 +77,7 @@ func TestEveryLinkOfTheFrame(t *testing.T) {
 	s, b := startSite(t), startBrowser(t)
 	b.open(t, s.URL)
 	for _, link := range [][2]string{
-		{".top nav", "/cleanups"}, {".top nav", "/update-requests"}, {".top nav", "/orphans"}, {".top nav", "/policies"}, {".top nav", "/missing"},
+		{".top nav", "/cleanups"}, {".top nav", "/update-requests"}, {".top nav", "/orphans"}, {".top nav", "/drifted"}, {".top nav", "/policies"}, {".top nav", "/missing"},
 		{"#lists", "/unadopted"}, {"#lists", "/leftovers"}, {"#lists", "/missing"},
 		{".top nav", "/"}, {"#history", "/?range=7d"}, {"#history", "/?range=24h"}, {"#history", "/?range=1h"},
 	} {
@@ -131,6 +131,6 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	b.do(t, chromedp.EmulateViewport(360, 720))
 	for _, path := range allPages {
 		b.open(t, s.URL+path)
-		b.until(t, "document.documentElement.scrollWidth <= 360")
+		b.until(t, `document.documentElement.scrollWidth <= 360 && !document.querySelector("marquee")`)
 	}
 }

@@ -132,6 +132,10 @@ func TestDashboard(t *testing.T) {
 		answerHolds(t, b, c, reaper.DashboardURL)
 	})
 
+	step("an unwatched lookup is no fault, and the printed rule ends it", func(t *testing.T) { lookUpWithGetAlone(t, b, c, reaper.DashboardURL) })
+	step("an approval of drift does what the page says, and no more", func(t *testing.T) { approveDrift(t, b, c, reaper.DashboardURL) })
+	step("drift appears, and the printed commands show and mend it", func(t *testing.T) { lowerRole(t, b, c, reaper.DashboardURL) })
+
 	step("a foreign Host is refused", func(t *testing.T) {
 		status, body := fetch(t, reaper.DashboardURL+"/api/v1/cleanups", func(r *http.Request) { r.Host = "dashboard.example" })
 		if status != http.StatusForbidden || strings.Contains(body, "team-a") {

@@ -123,16 +123,20 @@ func someStatus() report.Status {
 		}
 		return all
 	}
+	drifted := findings(api.ReportOnly, "report", "repair")
+	for i := range drifted {
+		drifted[i].Fields = []string{"data.mode", `spec["<marquee>` + strings.Repeat("x", 200) + `"]`}
+	}
 	return report.Status{
 		Mode:   "enforce",
 		Health: report.Health{Connected: true, Synced: true, Leader: "replica-a", AsOf: time.Now()},
 		Policies: []report.Policy{
-			{Name: "settings", Cleaning: report.Automatic, Why: []string{"Used by team-1."}, TriggerResources: []string{"namespaces"}, Triggers: 2, Downstreams: 4},
+			{Name: "settings", Cleaning: report.Automatic, Why: []string{"Used by team-1."}, TriggerResources: []string{"namespaces"}, Triggers: 2, Downstreams: 4, Drift: "repair"},
 			{Name: "storage", Cleaning: report.OnApproval, MissingPermissions: []report.Permission{{Resource: "persistentvolumeclaims", Verbs: []string{"delete"}}}},
 			{Name: "tokens", Cleaning: report.CleaningUnknown, Unseen: []string{"secrets"}},
 		},
 		Sweep: report.Sweep{
-			FinishedAt: time.Now(), Downstreams: 12, Orphans: findings(api.NotSynchronized, "hold", "keep"),
+			FinishedAt: time.Now(), Downstreams: 12, Drifted: drifted, Orphans: findings(api.NotSynchronized, "hold", "keep"),
 			Unseen: []report.Unseen{{Resource: "widgets.example.com", Error: "forbidden"}},
 			Gaps: report.Gaps{
 				Missing: findings(api.OlderThanPolicy, report.Backfill), Unadopted: findings(api.Unlabelled, report.Adopt), Leftovers: findings(api.ClusterPolicyGone, report.Prune),

@@ -45,6 +45,7 @@ func TestReports(t *testing.T) {
 	}{
 		{"tenants read them", tenantsReadThem},
 		{"events", events},
+		{"drift", drift},
 		{"healed, and not rewritten by the next leader", healedAndInherited},
 		{"beside Kyverno's own", besideKyvernos},
 		{"they follow the CRDs", followTheCRDs},

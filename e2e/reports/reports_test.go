@@ -77,6 +77,29 @@ func events(p *play) {
 	p.namesNoOther("events")
 }
 
+// drift has a tenant follow a lowered role, from its report to the Event of its replacement.
+func drift(p *play) {
+	p.Policy(scene.Policy{
+		Name: "access", Drift: "report", Conditions: []string{"object.metadata.?labels.role.hasValue()"},
+		Generate: "generator.Apply(object.metadata.name, [" + scene.Binding("'team'", "'ann'", "object.metadata.labels.role") + "])",
+	})
+	green := p.Namespace("green", "role=admin")
+	p.kubectl("create", "rolebinding", "view", "--clusterrole=view", "--user=view-of-"+green.Name, "--namespace="+green.Name)
+	p.Generated(scene.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "RoleBinding", Namespace: green.Name, Name: "team"})
+	p.Label(green, "role=edit")
+	if message := p.shows(polr, green, "drifted team").Results[0].Message; !strings.Contains(message, "roleRef") || strings.Contains(message, "admin") {
+		p.Errorf("the result should name the field, and no value: %s", message)
+	}
+	p.kubectl("annotate", "generatingpolicy", "access", "--overwrite", "gpol-reaper.io/drift=repair")
+	p.Eventually(func() string {
+		if out := p.as("view", green, "get", "events"); !strings.Contains(out, "DriftReplaced") || strings.Contains(out, "Restored") {
+			return "want DriftReplaced, and nothing restored, in:\n" + out
+		}
+		return ""
+	})
+	p.shows(polr, green, "")
+}
+
 func healedAndInherited(p *play) {
 	before := p.shows(polr, p.red, inRed)
 	p.Must(p.reaper.Stop())
