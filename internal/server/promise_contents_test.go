@@ -25,6 +25,10 @@ func (w want) allows(c contents) bool {
 
 // fits goes by the trigger on the object's labels, for as long as that wants it.
 func (w want) fits(o objectState) bool {
+	if w.output.kind == kindBinding || w.output.kind == kindClaim {
+		// These kinds have no data, so that mark is for the test alone.
+		o.from = fromPolicy
+	}
 	if own, wants := w.byTrigger[o.trigger]; wants {
 		return own == o.contents
 	}

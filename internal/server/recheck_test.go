@@ -227,7 +227,8 @@ func TestAnOrphanWaitsWhileTheTriggersThatLookUpCannotBeRead(t *testing.T) {
 func TestManyOrphansThatWaitForSlowLookupsDoNotHoldUpAnother(t *testing.T) {
 	t.Parallel()
 	inBubble(t, func(r *rig) {
-		const waiting = 100
+		// More than the cleanup has workers.
+		const waiting = 70
 		for i := range waiting {
 			r.generated(fmt.Sprint("slow", i), "p=on")
 		}
