@@ -53,12 +53,18 @@ var excuses = map[api.Reason]func(moment) bool{
 	api.CleanupOff:         moment.annotated,
 	api.ConfirmRequired:    moment.annotated,
 	api.BadAnnotation:      moment.annotated,
+	// A replacement would lose a key that a tenant has added.
+	api.ReplacedOnApproval: moment.hasAddedKey,
 	// Kyverno stops at the first object that it cannot update.
 	api.Unrepairable: func(m moment) bool { return m.siblingStuck },
 }
 
 // forged reports whether a tenant has planted a look-alike of the object, or of a sibling.
 func (m moment) forged() bool { return m.facts.planted[m.want.policy.name] }
+
+func (m moment) hasAddedKey() bool {
+	return m.name.kind != kindBinding && m.want.output.owner == unowned && m.is.owner == intruder
+}
 
 func (m moment) annotated() bool { return m.facts.annotated }
 

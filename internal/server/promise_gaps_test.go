@@ -62,11 +62,11 @@ var knownGaps = []struct {
 			step{action: flipLookup}, step{action: flipLookup}),
 	},
 	{
-		// Kyverno skips the object, since it names the trigger that left, and we only replace what Kyverno is proven to generate. It is reported as drifted.
+		// Kyverno skips the object, since it names the trigger that left, and we only replace what it is proven to generate again in full. It is reported as drifted.
 		name: "an object that the gate saved for a sharer cannot be replaced", rules: []rule{contentsProlonged},
 		covers: func(m moment) bool {
 			_, stays := m.want.byTrigger[m.is.trigger]
-			return m.owed() && !stays && (m.reported.drifted[m.name] == api.UnprovenGeneration || (m.reported.drifted[m.name] == api.Unrepairable && m.siblingStuck))
+			return m.owed() && !stays && m.excused() && slices.Contains([]api.Reason{api.UnprovenGeneration, api.Unrepairable, api.ReplacedOnApproval}, m.reported.drifted[m.name])
 		},
 		example: exampleHistory("oncall",
 			step{action: setLabel, trigger: "a/x", policy: "oncall"}, step{action: annotateObject, object: objectName{kindBinding, "a/oncall-y"}, value: "off"},
