@@ -1,15 +1,22 @@
 package differential_test
 
 import (
+	"context"
 	"encoding/base64"
+	"errors"
 	"maps"
 	"slices"
+	"time"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -84,25 +91,38 @@ func (b *bench) drifted() sets.Set[cel.Key] {
 // hourlyPass has Kyverno render the objects of synchronized policies again. An edit of a policy starts the very pass that its
 // timer does. The timer would also come while the triggers are made, and then evaluates every policy on every one of them.
 func (b *bench) hourlyPass(objects map[cel.Key]*sample) {
-	requests, err := b.Dynamic.Resource(cluster.UpdateRequests).Namespace(cluster.KyvernoNamespace).Watch(b.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(180))})
+	requests := b.Dynamic.Resource(cluster.UpdateRequests).Namespace(cluster.KyvernoNamespace)
+	before, err := requests.List(b.Context(), metav1.ListOptions{Limit: 1})
 	must(b.T, err)
-	defer requests.Stop()
-	waiting := sets.New[string]()
+	waiting, edits := sets.New[string](), &errgroup.Group{}
+	var edited []*sample
 	for _, s := range objects {
 		// The pass does not reach the objects of a namespaced policy.
 		if s.policy.Synchronized && s.policy.Namespace == "" && !waiting.Has(s.id) {
 			waiting.Insert(s.id)
-			must(b.T, b.Client.Patch(b.Context(), s.object, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"auditAnnotations": [{"key": "pass", "valueExpression": "'one'"}]}}`))))
+			edited = append(edited, s)
 		}
 	}
-	for event := range requests.ResultChan() {
-		policy, _, _ := unstructured.NestedString(event.Object.(*unstructured.Unstructured).Object, "spec", "policy")
-		if waiting.Delete(policy); len(waiting) == 0 {
-			b.awaitKyverno()
-			return
+	// Beside the watch, which the API server ends if nobody reads it.
+	edits.Go(func() (err error) {
+		for _, s := range edited {
+			err = errors.Join(err, b.Client.Patch(b.Context(), s.object, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"auditAnnotations": [{"key": "pass", "valueExpression": "'one'"}]}}`))))
 		}
+		return err
+	})
+	ctx, cancel := context.WithTimeout(b.Context(), 3*time.Minute)
+	defer cancel()
+	if _, err := watchtools.Until(ctx, before.GetResourceVersion(), &cache.ListWatch{WatchFuncWithContext: requests.Watch}, func(event watch.Event) (bool, error) {
+		if request, ok := event.Object.(*unstructured.Unstructured); ok {
+			policy, _, _ := unstructured.NestedString(request.Object, "spec", "policy")
+			waiting.Delete(policy)
+		}
+		return len(waiting) == 0, nil
+	}); err != nil {
+		b.Errorf("no pass came for %v: %v", sets.List(waiting), err)
 	}
-	b.Errorf("no pass came for %v", sets.List(waiting))
+	must(b.T, edits.Wait())
+	b.awaitKyverno()
 }
 
 // plantEdit changes the first rendered value that the API server lets it change, or else adds to what the object grants or holds.

@@ -31,6 +31,12 @@ func (c *Cleanup) Releasable() []DownstreamStatus {
 // HoldsUpdate reports whether a drifted object that is held for this reason waits to be updated. Every other hold is one of a deletion.
 func (r Reason) HoldsUpdate() bool { return r == RandomValue || r == OverBudget }
 
+// ApprovesReplacement reports whether someone approved a drifted object while it was held for its replacement.
+// An approval of an update, given for the budget or a random value, must not let a volume be deleted.
+func (c *Cleanup) ApprovesReplacement(e DownstreamStatus) bool {
+	return slices.Contains(c.Spec.Approved, e.UID) && (e.ApprovedAt != nil || (e.Outcome == OutcomeHeld && e.Reason != OverBudget && e.Reason != RandomValue))
+}
+
 // AwaitsApproval reports whether it holds an object that nobody has approved yet.
 func (c *Cleanup) AwaitsApproval() bool {
 	return slices.ContainsFunc(c.Releasable(), func(d DownstreamStatus) bool { return !slices.Contains(c.Spec.Approved, d.UID) })

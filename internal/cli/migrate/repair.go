@@ -143,7 +143,9 @@ func (r *repairer) decide(ctx context.Context, c *judge.Comparison, o *judge.Com
 		return other.Spec.Evidence == api.Commanded || other.Spec.Policy.String() != c.Policy.Key() || other.Spec.Trigger.UID != c.Trigger.UID
 	}), o.Object.Key)
 	if record != nil {
-		m.Approved, m.Witnessed = slices.Contains(record.Spec.Approved, o.Object.UID), record.Spec.Evidence == api.Witnessed
+		m.Approved = slices.Contains(record.Spec.Approved, o.Object.UID)
+		e := records.EntryOf(record, o.Object.Key)
+		m.ReplacementApproved = m.Approved && e != nil && record.ApprovesReplacement(*e)
 		m.Add = func(f *decide.Facts) { f.OrphanedAt = record.CreationTimestamp.Time }
 	}
 	if o.Skipped || o.Immutable || m.Refused {
@@ -153,7 +155,7 @@ func (r *repairer) decide(ctx context.Context, c *judge.Comparison, o *judge.Com
 	item.Message, item.Fields = d.Message, o.Fields
 	switch {
 	case d.Action == decide.Repair:
-	case d.Action == decide.Recreate && item.asked && !item.replaces && !m.Approved:
+	case d.Action == decide.Recreate && item.asked && !item.replaces && !m.ReplacementApproved:
 		item.stop(refusal(o.Summary + "; no update can mend that, and you were not shown that it would be deleted"))
 	case d.Action == decide.Recreate && o.Object.UID != item.Object.UID:
 		item.stop(refusal(o.Summary + "; another object has taken its name since, so run this again"))
@@ -190,11 +192,11 @@ func (r *repairer) update(ctx context.Context, c *judge.Comparison, items []*Ite
 		item.asked = true
 	}
 	if errors.Is(err, errKyvernoFailed) {
-		if item := r.failedOn(ctx, c.Trigger, began, items); item != nil {
+		if item := r.failedOn(ctx, c, began, items); item != nil {
 			if _, known := r.refused.LoadOrStore(c.Find(downstream.KeyOf(item.Object)).Object.UID, nil); !known {
 				return
 			}
-		} else if blocker, at := r.theirs.FailedOnImmutable(r.policy.Name, c.Trigger.UID); blocker.Name != "" && !at.Before(began) {
+		} else if blocker, at := r.theirs.FailedOnImmutable(r.policy.Key(), c.Trigger.UID); blocker.Name != "" && !at.Before(began) {
 			err = fmt.Errorf("each request for this trigger fails on an immutable field of %s %s, so that must be replaced first", blocker.Kind, blocker.Name)
 		}
 	}
@@ -213,16 +215,19 @@ func (r *repairer) update(ctx context.Context, c *judge.Comparison, items []*Ite
 }
 
 // failedOn returns the item on whose immutable field Kyverno's last request has failed, or nil.
-func (r *repairer) failedOn(ctx context.Context, trigger api.ObjectRef, since time.Time, items []*Item) *Item {
+func (r *repairer) failedOn(ctx context.Context, c *judge.Comparison, since time.Time, items []*Item) *Item {
 	var object kyverno.Object
 	if !within(ctx, hearWithin, func() bool {
 		var at time.Time
-		object, at = r.theirs.FailedOnImmutable(r.policy.Name, trigger.UID)
+		object, at = r.theirs.FailedOnImmutable(r.policy.Key(), c.Trigger.UID)
 		return !at.Before(since)
 	}) {
 		return nil
 	}
-	if i := slices.IndexFunc(items, func(item *Item) bool { return object == kyverno.Object{Kind: item.Object.Kind, Name: item.Object.Name} }); i >= 0 {
+	if i := slices.IndexFunc(items, func(item *Item) bool {
+		o := c.Find(downstream.KeyOf(item.Object))
+		return o != nil && c.Means(object, o)
+	}); i >= 0 {
 		return items[i]
 	}
 	return nil

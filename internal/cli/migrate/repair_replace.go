@@ -92,7 +92,7 @@ func (r *repairer) proven(ctx context.Context, c *judge.Comparison, open []*Item
 	}
 	var first *Item
 	if receipt.State == urwriter.Failed {
-		first = r.failedOn(ctx, c.Trigger, began, having(replacing, func(item *Item) bool { return !item.toReplace.Skipped }))
+		first = r.failedOn(ctx, c, began, having(replacing, func(item *Item) bool { return !item.toReplace.Skipped }))
 	}
 	_, failedForThis := r.theirs.Failure(r.policy.Name, c.Trigger.UID)
 	answered := receipt.State == urwriter.Completed || (receipt.Triggers > 1 && !failedForThis && r.theirs.Err() == nil)

@@ -128,12 +128,11 @@ func (m *mending) cameBack(e *api.DownstreamStatus, o *judge.Compared) bool {
 	return true
 }
 
-// approvedReplacement reports whether someone approved the object while it was held for its replacement. An
-// approval of an update, given for the budget or a random value, must not let a volume be deleted.
+// approvedReplacement also notes the answer, since the hold that it rests on is about to end.
 func (m *mending) approvedReplacement(e *api.DownstreamStatus) bool {
-	if !slices.Contains(m.Spec.Approved, e.UID) {
+	if !m.ApprovesReplacement(*e) {
 		e.ApprovedAt = nil
-	} else if e.Outcome == api.OutcomeHeld && !e.Reason.HoldsUpdate() && e.ApprovedAt == nil {
+	} else if e.ApprovedAt == nil {
 		e.ApprovedAt = m.Now()
 	}
 	return e.ApprovedAt != nil
