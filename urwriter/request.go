@@ -31,6 +31,9 @@ type Request struct {
 	Policy string
 	// Delete asks to delete the downstreams. Otherwise Kyverno generates the missing ones.
 	Delete bool
+	// ByName has Kyverno generate for whatever has each trigger's name. Given a UID, Kyverno up to 1.19.1 lists
+	// the trigger's whole kind for each one. The UID then stands in the entry's rule, which Kyverno does not read.
+	ByName bool
 }
 
 // Manifest returns the UpdateRequest that carries r for the triggers.
@@ -41,8 +44,13 @@ func (r Request) Manifest(namespace, name string, triggers ...Trigger) *unstruct
 		if t.Namespace != "" {
 			trigger["namespace"] = t.Namespace
 		}
+		rule := ""
+		if r.ByName && !r.Delete {
+			rule = string(t.UID)
+			delete(trigger, "uid")
+		}
 		// With synchronize set on a generating request, Kyverno 1.18 first deletes everything.
-		entries[i] = map[string]any{"rule": "", "deleteDownstream": r.Delete, "synchronize": r.Delete, "trigger": trigger}
+		entries[i] = map[string]any{"rule": rule, "deleteDownstream": r.Delete, "synchronize": r.Delete, "trigger": trigger}
 	}
 	return &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": updateRequests.GroupVersion().String(),

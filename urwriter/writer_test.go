@@ -203,3 +203,14 @@ func TestPurgeUnmarkedDeletesOnlyWhatNobodyWillMark(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAGeneratingRequestGoesByName(t *testing.T) {
+	for deletes, want := range map[bool]string{false: "rule u, uid <nil>", true: "rule , uid u"} {
+		manifest := urwriter.Request{Policy: "p", Delete: deletes, ByName: true}.Manifest("kyverno", "ur", urwriter.Trigger{Name: "a", UID: "u"})
+		entries, _, _ := unstructured.NestedSlice(manifest.Object, "spec", "ruleContext")
+		entry := entries[0].(map[string]any)
+		if got := fmt.Sprint("rule ", entry["rule"], ", uid ", entry["trigger"].(map[string]any)["uid"]); got != want {
+			t.Errorf("delete %t: got %s, want %s", deletes, got, want)
+		}
+	}
+}

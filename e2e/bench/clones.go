@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log"
 	"slices"
 	"strconv"
 
@@ -120,6 +121,9 @@ func measureRest(ctx context.Context, s scale) ([]row, error) {
 		costs, err := reaper.followSweeps(ctx, calls, countedSweeps)
 		if err = errors.Join(err, reaper.Stop()); err != nil {
 			return nil, err
+		}
+		for _, cost := range costs {
+			log.Printf("A sweep with --drift=%s: %s", mode, breakdown(cost.calls))
 		}
 		slices.SortFunc(costs, func(a, b sweepCost) int { return len(a.calls) - len(b.calls) })
 		made[side] = len(costs[len(costs)/2].calls)

@@ -67,6 +67,9 @@ func (s *standIn) answer(call proxy.Request) proxy.Fault {
 		if call.Resource == "namespaces" {
 			items, meta := pageOf(r, s.count, s.version, s.trigger)
 			list = &corev1.NamespaceList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NamespaceList"}, ListMeta: meta, Items: items}
+		} else if !strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadata") {
+			items, meta := pageOf(r, s.count*perTrigger, s.version, func(i int) corev1.ConfigMap { return corev1.ConfigMap{ObjectMeta: s.generated(i).ObjectMeta} })
+			list = &corev1.ConfigMapList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}, ListMeta: meta, Items: items}
 		} else {
 			items, meta := pageOf(r, s.count*perTrigger, s.version, s.generated)
 			list = &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"}, ListMeta: meta, Items: items}

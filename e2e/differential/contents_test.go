@@ -122,7 +122,8 @@ func (b *bench) hourlyPass(objects map[cel.Key]*sample) {
 		b.Errorf("no pass came for %v: %v", sets.List(waiting), err)
 	}
 	must(b.T, edits.Wait())
-	b.awaitKyverno()
+	// Not awaitKyverno: after some errors it leaves a request Pending for good. The second round is for the retries.
+	must(b.T, errors.Join(b.Drain(b.Context()), b.Drain(b.Context())))
 }
 
 // plantEdit changes the first rendered value that the API server lets it change, or else adds to what the object grants or holds.

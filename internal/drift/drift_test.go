@@ -66,6 +66,7 @@ func TestCompare(t *testing.T) {
 		"an aggregating label": {"ClusterRole", "", "metadata: {labels: {a/to-admin: 'true'}}", `metadata.labels["a/to-admin"]`},
 
 		"stringData":             {"Secret", "stringData: {password: old}, data: {user: YWRh}", secret, ""},
+		"base64 in lines":        {"Secret", `data: {password: "b2\nxk\n", user: YWRh}`, secret, ""},
 		"an old password":        {"Secret", "stringData: {password: new, user: ada}", secret, "data.password"},
 		"an emptied password":    {"Secret", "stringData: {password: '', user: ada}", secret, "data.password"},
 		"a key that is left":     {"Secret", "data: {user: YWRh}", secret, "data.password"},

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -36,10 +37,17 @@ func Render(key cel.Key, object *unstructured.Unstructured) *Rendered {
 	given, metadata := maps.Clone(object.Object), mapAt(object.Object, "metadata")
 	given["metadata"] = map[string]any{"labels": metadata["labels"], "annotations": metadata["annotations"]}
 	delete(given, "status")
-	if key.GroupKind == secret {
-		mergeStringData(given)
+	if key.GroupKind != secret {
+		r.body = asStored(given, r.Kind)
+	} else {
+		// Through the Go type, a large Secret would cost more than all the rest.
+		data := secretData(given["data"], given["stringData"])
+		delete(given, "data")
+		delete(given, "stringData")
+		if r.body = asStored(given, r.Kind); data != nil {
+			r.body["data"] = data
+		}
 	}
-	r.body = asStored(given, r.Kind)
 	if defaults := kindOf(r.Kind).defaults; defaults != nil {
 		defaults(r.body)
 	}
@@ -66,25 +74,30 @@ func (r *Rendered) leaves(visit func(leaf)) {
 	w.owners(r.sourceOwners, absent{true})
 }
 
-func mergeStringData(object map[string]any) {
-	plain, data := object["stringData"], maps.Clone(mapAt(object, "data"))
-	delete(object, "stringData")
-	if plain == cel.NotRepeatable || object["data"] == cel.NotRepeatable {
-		object["data"] = cel.NotRepeatable
-		return
+// secretData returns a Secret's data as the API server spells it, or nil if there is none.
+func secretData(data, stringData any) any {
+	if data == cel.NotRepeatable || stringData == cel.NotRepeatable {
+		return cel.NotRepeatable
 	}
-	texts, _ := plain.(map[string]any)
-	if data == nil {
-		data = map[string]any{}
+	merged := map[string]any{}
+	encoded, _ := data.(map[string]any)
+	for key, value := range encoded {
+		text, _ := value.(string)
+		// Base64 may come in lines.
+		merged[key] = strings.ReplaceAll(strings.ReplaceAll(text, "\n", ""), "\r", "")
 	}
-	for key, value := range texts {
+	plain, _ := stringData.(map[string]any)
+	for key, value := range plain {
 		if text, _ := value.(string); text == cel.NotRepeatable {
-			data[key] = text
+			merged[key] = text
 		} else {
-			data[key] = base64.StdEncoding.EncodeToString([]byte(text))
+			merged[key] = base64.StdEncoding.EncodeToString([]byte(text))
 		}
 	}
-	object["data"] = data
+	if len(merged) == 0 {
+		return nil
+	}
+	return merged
 }
 
 // asStored returns a copy. For a built-in kind it goes through the Go type, as a write does: that

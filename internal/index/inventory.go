@@ -167,6 +167,13 @@ func (x *Index) OwnsOnly(p *cel.Policy, objects []*downstream.Object) bool {
 	return others == 0
 }
 
+// HasAnonymous reports whether some downstream of a policy's name lacks its trigger's UID.
+func (x *Index) HasAnonymous(policy string) bool {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.inventory.byOwner[hash(owner{policy: policy})] > 0
+}
+
 // Inventories reports whether the inventory of a kind is up to date.
 func (x *Index) Inventories(gk schema.GroupKind) bool {
 	kind, served := x.options.Catalog.ByKind(gk)

@@ -1,6 +1,7 @@
 package kyverno
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -28,7 +29,7 @@ func (r *Requests) noteFailure(request map[string]any) {
 	}
 	triggers := entriesOf(request)
 	for _, entry := range triggers {
-		o := owner{path.Base(text(request, "spec", "policy")), types.UID(text(entry, "trigger", "uid"))}
+		o := owner{path.Base(text(request, "spec", "policy")), triggerOf(entry)}
 		// One message has the errors of all its triggers.
 		parts := []string{text(request, "status", "message")}
 		if len(triggers) > 1 {
@@ -57,6 +58,11 @@ func (r *Requests) FailedOnImmutable(policy string, trigger types.UID) (Object, 
 		return last.immutable, last.at
 	}
 	return Object{}, time.Time{}
+}
+
+// triggerOf also reads a request of ours that names its triggers by name.
+func triggerOf(entry map[string]any) types.UID {
+	return types.UID(cmp.Or(text(entry, "trigger", "uid"), text(entry, "rule")))
 }
 
 func entriesOf(request map[string]any) (entries []map[string]any) {

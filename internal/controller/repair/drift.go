@@ -293,7 +293,10 @@ func (m *mending) ask(ctx context.Context) {
 		m.Note("A live read confirms that %s", m.Status.Message)
 	}
 	m.Attempt()
-	if m.Send(ctx, m.Requests, urwriter.Request{Policy: c.Policy.Key()}, c.Trigger) != urwriter.TimedOut && !m.failed() {
+	// By name is far quicker, but would also serve a namesake, which a tenant can make of a trigger in its namespace.
+	// Kyverno would also take any object without a trigger's UID for this trigger's surplus.
+	request := urwriter.Request{Policy: c.Policy.Key(), ByName: c.Trigger.Namespace == "" && !m.Index.HasAnonymous(c.Policy.Name)}
+	if m.Send(ctx, m.Requests, request, c.Trigger) != urwriter.TimedOut && !m.failed() {
 		m.countAnswer()
 	}
 }
