@@ -52,6 +52,10 @@ var contentScenarios = []scenario{
 			done := p.Record(a, api.Done, api.Replaced)
 			p.says(fmt.Sprint(done.Status.Downstreams[0].Fields, done.Steps()), "[roleRef]", "refused to let Kyverno create")
 		}
+		// Kyverno now has the name twice in its cache, which must not bring the binding back for a tenant to keep.
+		p.Annotate(a, off)
+		p.Label(a, p.ID+"=off")
+		p.Expect(scene.End{Gone: refs(binding)})
 	}},
 	{"refused-update", func(p *play) {
 		p.needsRepairs()

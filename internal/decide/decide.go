@@ -102,8 +102,15 @@ func deletion(f *Facts, own Decision) Decision {
 // RefusesRecreation reports whether the gate stops Kyverno from putting an object back, given the table's decision d:
 // it is a proven orphan that we would delete, now or once the operator lets us. A doubt of our own does not stop Kyverno.
 func RefusesRecreation(f Facts, d Decision) bool {
+	_, left := OwnTriggerLeft(f)
+	return left && (d.Action == Delete || BindsKyverno(d.Reason) || d.Reason == api.UnapprovedOverride)
+}
+
+// OwnTriggerLeft reports whether the trigger on the object's labels is proven not to want it, whoever else does.
+func OwnTriggerLeft(f Facts) (Decision, bool) {
 	f = f.withoutTenantPolicies()
-	return byOwnTrigger(&f).Action == Delete && (d.Action == Delete || BindsKyverno(d.Reason) || d.Reason == api.UnapprovedOverride)
+	own := byOwnTrigger(&f)
+	return own, own.Action == Delete
 }
 
 // BindsKyverno reports whether a hold is one that the operator asked for.

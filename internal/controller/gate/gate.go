@@ -66,6 +66,8 @@ type Gate struct {
 	busy atomic.Int32
 	// deleted has the orphans that a Cleanup saw go, and left the UIDs that have left the inventory.
 	deleted, left *lru.Cache
+	// passed says when the gate last let Kyverno delete a deletedObject.
+	passed *lru.Cache
 }
 
 // errUnsure ends a review that the gate cannot decide.
@@ -110,7 +112,9 @@ func (g *Gate) Review(ctx context.Context, request *admissionv1.AdmissionRequest
 		a.Allowed = !failsClosed
 	}
 	if a != nil && (!a.Allowed || deletes) && !ptr.Deref(request.DryRun, false) {
-		g.History.add(*a)
+		if g.History.add(*a); deletes && a.Allowed {
+			g.passed.Add(deletedObject{a.ruling.Object.Key, a.ruling.Object.Subject}, g.Clock.Now())
+		}
 	}
 	switch {
 	case err != nil && failsClosed:

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/utils/lru"
@@ -36,7 +37,7 @@ type deletedUnder struct {
 
 // Listen must be called before the index and the records run.
 func (g *Gate) Listen() {
-	g.deleted, g.left = lru.New(maxDeleted), lru.New(maxDeleted)
+	g.deleted, g.left, g.passed = lru.New(maxDeleted), lru.New(maxDeleted), lru.New(maxDeleted)
 	g.Index.Listen(index.Listener{Downstream: func(before, after *downstream.Object) {
 		if after == nil {
 			g.left.Add(before.UID, nil)
@@ -61,7 +62,10 @@ func (g *Gate) recreation(ctx context.Context, o *downstream.Object, raw []byte)
 		return g.stale(ctx, c, o, raw)
 	}
 	cs, record, found := g.caseOfReturning(o)
-	if !found {
+	// After a replacement its cache has the name twice. It deletes for the old entry, and then takes that for someone else's deletion of the new one.
+	at, passed := g.passed.Get(deletedObject{o.Key, o.Subject})
+	undoes := passed && g.Clock.Since(at.(time.Time)) < staleFor && g.Kyverno().ScopesByTrigger()
+	if !found && !undoes {
 		return nil, nil
 	}
 	if r, unstored := g.unstored(o); unstored && r.EndedAt.IsZero() {
@@ -73,7 +77,9 @@ func (g *Gate) recreation(ctx context.Context, o *downstream.Object, raw []byte)
 		o.Origin = downstream.Generated
 	}
 	ruling := g.Judge.Confirm(ctx, cs, o)[0]
-	if !decide.RefusesRecreation(ruling.Facts, ruling.Decision) {
+	if left, hasLeft := decide.OwnTriggerLeft(ruling.Facts); undoes && hasLeft {
+		ruling.Decision = left
+	} else if !decide.RefusesRecreation(ruling.Facts, ruling.Decision) {
 		if ruling.Transient() {
 			return nil, errUnsure
 		}

@@ -73,3 +73,16 @@ func TestKyverno118IsRefusedNoRecreationUnderAClusterPolicy(t *testing.T) {
 		r.WantResult(admissionv1.Create, cleanedUp(r), rig.Allowed)
 	})
 }
+
+// It would, if a replacement has left the name twice in its cache.
+func TestKyvernoMayNotPutBackWhatItHasJustDeleted(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		o := r.Generated("ConfigMap", "x", "p=off")
+		r.Start(kubetest.Policy{Name: "p"})
+		r.WantResult(admissionv1.Create, o, rig.Allowed)
+		r.WantResult(admissionv1.Delete, o, rig.Allowed)
+		r.WantResult(admissionv1.Create, o, rig.Refused)
+		r.Update("x", "p=on")
+		r.WantResult(admissionv1.Create, o, rig.Allowed)
+	})
+}
