@@ -143,6 +143,19 @@ func (p *play) settle(want contents, untouched ...scene.Ref) {
 	}})
 }
 
+// steady returns what an object has said for some seconds. Kyverno's first pass over a new policy can come late, and renders it again.
+func (p *play) steady(ref scene.Ref) (says string) {
+	p.Helper()
+	p.Expect(scene.End{Also: func() string {
+		before := says
+		if says = p.say(ref); says != before {
+			return ref.String() + " keeps changing"
+		}
+		return ""
+	}})
+	return says
+}
+
 // drifted waits until the server lists an object, and checks that audit does too.
 func (p *play) drifted(object scene.Ref, reason api.Reason, field string) {
 	p.Helper()

@@ -42,12 +42,10 @@ var contentScenarios = []scenario{
 	{"role-is-lowered", func(p *play) {
 		a, binding := p.admin(p.binding("'ada'", "object.metadata.labels.role"))
 		p.Label(a, "role=view")
-		if !alone && !p.repairs() {
-			p.drifted(binding, api.Unrepairable, "roleRef")
-			p.Expect(scene.End{There: refs(binding)})
+		if p.settle(contents{binding: "view to ada"}); !p.repairs() {
+			// Kyverno 1.18 has deleted and generated it by itself, as it does on every update.
 			return
 		}
-		p.settle(contents{binding: "view to ada"})
 		if !alone && !frequentPasses {
 			done := p.Record(a, api.Done, api.Replaced)
 			p.says(fmt.Sprint(done.Status.Downstreams[0].Fields, done.Steps()), "[roleRef]", "refused to let Kyverno create")
@@ -72,11 +70,15 @@ var contentScenarios = []scenario{
 		p.settle(contents{binding: "view to ada"}, binding)
 	}},
 	{"looked-up-owner-changes", func(p *play) {
-		p.needsRepairs()
 		owners := p.Create(scene.ConfigMap(p.Namespace("source").Name, "owners"), "owner=ada")
 		p.Policy(p.binding(read(owners)+".metadata.labels.owner", "'view'"))
 		binding := p.generated(bindingIn(p.Namespace("a", p.On())))
 		p.Label(owners, "owner=bob")
+		if !p.repairs() {
+			p.drifted(binding, api.Unrepairable, "subjects")
+			p.settle(contents{binding: "view to ada"}, binding)
+			return
+		}
 		p.settle(contents{binding: "view to bob"}, binding)
 	}},
 	{"looked-up-name-changes", func(p *play) {
@@ -148,8 +150,7 @@ var contentScenarios = []scenario{
 		if frequentPasses || alone {
 			p.Skip("skipped: each of Kyverno's own passes makes a new password")
 		}
-		password := p.say(secret)
-		p.settle(contents{secret: password}, secret)
+		password := p.steady(secret)
 		if records := p.Records(); len(records) > 0 {
 			p.Errorf("nothing has changed, and there is a Cleanup: %+v", records[0].Spec)
 		}
@@ -198,6 +199,7 @@ var contentScenarios = []scenario{
 		p.Policy(policy)
 		a := p.Namespace("a", p.On())
 		claim := p.generated(scene.Ref{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: a.Name, Name: "data"})
+		p.steady(scene.Ref{APIVersion: "v1", Kind: "Secret", Namespace: a.Name, Name: "db"})
 		p.Label(classes, "class=fast")
 		if frequentPasses {
 			p.Skip("skipped: Kyverno's own pass would show that an update fails, before or after the first approval")
@@ -226,7 +228,7 @@ var contentScenarios = []scenario{
 		}
 		p.Policy(scene.Policy{Name: p.ID + "-own", Namespace: namespace.Name, Resource: "serviceaccounts", Generate: "generator.Apply(" + renders("none")})
 		p.Account(namespace, "app")
-		limits := p.generated(scene.ConfigMap(namespace.Name, "limits"))
+		limits := p.Generated(scene.ConfigMap(namespace.Name, "limits"))
 		p.Policy(scene.Policy{Conditions: []string{p.OptIn()}, Generate: "generator.Apply(object.metadata.name, " + renders("strict")})
 		p.Label(namespace, p.On())
 		p.drifted(limits, api.Unrepairable, "data.level")

@@ -33,9 +33,13 @@ var harmScenarios = []scenario{
 		p.Expect(scene.End{Gone: refs(clone)})
 	}},
 	{"tenant-holds-our-deletion", func(p *play) {
-		a, _, clone := p.clone(optInByKey(p))
+		a, _, clone := p.clone(scene.Policy{Constraints: p.Selector("namespaceSelector")})
 		p.Annotate(clone, off)
-		p.Label(a, p.Off())
+		if p.Label(a, p.Off()); frequentPasses {
+			// Kyverno's pass notices what its webhook has missed, and the annotation does not bind it.
+			p.Expect(scene.End{Gone: refs(clone)})
+			return
+		}
 		p.Record(a, api.Held, api.UnapprovedOverride)
 		p.kubectl("annotate", "generatingpolicy", p.ID, "gpol-reaper.io/overrides=allow")
 		p.reported(clone, api.CleanupOff)

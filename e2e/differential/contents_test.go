@@ -1,22 +1,18 @@
 package differential_test
 
 import (
-	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
@@ -25,6 +21,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/drift"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
 
 // contents checks that nothing which Kyverno generated counts as drifted, and that an edit of each object does.
@@ -88,42 +85,37 @@ func (b *bench) drifted() sets.Set[cel.Key] {
 	return found
 }
 
-// hourlyPass has Kyverno render the objects of synchronized policies again. An edit of a policy starts the very pass that its
-// timer does. The timer would also come while the triggers are made, and then evaluates every policy on every one of them.
+// hourlyPass writes the requests that Kyverno's pass does for what it has generated: one for each trigger, with no admission request
+// behind it. The real pass also evaluates every policy that has generateExisting on every sample's trigger, which takes many minutes.
 func (b *bench) hourlyPass(objects map[cel.Key]*sample) {
-	requests := b.Dynamic.Resource(cluster.UpdateRequests).Namespace(cluster.KyvernoNamespace)
-	before, err := requests.List(b.Context(), metav1.ListOptions{Limit: 1})
-	must(b.T, err)
-	waiting, edits := sets.New[string](), &errgroup.Group{}
-	var edited []*sample
-	for _, s := range objects {
-		// The pass does not reach the objects of a namespaced policy.
-		if s.policy.Synchronized && s.policy.Namespace == "" && !waiting.Has(s.id) {
-			waiting.Insert(s.id)
-			edited = append(edited, s)
+	writer := urwriter.New(b.Dynamic, urwriter.Options{Namespace: cluster.KyvernoNamespace, Timeout: 30 * time.Second})
+	var (
+		sending   errgroup.Group
+		completed atomic.Int32
+	)
+	samples := sets.New(slices.Collect(maps.Values(objects))...)
+	for s := range samples {
+		if !s.policy.Synchronized || s.only("DELETE") {
+			samples.Delete(s)
+			continue
 		}
+		t := s.trigger
+		sending.Go(func() error {
+			receipt, err := writer.Send(b.Context(), urwriter.Request{Policy: s.policy.Key(), ByName: true},
+				urwriter.Trigger{APIVersion: t.GetAPIVersion(), Kind: t.GetKind(), Namespace: t.GetNamespace(), Name: t.GetName(), UID: t.GetUID()}, nil)
+			if receipt.State == urwriter.Completed {
+				completed.Add(1)
+			} else if receipt.State != urwriter.Failed {
+				return fmt.Errorf("%s: the request ended as %q: %w", s.file, receipt.State, err)
+			}
+			return nil
+		})
 	}
-	// Beside the watch, which the API server ends if nobody reads it.
-	edits.Go(func() (err error) {
-		for _, s := range edited {
-			err = errors.Join(err, b.Client.Patch(b.Context(), s.object, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"auditAnnotations": [{"key": "pass", "valueExpression": "'one'"}]}}`))))
-		}
-		return err
-	})
-	ctx, cancel := context.WithTimeout(b.Context(), 3*time.Minute)
-	defer cancel()
-	if _, err := watchtools.Until(ctx, before.GetResourceVersion(), &cache.ListWatch{WatchFuncWithContext: requests.Watch}, func(event watch.Event) (bool, error) {
-		if request, ok := event.Object.(*unstructured.Unstructured); ok {
-			policy, _, _ := unstructured.NestedString(request.Object, "spec", "policy")
-			waiting.Delete(policy)
-		}
-		return len(waiting) == 0, nil
-	}); err != nil {
-		b.Errorf("no pass came for %v: %v", sets.List(waiting), err)
+	must(b.T, errors.Join(sending.Wait(), b.Drain(b.Context())))
+	// Kyverno cannot update some kinds, and some policies need an admission request.
+	if b.Logf("the pass: Kyverno rendered for %d of %d triggers again", completed.Load(), len(samples)); int(completed.Load()) < len(samples)/2 {
+		b.Error("that is too few to prove anything")
 	}
-	must(b.T, edits.Wait())
-	// Not awaitKyverno: after some errors it leaves a request Pending for good. The second round is for the retries.
-	must(b.T, errors.Join(b.Drain(b.Context()), b.Drain(b.Context())))
 }
 
 // plantEdit changes the first rendered value that the API server lets it change, or else adds to what the object grants or holds.
