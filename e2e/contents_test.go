@@ -209,16 +209,17 @@ var contentScenarios = []scenario{
 		held := p.Record(a, api.Held, api.ProtectedKind)
 		p.Expect(scene.End{Untouched: refs(claim)})
 		p.approve(held.Name)
-		// No controller runs here that would take the finalizer off.
 		p.Eventually(func() string {
-			if p.Get(claim).GetDeletionTimestamp() == nil {
-				return "the claim was not deleted"
+			// No controller runs here that would take the finalizer off, or put it back after Kyverno's update has dropped it.
+			if o := p.Get(claim); o != nil && o.GetDeletionTimestamp() != nil && len(o.GetFinalizers()) > 0 {
+				p.patch(claim, `{"metadata": {"finalizers": null}}`, "pvc-protection")
+			}
+			if says := p.say(claim); !strings.Contains(says, "storageClassName:fast") {
+				return "the claim says " + says
 			}
 			return ""
 		})
-		p.kubectl("-n", a.Name, "patch", "pvc", claim.Name, "--type=merge", "-p", `{"metadata": {"finalizers": null}}`)
 		p.Record(a, api.Done, api.Replaced)
-		p.says(p.say(claim), "storageClassName:fast")
 	}},
 	{"tenants-policy-takes-the-name", func(p *play) {
 		p.needsRepairs()
