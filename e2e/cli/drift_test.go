@@ -53,11 +53,13 @@ func (o operator) changes(out printed, want ...string) {
 	}
 }
 
-// commanded waits until the repair command's one record under a policy has ended.
+// commanded waits until the one record of the repair command's replacements under a policy has ended.
 func (o operator) commanded(policy string) {
 	o.Helper()
 	o.Eventually(func() string {
-		all := slices.DeleteFunc(o.cleanups(), func(c api.Cleanup) bool { return c.Spec.Evidence != api.Commanded || c.Spec.Policy.Name != policy })
+		all := slices.DeleteFunc(o.cleanups(), func(c api.Cleanup) bool {
+			return c.Spec.Evidence != api.Commanded || !c.IsRepair() || c.Spec.Policy.Name != policy
+		})
 		if len(all) != 1 || all[0].Status.Phase != api.Done || all[0].Status.Reason != api.Replaced || all[0].Spec.ChangedBy == "" {
 			return fmt.Sprintf("want one record that is done and names its author, got %+v", all)
 		}

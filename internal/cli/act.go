@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
@@ -25,6 +26,8 @@ type act struct {
 	// compares is set if contents count whatever the settings for drift say.
 	compares bool
 	backup   string
+	// drafts take the place of the cluster's policies, in a dry run.
+	drafts []*unstructured.Unstructured
 }
 
 type planner func(context.Context, *snapshot.Snapshot) (*migrate.Plan, error)
@@ -46,8 +49,13 @@ func (a *act) addBackup(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&a.backup, "backup", "", "first write the objects to this new file, for kubectl apply; it may hold Secrets")
 }
 
+func isPolicyName(text string) bool {
+	parts := strings.Split(text, "/")
+	return len(parts) <= 2 && !slices.ContainsFunc(parts, func(part string) bool { return len(validation.IsDNS1123Subdomain(part)) > 0 })
+}
+
 func (a *act) run(cmd *cobra.Command, verb string, plan planner) error {
-	if parts := strings.Split(a.scope.Policy, "/"); len(parts) > 2 || slices.ContainsFunc(parts, func(part string) bool { return len(validation.IsDNS1123Subdomain(part)) > 0 }) {
+	if !isPolicyName(a.scope.Policy) {
 		return fmt.Errorf("%s needs --policy NAME, or --policy NAMESPACE/NAME for a namespaced one", cmd.Name())
 	}
 	if _, err := os.Lstat(a.backup); err == nil {
@@ -58,7 +66,7 @@ func (a *act) run(cmd *cobra.Command, verb string, plan planner) error {
 		if err := a.with(cmd, plan, func(p *migrate.Plan) error { agreed = p; return nil }); err != nil {
 			return err
 		}
-		if agreed.Planned() == 0 {
+		if !agreed.Acts() {
 			return a.finish(cmd, agreed)
 		}
 		if err := ask(cmd, verb, agreed); err != nil {
@@ -70,7 +78,7 @@ func (a *act) run(cmd *cobra.Command, verb string, plan planner) error {
 		if agreed != nil {
 			p.Restrict(agreed)
 		}
-		if !a.dryRun && p.Planned() > 0 {
+		if !a.dryRun && p.Acts() {
 			if err := p.Run(cmd.Context()); err != nil {
 				return errors.Join(a.print(cmd, p), err)
 			}
@@ -86,7 +94,7 @@ func (a *act) with(cmd *cobra.Command, plan planner, use func(*migrate.Plan) err
 		return err
 	}
 	a.scope.KyvernoNamespace, options.Deletes = options.Kyverno.Namespace, a.deletes
-	options.CompareAll = a.compares
+	options.CompareAll, options.Drafts = a.compares, a.drafts
 	s, err := snapshot.Take(cmd.Context(), config, options)
 	if options.Progress(""); err != nil {
 		return err
@@ -103,7 +111,7 @@ func (a *act) with(cmd *cobra.Command, plan planner, use func(*migrate.Plan) err
 }
 
 func (a *act) finish(cmd *cobra.Command, p *migrate.Plan) error {
-	if err := a.print(cmd, p); err != nil || p.Remaining() == 0 {
+	if err := a.print(cmd, p); err != nil || p.Complete() {
 		return err
 	}
 	return errFound
@@ -113,7 +121,11 @@ func (a *act) finish(cmd *cobra.Command, p *migrate.Plan) error {
 func ask(cmd *cobra.Command, verb string, p *migrate.Plan) error {
 	var page display.Page
 	p.Write(&page)
-	page.Linef("%s %s? [y/N]", verb, display.Count(p.Planned(), "object", "objects"))
+	question := verb + " " + display.Count(p.Planned(), "object", "objects")
+	if p.From != nil && p.From.Planned() {
+		question += ", and change " + p.From.Policy.String()
+	}
+	page.Linef("%s? [y/N]", question)
 	if err := page.Flush(cmd.ErrOrStderr()); err != nil {
 		return err
 	}

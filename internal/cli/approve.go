@@ -26,9 +26,9 @@ type approval struct {
 func approveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "approve NAME... | --policy POLICY",
-		Short: "Release the objects that Cleanups hold",
-		Long: "Release the objects that Cleanups hold. An approval covers only the objects that are\n" +
-			"held now, and each is still confirmed by a live read before it is deleted.\n" +
+		Short: "Let gpol-reaper delete or repair the objects that wait for an approval",
+		Long: "Let gpol-reaper delete or repair the objects that wait for an approval. That covers only the objects that\n" +
+			"wait now, and each is checked again right before it is deleted.\n" +
 			"One that has drifted is updated, or is deleted and generated again: the output says which.",
 		Example: "  kubectl get cleanups -n gpol-reaper\n  gpol-reaper approve --policy team-storage --dry-run",
 	}

@@ -17,7 +17,7 @@ const maxDoubts = 20
 func diffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff",
-		Short: "Show how downstreams differ from what their policies render",
+		Short: "Show how generated objects differ from what their policies render",
 		Long: "Show how downstreams differ from what their policies render, as kubectl diff prints it. Whatever comes\n" +
 			"from a Secret is masked. It only reads, and needs nothing installed. It exits 0 if nothing\n" +
 			"differs, 1 if something does, and 2 on an error or if something could not be compared.",
@@ -26,7 +26,8 @@ func diffCommand() *cobra.Command {
 	}
 	var (
 		p     = addReading(cmd)
-		files = cmd.Flags().StringArrayP("filename", "f", nil, "compare with the policies in this file, folder or -, and also show what they would create")
+		files = cmd.Flags().StringArrayP("filename", "f", nil, "compare with the policies in this file, folder or -, and also show what they would create, change by adoption, or leave behind")
+		from  = addFrom(cmd)
 		scope diff.Scope
 	)
 	cmd.Flags().StringVar(&scope.Policy, "policy", "", "only this policy, as name or namespace/name")
@@ -38,6 +39,10 @@ func diffCommand() *cobra.Command {
 	p.completeNamespaces(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := from.check(*files); err != nil {
+			return err
+		}
+		scope.From = *from.name
 		config, options, err := p.prepare(cmd)
 		if err != nil {
 			return err
@@ -51,6 +56,12 @@ func diffCommand() *cobra.Command {
 		}
 		if _, err := io.WriteString(cmd.OutOrStdout(), strings.Join(result.Diffs, "")); err != nil {
 			return err
+		}
+		if result.Plan != nil {
+			// Standard output stays a diff.
+			var page display.Page
+			result.Plan.WriteSummary(&page)
+			_ = page.Flush(cmd.ErrOrStderr())
 		}
 		for _, doubt := range result.Doubts[:min(len(result.Doubts), maxDoubts)] {
 			warn(cmd, "%s", doubt)

@@ -14,7 +14,7 @@ import (
 func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "explain KIND/NAME",
-		Short:             "Show each policy's verdict on a trigger or a downstream, and what has happened to it",
+		Short:             "Say why an object matches a policy or not, why it is kept or deleted, or why it is gone",
 		Example:           "  gpol-reaper explain namespace/team-a\n  gpol-reaper explain rolebinding/deployer -n team-a",
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}

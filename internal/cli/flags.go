@@ -50,10 +50,10 @@ func addRuleFlags(cmd *cobra.Command) *ruleFlags {
 	r := &ruleFlags{}
 	cmd.Flags().StringSliceVar(&r.holdKinds, "hold-kinds", judge.DefaultHoldKinds(), "kinds that are only deleted on approval, as Kind or Kind.group")
 	cmd.Flags().StringSliceVar(&r.extraManagers, "field-managers", nil,
-		"field managers that Kyverno writes under, besides "+strings.Join(downstream.Managers(), ", "))
-	cmd.Flags().DurationVar(&r.delay, "delay", 0, "time for which an orphan is kept, unless its policy has the annotation gpol-reaper.io/delay")
-	r.overrides = addChoice(cmd, "overrides", "", "whether gpol-reaper.io/cleanup counts on a trigger or a downstream, unless its policy has the annotation "+
-		"gpol-reaper.io/overrides (default: where access is at stake, it only holds our own deletion)", string(annotation.Allow), string(annotation.Deny))
+		"more names under which Kyverno appears in managedFields, besides "+strings.Join(downstream.Managers(), ", "))
+	cmd.Flags().DurationVar(&r.delay, "delay", 0, "how long to wait before deleting an orphan, unless its policy has the annotation gpol-reaper.io/delay")
+	r.overrides = addChoice(cmd, "overrides", "", "whether the annotation gpol-reaper.io/cleanup on a trigger or a downstream keeps the object, unless the policy has "+
+		"gpol-reaper.io/overrides (default: yes, but for Secrets, RBAC kinds and objects in other namespaces Kyverno may still delete it, and so may an approval)", string(annotation.Allow), string(annotation.Deny))
 	r.overrides.value = ""
 	cmd.Flags().Lookup("overrides").DefValue = ""
 	r.drift = addChoice(cmd, "drift", "", "what happens to a downstream that differs from what its policy renders, unless the policy has the annotation "+annotation.DriftKey,

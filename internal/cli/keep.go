@@ -14,7 +14,7 @@ func keepCommand() *cobra.Command {
 		Use:   "keep KIND/NAME",
 		Short: "Keep one generated object for good",
 		Long: "Keep one generated object for good, whatever becomes of its trigger. The request is stored as a\n" +
-			"Cleanup, where Kyverno cannot revert it, and ends a hold on the object.",
+			"Cleanup, where Kyverno cannot revert it. The object then no longer waits for an approval.",
 		Example:           "  gpol-reaper keep pvc/data -n team-a\n  gpol-reaper keep pvc/data -n team-a --undo",
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}

@@ -33,8 +33,12 @@ var errFound = errors.New("found")
 // Run runs one command line, and returns its exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
-		Use:           "gpol-reaper",
-		Short:         "Removes what Kyverno's GeneratingPolicies leave behind",
+		Use:   "gpol-reaper",
+		Short: "Removes what Kyverno's GeneratingPolicies leave behind",
+		Long: "Removes what Kyverno's GeneratingPolicies leave behind, and keeps what they generate as they render it.\n\n" +
+			"A trigger is the object that a policy matches, and a downstream is an object that it generates.\n" +
+			"An orphan is a downstream that no trigger wants any more. A Cleanup is gpol-reaper's record of one change.\n" +
+			"Start with audit, which only reads.",
 		SilenceErrors: true, SilenceUsage: true, Version: version.String(),
 	}
 	root.SetArgs(args)
@@ -45,7 +49,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(serveCommand(), auditCommand(), diffCommand(), explainCommand(), checkCommand(), approveCommand(), keepCommand(), backfillCommand(), adoptCommand(), pruneCommand(), repairCommand(),
-		rbacCommand(), uninstallCommand(),
+		historyCommand(), rbacCommand(), uninstallCommand(),
 		printCommand("crds", "Print the CustomResourceDefinitions as YAML", manifests.CRDs()),
 		printCommand("version", "Print the version", "gpol-reaper "+version.String()+"\n"))
 	if filepath.Base(os.Args[0]) == pluginFile {

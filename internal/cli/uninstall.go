@@ -15,7 +15,7 @@ func uninstallCommand() *cobra.Command {
 		Short: "Remove the finalizers, UpdateRequests, reports and webhook that a stopped gpol-reaper left",
 		Long: "Remove the finalizers, UpdateRequests, PolicyReports and webhook configuration that a\n" +
 			"stopped gpol-reaper left. It deletes no downstream, and works when Kyverno is gone.\n" +
-			"It first names the held objects that Kyverno will delete once the gate is gone.",
+			"It first names the objects that wait for an approval, and that Kyverno will delete once nothing refuses it.",
 		Args: cobra.NoArgs,
 	}
 	var o uninstall.Options

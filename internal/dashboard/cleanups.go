@@ -18,7 +18,8 @@ var cleanupsView = view[list[cleanupRow]]{
 		param{Name: "phase", Label: "Phase", options: names(v1alpha1.Pending, v1alpha1.Held, v1alpha1.Failed, v1alpha1.Done, v1alpha1.Withdrawn, v1alpha1.Kept)},
 		param{Name: "reason", Label: "Reason", open: true, options: names(
 			v1alpha1.MatchLost, v1alpha1.TriggerDeleted, v1alpha1.NoLongerGenerated, v1alpha1.KyvernoDeletion,
-			v1alpha1.DownstreamLost, v1alpha1.DownstreamMissing, v1alpha1.DownstreamDrifted, v1alpha1.KeepRequested, v1alpha1.KeptObjectGone)},
+			v1alpha1.DownstreamLost, v1alpha1.DownstreamMissing, v1alpha1.DownstreamDrifted, v1alpha1.KeepRequested, v1alpha1.KeptObjectGone,
+			v1alpha1.PruneCommand, v1alpha1.AdoptCommand, v1alpha1.RepairCommand)},
 	),
 	load: loadCleanups,
 }

@@ -61,8 +61,10 @@ type bucket struct {
 // newHistory takes the Cleanups newest first. Without a name, it picks the
 // shortest range that shows them all.
 func newHistory(cleanups []*v1alpha1.Cleanup, name string, now time.Time) history {
-	// A request to keep an object is no cleanup.
-	cleanups = slices.DeleteFunc(slices.Clone(cleanups), func(c *v1alpha1.Cleanup) bool { return phase(c) == v1alpha1.Kept })
+	// A request to keep an object is no cleanup, and a command that deleted nothing must not look like one.
+	cleanups = slices.DeleteFunc(slices.Clone(cleanups), func(c *v1alpha1.Cleanup) bool {
+		return phase(c) == v1alpha1.Kept || (c.IsCommand() && c.Spec.Reason != v1alpha1.PruneCommand)
+	})
 	r := timeRanges[len(timeRanges)-1]
 	if i := slices.IndexFunc(timeRanges, func(r timeRange) bool {
 		return r.name == name || name == "" && (len(cleanups) == 0 || !cleanups[len(cleanups)-1].Spec.ChangedAt.Time.Before(r.start(now)))

@@ -22,6 +22,9 @@ var causes = map[v1alpha1.Cause]string{
 	v1alpha1.DownstreamDrifted: "had a downstream that drifted",
 	v1alpha1.KeptObjectGone:    "lost an object that was to be kept",
 	v1alpha1.KeepRequested:     "is to be kept",
+	v1alpha1.PruneCommand:      "had its leftovers pruned",
+	v1alpha1.AdoptCommand:      "adopted objects",
+	v1alpha1.RepairCommand:     "had its downstreams repaired",
 }
 
 var cleanings = map[report.Cleaning]string{

@@ -69,6 +69,10 @@ const (
 	KeptObjectGone Cause = "KeptObjectGone"
 	// KeepRequested is no change: it remembers that someone asked to keep one object.
 	KeepRequested Cause = "KeepRequested"
+	// PruneCommand, AdoptCommand and RepairCommand say what a person's command has done. Their trigger is the policy itself.
+	PruneCommand  Cause = "PruneCommand"
+	AdoptCommand  Cause = "AdoptCommand"
+	RepairCommand Cause = "RepairCommand"
 )
 
 // Evidence is how the change came to be known.
@@ -93,6 +97,7 @@ type CleanupSpec struct {
 	Policy  PolicyRef `json:"policy"`
 	Trigger ObjectRef `json:"trigger"`
 	// Reason is MatchLost, TriggerDeleted, NoLongerGenerated, KyvernoDeletion, KeepRequested, KeptObjectGone or, for a repair, DownstreamLost, DownstreamMissing or DownstreamDrifted.
+	// For what a command has done, it is PruneCommand, AdoptCommand or RepairCommand.
 	Reason  Cause  `json:"reason"`
 	Message string `json:"message,omitempty"`
 	// Turned is the part of the policy that the trigger no longer satisfies.
@@ -154,6 +159,11 @@ func (c *Cleanup) IsRepair() bool {
 	return c.Spec.Reason == DownstreamLost || c.Spec.Reason == DownstreamMissing || c.Spec.Reason == DownstreamDrifted
 }
 
+// IsCommand reports whether this record only says what a command has done.
+func (c *Cleanup) IsCommand() bool {
+	return c.Spec.Reason == PruneCommand || c.Spec.Reason == AdoptCommand || c.Spec.Reason == RepairCommand
+}
+
 // Replacing reports whether a record of drift has deleted one of its objects, or is about to, to have it generated again.
 func (c *Cleanup) Replacing(e DownstreamStatus) bool {
 	return c.Spec.Reason == DownstreamDrifted && (e.Tried || c.Spec.Evidence == Commanded)
@@ -162,7 +172,7 @@ func (c *Cleanup) Replacing(e DownstreamStatus) bool {
 // Finished reports whether nothing more will happen. Held and Failed are not
 // finished: they are looked at again for as long as they are true.
 func (c *Cleanup) Finished() bool {
-	if c.Spec.Reason == KeepRequested {
+	if c.Spec.Reason == KeepRequested || c.IsCommand() {
 		return true
 	}
 	switch c.Status.Phase {

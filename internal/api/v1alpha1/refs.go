@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"strings"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -31,6 +33,14 @@ type PolicyRef struct {
 	UID       types.UID `json:"uid,omitempty"`
 	// Generation is the revision of the policy under which the change was seen.
 	Generation int64 `json:"generation,omitempty"`
+}
+
+// ParsePolicyRef is the inverse of String.
+func ParsePolicyRef(text string) PolicyRef {
+	if namespace, name, found := strings.Cut(text, "/"); found {
+		return PolicyRef{Namespace: namespace, Name: name}
+	}
+	return PolicyRef{Name: text}
 }
 
 // String returns "name" or "namespace/name", as an UpdateRequest spells it.

@@ -33,6 +33,14 @@ const (
 	OutcomeKept     Outcome = "Kept"
 	OutcomeFailed   Outcome = "Failed"
 	OutcomeRestored Outcome = "Restored"
+
+	// Only a command's record has the rest. They are new words on purpose: a leader of any release
+	// has an object that is Deleted generated again if a trigger wants it.
+
+	OutcomePruned   Outcome = "Pruned"
+	OutcomeAdopted  Outcome = "Adopted"
+	OutcomeReplaced Outcome = "Replaced"
+	OutcomeRepaired Outcome = "Repaired"
 )
 
 // Answer is what became of a request or a delete.
@@ -76,6 +84,7 @@ type CleanupStatus struct {
 type DownstreamStatus struct {
 	ObjectRef `json:",inline"`
 	// Outcome is Pending, Deleted, Gone, Held, Kept, Failed or Restored.
+	// For what a command has done, it is Pruned, Adopted, Replaced or Repaired.
 	Outcome Outcome `json:"outcome"`
 	Reason  Reason  `json:"reason,omitempty"`
 	Message string  `json:"message,omitempty"`

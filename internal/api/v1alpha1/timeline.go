@@ -46,6 +46,8 @@ func (c *Cleanup) WhyAnonymous() string {
 	switch {
 	case c.Spec.ChangedBy != "":
 		return ""
+	case c.Spec.Evidence == Commanded:
+		return "The API server did not tell the command who ran it." + auditLog
 	case c.Spec.Reason == DownstreamDrifted:
 		return "A repair answers what an object says, and no admission review tells gpol-reaper who changed that." + auditLog
 	case c.IsRepair():

@@ -12,6 +12,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/takeover"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide/outlook"
 )
@@ -36,9 +37,13 @@ type Report struct {
 	// CleanupEnds are the policies whose orphans are cleaned today, and would not be under the drafts.
 	CleanupEnds []string `json:"cleanupEnds,omitempty"`
 	// Deleted are the policies that a whole set of drafts leaves out.
-	Deleted []string        `json:"deleted,omitempty"`
-	Unseen  []report.Unseen `json:"unseen"`
-	Notes   []string        `json:"notes"`
+	Deleted []string `json:"deleted,omitempty"`
+	// Plan is set if the drafts take over from another policy. It has all of their objects, also those that the lists above leave out as old news.
+	Plan *takeover.Plan `json:"plan,omitempty"`
+	// ClusterPolicies are the ClusterPolicies and Policies that have a generate rule. Their objects were not checked.
+	ClusterPolicies []string        `json:"clusterPolicies,omitempty"`
+	Unseen          []report.Unseen `json:"unseen"`
+	Notes           []string        `json:"notes"`
 	// Kyverno has settings that are not known without making the audit incomplete: each has a careful side.
 	Kyverno report.Kyverno `json:"kyverno"`
 
@@ -56,7 +61,11 @@ func Run(ctx context.Context, config *rest.Config, options snapshot.Options, nam
 		return nil, err
 	}
 	defer s.Close()
-	return of(ctx, s, namespace)
+	r, err := of(ctx, s, namespace)
+	if err == nil {
+		r.noteClusterPolicies(ctx, s)
+	}
+	return r, err
 }
 
 func of(ctx context.Context, s *snapshot.Snapshot, namespace string) (*Report, error) {

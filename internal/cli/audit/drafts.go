@@ -17,6 +17,7 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/input"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/takeover"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
@@ -49,8 +50,8 @@ func Drafts(read []input.Policy, namespace string) ([]*unstructured.Unstructured
 	return drafts, nil
 }
 
-// Preview is Run with options.Drafts, less what is so without them.
-func Preview(ctx context.Context, config *rest.Config, options snapshot.Options, namespace string) (*Report, error) {
+// Preview is Run with options.Drafts, less what is so without them. from may name a ClusterPolicy or Policy that they replace.
+func Preview(ctx context.Context, config *rest.Config, options snapshot.Options, namespace, from string) (*Report, error) {
 	// The drafts go first, so that an orphan which arises between the two is not blamed on them.
 	drafted, err := snapshot.Take(ctx, config, options)
 	if err != nil {
@@ -61,8 +62,10 @@ func Preview(ctx context.Context, config *rest.Config, options snapshot.Options,
 	if err != nil {
 		return nil, err
 	}
-	for _, draft := range options.Drafts {
-		after.Drafts = append(after.Drafts, api.PolicyRef{Namespace: draft.GetNamespace(), Name: draft.GetName()}.String())
+	after.Drafts = takeover.Names(options.Drafts)
+	scope := takeover.Scope{From: from, Namespace: namespace}
+	if after.Plan, err = takeover.Of(ctx, drafted, after.drafted(drafted), after.Gaps, scope); err != nil {
+		return nil, err
 	}
 	options.Drafts, options.OnlyDrafts = nil, false
 	stored, err := snapshot.Take(ctx, config, options)
@@ -78,6 +81,8 @@ func Preview(ctx context.Context, config *rest.Config, options snapshot.Options,
 	after.subtractDrift(before, drafted, stored)
 	after.comparePolicies(before)
 	after.blameOnlyDrafts(ctx, drafted, stored)
+	after.addPlan(ctx, before, drafted, stored)
+	after.noteClusterPolicies(ctx, drafted)
 	if len(after.Orphans) > 0 {
 		after.Notes = append(after.Notes, "Kyverno itself may delete these when the policy is applied. From Kyverno 1.19 the gate stops that for those that "+
 			"cleanup=confirm or off, --hold-kinds or a delay covers. The budget and gpol-reaper's other holds do not stop it.")

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
@@ -17,15 +18,17 @@ func (r *Report) Write(page *display.Page) {
 	settings(page, r.Kyverno)
 	findings(page, "", r.Orphans)
 	findings(page, "Orphans already, but treated differently after this change:", r.Escalated)
+	// The plan shows its objects once, in its own words.
+	rest := r.Without(r.Plan.Has)
 	if len(r.Drafts) > 0 {
-		findings(page, "Would differ from what the files render. `gpol-reaper diff -f` shows how:", r.Drifted)
-		findings(page, "Newly wanted. What has the action generate is created when this is applied:", r.Missing)
+		findings(page, "Would differ from what the files render. `gpol-reaper diff -f` shows how:", slices.DeleteFunc(slices.Clone(r.Drifted), r.Plan.Has))
+		findings(page, "Newly wanted. What has the action generate is created when this is applied:", rest.Missing)
 	} else {
 		findings(page, "Drifted. `gpol-reaper diff` shows how, and `gpol-reaper repair --policy POLICY` has Kyverno mend them:", r.Drifted)
-		findings(page, "Missing. `gpol-reaper backfill --policy POLICY` has Kyverno generate those with the action backfill:", r.Missing)
+		findings(page, "Missing. `gpol-reaper backfill --policy POLICY` has Kyverno generate those with the action backfill:", rest.Missing)
 	}
-	findings(page, "Unadopted, so not updated and not cleaned. `gpol-reaper adopt --policy POLICY` hands over those with the action adopt:", r.Unadopted)
-	findings(page, "Left over. `gpol-reaper prune --policy POLICY` deletes those with the action prune:", r.Leftovers)
+	findings(page, "Unadopted, so not updated and not cleaned. `gpol-reaper adopt --policy POLICY` hands them over; add `--from OLD` while their ClusterPolicy exists:", rest.Unadopted)
+	findings(page, "Left over. `gpol-reaper prune --policy POLICY` deletes those with the action prune:", rest.Leftovers)
 	findings(page, "Undecided, and so kept:", r.Undecided)
 	for _, f := range r.Unevaluated {
 		page.Linef("%s matches policy %s and has nothing from it. What it lacks is not known: %s", f.Trigger, f.Policy, f.Message)
@@ -48,6 +51,9 @@ func (r *Report) Write(page *display.Page) {
 		page.Linef("%s", note)
 	}
 	page.Gap()
+	if r.Plan != nil {
+		r.Plan.Write(page)
+	}
 	page.Linef("%s", r.summary())
 }
 
@@ -146,6 +152,9 @@ func (r *Report) gaps() string {
 	}
 	if n := len(r.DriftOff); n > 0 {
 		parts = append(parts, display.Count(n, "policy", "policies")+" whose contents were not compared")
+	}
+	if len(r.Drafts) == 0 && len(r.ClusterPolicies) > 0 {
+		parts = append(parts, countLegacy(r.ClusterPolicies)+" not checked")
 	}
 	if !r.LeftoversKnown() {
 		parts = append(parts, "Leftovers not known, since ClusterPolicies could not be read")

@@ -17,6 +17,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/takeover"
 	"github.com/gpol-reaper/gpol-reaper/internal/drift"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -30,6 +31,8 @@ const atOnce = 8
 type Scope struct {
 	// Policy is "name" or "namespace/name".
 	Policy, Namespace string
+	// From, if set, is a ClusterPolicy or Policy that the drafts replace.
+	From string
 }
 
 // Result is fit for a terminal, but for the Doubts.
@@ -38,12 +41,16 @@ type Result struct {
 	Diffs []string
 	// Doubts say what could not be compared.
 	Doubts []string
+	// Plan is nil unless the drafts take over from another policy.
+	Plan *takeover.Plan
 }
 
 type differ struct {
 	s *snapshot.Snapshot
 	// revisions are the policies as they are stored and as they are drafted. Any of them may have written an object.
 	revisions []policies.Policy
+	// takeover has the objects that the drafts would adopt.
+	takeover map[cel.Key]takeover.Difference
 
 	mu     sync.Mutex
 	diffs  map[string]string
@@ -81,10 +88,22 @@ func Run(ctx context.Context, config *rest.Config, options snapshot.Options, sco
 	if len(options.Drafts) > 0 {
 		candidates, unknown = slices.Concat(candidates, found.Missing, found.Unadopted), append(unknown, found.Unevaluated...)
 	}
+	var plan *takeover.Plan
+	if len(options.Drafts) > 0 {
+		if plan, err = takeover.Of(ctx, s, chosen, found.Gaps, takeover.Scope{From: scope.From, Namespace: scope.Namespace}); err != nil {
+			return nil, err
+		} else if plan != nil {
+			d.takeover = plan.Differences
+			for _, f := range plan.Unwanted {
+				// Its contents are of no help in a review, and may have come from a Secret.
+				d.show(object{ref: f.Downstream, before: map[string]any{}})
+			}
+		}
+	}
 	d.compare(ctx, slices.DeleteFunc(candidates, elsewhere))
 	d.doubtAbout(chosen, slices.DeleteFunc(unknown, elsewhere), found.Unseen)
 
-	r := &Result{Doubts: slices.Compact(slices.Sorted(slices.Values(d.doubts)))}
+	r := &Result{Plan: plan, Doubts: slices.Compact(slices.Sorted(slices.Values(d.doubts)))}
 	for _, name := range slices.Sorted(maps.Keys(d.diffs)) {
 		r.Diffs = append(r.Diffs, d.diffs[name])
 	}
@@ -174,15 +193,19 @@ func (d *differ) add(c *judge.Comparison, key cel.Key) {
 		return
 	case i >= 0:
 		live = differing[i].Live
-	case !slices.Contains(c.Missing, key):
+	case !slices.Contains(c.Missing, key) && len(d.takeover[key].Dropped) == 0:
 		return
 	}
 	before, after := drift.Sides(drift.Render(key, rendered), live, d.s.Index.Managers())
-	o := object{downstream.RefOf(key, rendered.GroupVersionKind().Version, ""), before, after}
-	text, err := o.masked(d.fromSecret(c.Policy.Name, live)).unified()
+	o := object{downstream.RefOf(key, rendered.GroupVersionKind().Version, ""), before, copyOf(after)}
+	d.show(o.losing(d.takeover[key].Dropped).masked(d.fromSecret(c.Policy.Name, live) || d.takeover[key].FromSecret))
+}
+
+func (d *differ) show(o object) {
+	text, err := o.unified()
 	if err != nil {
 		// The error may quote a value.
-		d.doubt("%s cannot be written as YAML", key)
+		d.doubt("%s cannot be written as YAML", o.ref)
 		return
 	}
 	d.mu.Lock()

@@ -12,10 +12,38 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 )
 
-// object has both sides. before is nil if it does not exist.
+// object has both sides. before is nil if it does not exist, and after is nil if no policy wants it.
 type object struct {
 	ref           api.ObjectRef
 	before, after map[string]any
+}
+
+// losing adds labels and annotations to the side that is live. If nothing else differs, that side is still nil.
+func (o object) losing(dropped map[string]map[string]string) object {
+	if len(dropped) == 0 {
+		return o
+	} else if o.before == nil {
+		o.before = o.after
+	}
+	o.before = copyOf(o.before)
+	metadata := copyOf(o.before["metadata"])
+	for field, members := range dropped {
+		all := copyOf(metadata[field])
+		for key, value := range members {
+			all[key] = value
+		}
+		metadata[field] = all
+	}
+	o.before["metadata"] = metadata
+	return o
+}
+
+// copyOf returns an empty map for what is none.
+func copyOf(value any) map[string]any {
+	members, _ := value.(map[string]any)
+	copied := map[string]any{}
+	maps.Copy(copied, members)
+	return copied
 }
 
 // masked hides all of its values, or else those that a Secret holds.
@@ -67,7 +95,7 @@ func (o object) fileName() string {
 func (o object) unified() (string, error) {
 	var texts [2]strings.Builder
 	for i, side := range []map[string]any{o.before, o.after} {
-		if i == 0 && side == nil {
+		if side == nil {
 			continue
 		}
 		if err := display.YAML(&texts[i], o.named(side)); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/history"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
@@ -41,6 +42,8 @@ type Explanation struct {
 
 	// only is the policy that was asked for.
 	only string
+	// end is the deletion on record of an object that is gone.
+	end *history.Event
 }
 
 // Origin is the decision about a downstream, and how its policies judge its trigger.
@@ -67,7 +70,10 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key, policy strin
 	e := &Explanation{
 		Object: downstream.RefOf(key, kind.Versions[0], ""), Exists: o != nil,
 		WantedBy: []Sharer{}, Policies: []Reading{}, Downstreams: []report.Finding{}, Drifted: []report.Finding{}, Notes: []string{},
-		History: history(s.History, key), only: policy,
+		History: recordsOf(s.History, key), only: policy,
+	}
+	if o == nil {
+		e.end = history.End(s.History, key)
 	}
 	for _, entry := range s.Index.WantedBy(key) {
 		e.WantedBy = append(e.WantedBy, Sharer{policies.Ref(entry.Policy), entry.Trigger(), entry.Verdict.Result.String()})

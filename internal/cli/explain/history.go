@@ -34,8 +34,8 @@ type Record struct {
 	whyAnonymous string
 }
 
-// history has the oldest first.
-func history(all []*api.Cleanup, key cel.Key) []Record {
+// recordsOf has the oldest first.
+func recordsOf(all []*api.Cleanup, key cel.Key) []Record {
 	found := []Record{}
 	for _, c := range all {
 		keeps := c.Spec.Keep != nil && downstream.KeyOf(c.Spec.Keep.Object) == key
@@ -94,8 +94,8 @@ func outcome(cause api.Cause, d *api.DownstreamStatus) string {
 	if d.Outcome == api.OutcomeDeleted {
 		text += " by gpol-reaper"
 	}
-	if d.GoneAt != nil {
-		text += " at " + d.GoneAt.UTC().Format(time.RFC3339)
+	if at := cmp.Or(d.GoneAt, d.DeletedAt); at != nil && (d.GoneAt != nil || d.Outcome == api.OutcomePruned) {
+		text += " at " + at.UTC().Format(time.RFC3339)
 	}
 	return text + ": " + d.Message
 }

@@ -38,6 +38,9 @@ func (e *Explanation) Write(page *display.Page) {
 	case len(e.Policies)+len(e.Downstreams) == 0 && e.only == "":
 		page.Linef("%s is not a downstream, and no policy triggers on it.", e.Object)
 	}
+	if e.end != nil {
+		page.Linef("%s", e.end.Sentence())
+	}
 	e.writeDrift(page)
 	if len(e.WantedBy) > 0 {
 		page.Gap()

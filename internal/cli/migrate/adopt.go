@@ -11,8 +11,11 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/takeover"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 )
 
@@ -21,6 +24,8 @@ type Adoption struct {
 	Scope
 	// Named, if there are any, are the only objects. An unlabelled one must be named.
 	Named []cel.Key
+	// From, if set, is the ClusterPolicy or Policy that is first made to leave its objects behind.
+	From string
 	// Replace deletes each object and has it generated, instead of relabelling it.
 	Replace bool
 	// Backup, if set, is a new file that first gets every object.
@@ -45,6 +50,7 @@ func Adopt(ctx context.Context, s *snapshot.Snapshot, a Adoption) (*Plan, error)
 	chosen := func(key cel.Key) bool { return len(a.Named) == 0 || slices.Contains(a.Named, key) }
 	for _, f := range found.Unadopted {
 		if key := downstream.KeyOf(f.Downstream); chosen(key) {
+			f = a.withFrom(s, f)
 			plan.add(Item{Object: f.Downstream, Trigger: f.Trigger, Message: f.Message}, a.obstacle(s, f))
 		}
 	}
@@ -63,17 +69,35 @@ func Adopt(ctx context.Context, s *snapshot.Snapshot, a Adoption) (*Plan, error)
 		}
 	}
 
-	h := handover{Adoption: a, ruler: &ruler{s: s}, policy: p, reaper: reap.New(s.Reader.Dynamic, s.Catalog), writer: a.writer(s)}
+	h := handover{Adoption: a, ruler: &ruler{s: s, leaving: api.ParsePolicyRef(a.From)}, policy: p, reaper: reap.New(s.Reader.Dynamic, s.Catalog), writer: a.writer(s)}
 	if a.Replace {
 		h.replacement(ctx).prepare(ctx, plan)
-		return plan, nil
+	} else if err := h.prepare(ctx, plan, relabelled); err != nil {
+		return nil, err
 	}
-	return plan, h.prepare(ctx, plan, relabelled)
+	plan.recordAs(s, api.AdoptCommand, generatingPolicy(a.ref()), "someone ran `gpol-reaper adopt`")
+	if a.From != "" {
+		return plan, h.succeed(ctx, plan)
+	}
+	return plan, nil
+}
+
+// withFrom lets an object be adopted whose ClusterPolicy still exists, if --from names that. Otherwise it says to pass the flag.
+func (a Adoption) withFrom(s *snapshot.Snapshot, f report.Finding) report.Finding {
+	switch o := s.Index.Labelled(downstream.KeyOf(f.Downstream)); {
+	case f.Reason != api.ClusterPolicyExists || o == nil || o.Legacy == nil:
+	case o.Legacy.String() == a.From:
+		f.Action, f.Message = report.Adopt, legacy.Object(*o.Legacy).String()+" generated it"
+	default:
+		f.Message += ": pass --from " + o.Legacy.String()
+	}
+	return f
 }
 
 // prepare finds by dry runs what would be refused, and what would keep its contents. It gives the plan its Run.
 func (h handover) prepare(ctx context.Context, plan *Plan, relabelled map[cel.Key]bool) error {
 	var protected atomic.Bool
+	comparer := takeover.NewComparer(ctx, h.s)
 	plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
 		g := confirm(ctx, h.s, h.policy, trigger, items, false)
 		if g == nil {
@@ -88,14 +112,20 @@ func (h handover) prepare(ctx context.Context, plan *Plan, relabelled map[cel.Ke
 		if err != nil {
 			end(items, failed, err.Error())
 		}
+		differences := comparer.Compare(ctx, policies.Ref(h.policy.Policy), trigger, keysOf(items))
 		for _, item := range items {
-			if why := f.asIs[downstream.KeyOf(item.Object)]; why != "" {
+			key := downstream.KeyOf(item.Object)
+			if d := differences[key]; d.Summary != "" {
+				item.Message, item.Fields = item.Message+"; "+d.Summary, d.Fields
+			}
+			if why := f.asIs[key]; why != "" {
 				item.Message, item.asIs = item.Message+"; "+why, true
 			}
 		}
 	})
 	if protected.Load() {
-		return fmt.Errorf("%w, so nothing was changed: pass --as=%s if you may impersonate it, or --replace to delete each object and have it generated",
+		return fmt.Errorf("%w, so nothing was changed: pass --as=%s if you may impersonate it, or --replace to delete each object and have it generated. "+
+			"Kyverno 1.20 can also switch it off, with the chart value features.protectGenerationLabels.enabled=false",
 			reap.ErrLabelsProtected, h.KyvernoUser)
 	}
 	// Nothing is left to do for one that has its labels and is not to be rendered.
@@ -105,6 +135,9 @@ func (h handover) prepare(ctx context.Context, plan *Plan, relabelled map[cel.Ke
 	plan.Run = func(ctx context.Context) (err error) {
 		if h.saved, err = backUp(ctx, h.s, h.Backup, plan.Items); err != nil {
 			return fmt.Errorf("nothing was changed: %w", err)
+		}
+		if err := plan.From.release(ctx); err != nil {
+			return err
 		}
 		plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
 			if g := confirm(ctx, h.s, h.policy, trigger, items, false); g != nil {
@@ -120,12 +153,15 @@ func (h handover) prepare(ctx context.Context, plan *Plan, relabelled map[cel.Ke
 func (r replacement) prepare(ctx context.Context, plan *Plan) {
 	plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
 		if g := confirm(ctx, r.s, r.policy, trigger, items, true); g != nil {
-			r.proven(ctx, g, items, func(*downstream.Object) error { return nil })
+			r.proven(ctx, g, items, func(*Item, *downstream.Object) error { return nil })
 		}
 	})
 	plan.Run = func(ctx context.Context) (err error) {
 		if r.saved, err = backUp(ctx, r.s, r.Backup, plan.Items); err != nil {
 			return fmt.Errorf("nothing was deleted: %w", err)
+		}
+		if err := plan.From.release(ctx); err != nil {
+			return err
 		}
 		var (
 			turn sync.Mutex

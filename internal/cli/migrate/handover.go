@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -31,7 +33,7 @@ func (h handover) owns(o *downstream.Object) bool {
 }
 
 // each acts on the live state of the objects that the table does not stop, and returns those for which that worked.
-func (h handover) each(ctx context.Context, g *decide.Generation, items []*Item, act func(*downstream.Object) error) (done []*Item, first error) {
+func (h handover) each(ctx context.Context, g *decide.Generation, items []*Item, act func(*Item, *downstream.Object) error) (done []*Item, first error) {
 	adopter := decide.Candidate{Policy: policies.Ref(g.Policy.Policy), Cleanup: g.Policy.Cleanup, Trigger: g.Requested.Trigger}
 	c := judge.Case{By: decide.Adopt, Add: func(f *decide.Facts) { f.Named, f.Adopter = len(h.Named) > 0, adopter }}
 	if h.Replace {
@@ -49,7 +51,7 @@ func (h handover) each(ctx context.Context, g *decide.Generation, items []*Item,
 		case h.saved.outdated(r.Object):
 			err = errOutdated
 		default:
-			err = act(r.Object)
+			err = act(item, r.Object)
 		}
 		if first = cmp.Or(first, err); err == nil {
 			done = append(done, item)
@@ -61,7 +63,24 @@ func (h handover) each(ctx context.Context, g *decide.Generation, items []*Item,
 }
 
 func (h handover) relabel(ctx context.Context, g *decide.Generation, items []*Item, dryRun bool) ([]*Item, error) {
-	return h.each(ctx, g, items, func(o *downstream.Object) error { return h.reaper.Adopt(ctx, o, h.policy.Name, g.Trigger, dryRun) })
+	return h.each(ctx, g, items, func(item *Item, o *downstream.Object) error {
+		err := h.reaper.Adopt(ctx, o, h.policy.Name, g.Trigger, dryRun)
+		if err == nil && !dryRun {
+			item.done = &deed{api.OutcomeAdopted, time.Now(), fmt.Sprintf("%s; it was handed over in place for %s", whose(o), g.Trigger)}
+		}
+		return err
+	})
+}
+
+// whose says where an object came from.
+func whose(o *downstream.Object) string {
+	switch {
+	case o.Legacy != nil:
+		return legacy.Object(*o.Legacy).String() + " had generated it"
+	case o.Subject.Policy != "":
+		return "policy " + o.Subject.Policy + " had generated it"
+	}
+	return "no policy had generated it"
 }
 
 // adopt relabels a trigger's objects, and has Kyverno render those that it can. Kyverno stops at its first
@@ -117,6 +136,9 @@ func (h handover) lookAgain(item *Item, o *downstream.Object) {
 		why = fmt.Sprintf("it has its new labels, but %s: run `gpol-reaper repair --policy %s`", item.unsettled, h.policy.Key())
 	default:
 		return
+	}
+	if o != nil && !h.owns(o) {
+		item.done = nil
 	}
 	item.Outcome, item.Message = failed, why
 }

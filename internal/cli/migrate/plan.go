@@ -43,6 +43,8 @@ type Item struct {
 	replaces, asked bool
 	// toReplace is set if the last look found that it must be deleted.
 	toReplace *judge.Compared
+	// done is what the history is to say, if anything.
+	done *deed
 }
 
 // stop ends an item that could not be carried out.
@@ -80,6 +82,8 @@ type Plan struct {
 	Items []*Item `json:"items"`
 	// Notes say what may be missing from the items.
 	Notes []string `json:"notes,omitempty"`
+	// From is the ClusterPolicy or Policy of adopt --from.
+	From *Predecessor `json:"from,omitempty"`
 	// Run carries out the planned items.
 	Run func(context.Context) error `json:"-"`
 	// empty is said if there is no item.
@@ -101,11 +105,26 @@ func (p *Plan) count(outcomes ...string) int {
 // Planned is the number of objects that Run would act on.
 func (p *Plan) Planned() int { return p.count(planned) }
 
+// Acts reports whether Run would change anything.
+func (p *Plan) Acts() bool { return p.Planned() > 0 || (p.From != nil && p.From.Planned()) }
+
+// Complete reports whether nothing was skipped, and nothing failed.
+func (p *Plan) Complete() bool {
+	return p.Remaining() == 0 && (p.From == nil || p.From.Outcome != failed)
+}
+
 // Remaining is the number of objects that were skipped, or failed.
 func (p *Plan) Remaining() int { return p.count(skipped, failed) }
 
 // Write lays the plan out for people.
 func (p *Plan) Write(page *display.Page) {
+	p.writeItems(page)
+	if p.From != nil {
+		p.From.write(page)
+	}
+}
+
+func (p *Plan) writeItems(page *display.Page) {
 	for _, note := range p.Notes {
 		page.Linef("%s", note)
 	}

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
@@ -29,15 +31,15 @@ type Pruning struct {
 
 // Prune plans to delete what a policy of either kind left, and that no policy wants.
 func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error) {
-	legacy, err := readLegacyRules(ctx, s)
+	remaining, err := legacy.List(ctx, s)
 	if err = cmp.Or(err, s.BeforeDeleting()); err != nil {
 		return nil, err
 	}
-	objects, err := pr.objects(s, legacy)
+	objects, err := pr.objects(s, remaining)
 	if err != nil {
 		return nil, err
 	}
-	p := pruner{pr, &ruler{s: s}, legacy, reap.New(s.Reader.Dynamic, s.Catalog)}
+	p := pruner{pr, &ruler{s: s}, remaining, reap.New(s.Reader.Dynamic, s.Catalog)}
 	plan := &Plan{Items: []*Item{}, empty: fmt.Sprintf("Policy %s has left nothing in namespace %s.", pr.Policy, pr.Namespace)}
 	if unseen := s.Index.Unseen(); len(unseen) > 0 {
 		plan.Notes = append(plan.Notes, fmt.Sprintf("%s could not be searched, so the policy may have left more: `gpol-reaper audit` names them.", display.Count(len(unseen), "resource", "resources")))
@@ -57,13 +59,18 @@ func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error)
 		plan.each(ctx, planned, func(item *Item) { p.remove(ctx, item, saved) })
 		return plan.readBack(ctx, s, deleted, p.lookAgain)
 	}
+	gone := generatingPolicy(pr.ref())
+	if objects[0].Legacy != nil {
+		gone = legacy.Object(pr.ref())
+	}
+	plan.recordAs(s, api.PruneCommand, gone, "someone ran `gpol-reaper prune` for what this deleted policy left")
 	return plan, nil
 }
 
 // objects returns all that have the labels of the policy, which must be gone.
-func (pr Pruning) objects(s *snapshot.Snapshot, legacy legacyRules) (objects []*downstream.Object, _ error) {
+func (pr Pruning) objects(s *snapshot.Snapshot, remaining legacy.Policies) (objects []*downstream.Object, _ error) {
 	ref := pr.ref()
-	_, legacyExists := legacy[ref]
+	_, legacyExists := remaining[ref]
 	for _, o := range s.Index.Legacy() {
 		if *o.Legacy == ref && !legacyExists && !s.Policies.Set().LooksAfter(o) {
 			objects = append(objects, o)
@@ -90,13 +97,13 @@ func (pr Pruning) objects(s *snapshot.Snapshot, legacy legacyRules) (objects []*
 type pruner struct {
 	Pruning
 	*ruler
-	legacy legacyRules
+	legacy legacy.Policies
 	reaper *reap.Reaper
 }
 
 func (p pruner) decide(ctx context.Context, ref api.ObjectRef) judge.Ruling {
 	return p.rule(ctx, judge.Case{By: decide.Prune, Add: func(f *decide.Facts) {
-		f.Named, f.Sharers = judge.Settings{HoldKinds: p.Kinds}.Protects(f.Object.GroupKind), p.legacy.sharers(f.Object.Key)
+		f.Named, f.Sharers = judge.Settings{HoldKinds: p.Kinds}.Protects(f.Object.GroupKind), p.legacy.Sharers(f.Object.Key)
 	}}, ref)
 }
 
@@ -121,6 +128,8 @@ func (p pruner) remove(ctx context.Context, item *Item, saved backup) {
 			item.Outcome, item.Message = "gone", "someone else removed it"
 		} else if err != nil {
 			item.stop(err)
+		} else {
+			item.done = &deed{api.OutcomePruned, time.Now(), r.Message}
 		}
 	}
 }
@@ -131,8 +140,9 @@ func (p pruner) lookAgain(item *Item, o *downstream.Object) {
 	case o == nil:
 	case o.UID == item.Object.UID:
 		item.Message = waitsFor(o)
+		item.done.why += "; " + item.Message
 	case o.Subject.Policy == p.ref().Name:
-		item.Outcome, item.Message = failed, p.undone("it was deleted, and is back", o)
+		item.Outcome, item.Message, item.done = failed, p.undone("it was deleted, and is back", o), nil
 	default:
 		item.Message = "another object has taken its name since"
 	}

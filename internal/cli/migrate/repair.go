@@ -94,6 +94,7 @@ func Repair(ctx context.Context, s *snapshot.Snapshot, scope Scope) (*Plan, erro
 		plan.byTrigger(func(trigger api.ObjectRef, items []*Item) { r.repair(ctx, trigger, items) })
 		return ctx.Err()
 	}
+	plan.recordAs(s, api.RepairCommand, generatingPolicy(scope.ref()), "someone ran `gpol-reaper repair`")
 	return plan, ctx.Err()
 }
 
@@ -181,6 +182,10 @@ func (r *repairer) repair(ctx context.Context, trigger api.ObjectRef, items []*I
 		} else if len(open) > 0 {
 			r.update(ctx, c, open)
 		}
+	}
+	// A replacement has a Cleanup of its own, which is written before the delete.
+	for _, item := range having(items, func(item *Item) bool { return item.Outcome == repaired }) {
+		item.done = &deed{api.OutcomeRepaired, time.Now(), "it had drifted, and Kyverno updated it for " + trigger.String()}
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -96,9 +95,7 @@ func (v server) announce(ctx context.Context, c *judge.Comparison, items []*Item
 			spec.Approved = append(spec.Approved, item.Object.UID)
 		}
 	}
-	if self, err := v.s.Kube.AuthenticationV1().SelfSubjectReviews().Create(lasting, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{}); err == nil {
-		spec.ChangedBy = self.Status.UserInfo.Username
-	}
+	spec.ChangedBy = person(lasting, v.s)
 	name := records.Name(c.Policy.Name, "repair", string(uuid.NewUUID()))
 	record, err := client.Create(lasting, &api.Cleanup{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: records.Labels(spec)}, Spec: spec}, metav1.CreateOptions{})
 	switch {

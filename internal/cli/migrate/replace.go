@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
@@ -38,17 +39,17 @@ func (h handover) replacement(ctx context.Context) replacement {
 }
 
 // proven does something with each object for which it is proven that Kyverno can generate it again.
-func (r replacement) proven(ctx context.Context, g *decide.Generation, items []*Item, do func(*downstream.Object) error) []*Item {
+func (r replacement) proven(ctx context.Context, g *decide.Generation, items []*Item, do func(*Item, *downstream.Object) error) []*Item {
 	rendered, err := r.render(ctx, g)
 	if err != nil {
 		end(items, skipped, "it is not known what would replace it: "+err.Error())
 		return nil
 	}
-	done, _ := r.each(ctx, g, items, func(o *downstream.Object) error {
+	done, _ := r.each(ctx, g, items, func(item *Item, o *downstream.Object) error {
 		if why := r.doubt(ctx, g, o, rendered[o.Key]); why != "" {
 			return refusal(why)
 		}
-		return do(o)
+		return do(item, o)
 	})
 	return done
 }
@@ -106,7 +107,13 @@ func (r replacement) replace(ctx context.Context, g *decide.Generation, items []
 	}
 	// From the first delete on, Ctrl-C must not leave the trigger without its objects.
 	ctx = context.WithoutCancel(ctx)
-	gone := r.proven(ctx, g, items, func(o *downstream.Object) error { return r.reaper.Delete(ctx, o) })
+	gone := r.proven(ctx, g, items, func(item *Item, o *downstream.Object) error {
+		err := r.reaper.Delete(ctx, o)
+		if err == nil {
+			item.done = &deed{api.OutcomeReplaced, time.Now(), fmt.Sprintf("%s; it was deleted, to be generated for %s", whose(o), g.Trigger)}
+		}
+		return err
+	})
 	if len(gone) == 0 {
 		return
 	}
@@ -115,6 +122,7 @@ func (r replacement) replace(ctx context.Context, g *decide.Generation, items []
 	generate(ctx, r.s, r.writer, r.policy, g.Trigger, gone, replaced)
 	for _, item := range gone {
 		if item.Outcome == failed {
+			item.done.why += ", and did not come back"
 			item.Message = fmt.Sprintf("it was deleted, so run `gpol-reaper backfill --policy %s`: %s", r.policy.Key(), item.Message)
 		}
 	}

@@ -121,6 +121,11 @@ func (r *rig) rendered(name string) *kubetest.Object {
 
 // RoundTrip implements http.RoundTripper.
 func (r *rig) RoundTrip(req *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(req.URL.Path, "/selfsubjectreviews") {
+		defer req.Body.Close()
+		body := `{"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview", "status": {"userInfo": {"username": "alice"}}}`
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(body))}, nil
+	}
 	review := strings.HasSuffix(req.URL.Path, "accessreviews")
 	if !review && !req.URL.Query().Has("dryRun") {
 		return r.cluster.RoundTrip(req)

@@ -25,6 +25,8 @@ type ruler struct {
 	s *snapshot.Snapshot
 	// names has a function for each kind and namespace, which lists it once and returns the names by UID.
 	names sync.Map
+	// leaving is the policy of adopt --from. It gives up its objects before any is touched, so it counts as gone.
+	leaving api.PolicyRef
 }
 
 // rule reads the object, its old policy and its trigger live. The ruling has no object if that is gone.
@@ -37,7 +39,7 @@ func (u *ruler) rule(ctx context.Context, c judge.Case, ref api.ObjectRef) (r ju
 		return r
 	default:
 		r = u.s.Judge.Confirm(ctx, c, o)[0]
-		if o.Legacy != nil {
+		if o.Legacy != nil && *o.Legacy != u.leaving {
 			r.LegacyExists, err = u.s.Finder().LegacyExists(ctx, *o.Legacy)
 		}
 		if err == nil && c.By != decide.Adopt {

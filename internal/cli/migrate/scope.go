@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -25,12 +24,7 @@ type Scope struct {
 	KyvernoNamespace string
 }
 
-func (scope Scope) ref() api.PolicyRef {
-	if namespace, name, found := strings.Cut(scope.Policy, "/"); found {
-		return api.PolicyRef{Namespace: namespace, Name: name}
-	}
-	return api.PolicyRef{Name: scope.Policy}
-}
+func (scope Scope) ref() api.PolicyRef { return api.ParsePolicyRef(scope.Policy) }
 
 func (scope Scope) has(f report.Finding) bool { return scope.Namespace == "" || f.In(scope.Namespace) }
 

@@ -37,3 +37,13 @@ func (s *Snapshot) AsKyverno(ctx context.Context) dynamic.Interface {
 	}
 	return nil
 }
+
+// AsPerson is the connection of the person who runs the command. One who passes --as to get
+// past label protection acts as Kyverno, which may write no Cleanup and is not who did it.
+func (s *Snapshot) AsPerson() *rest.Config {
+	config := rest.CopyConfig(s.config)
+	if config.Impersonate.UserName == s.Kyverno().BackgroundUser {
+		config.Impersonate = rest.ImpersonationConfig{}
+	}
+	return config
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
@@ -75,7 +76,10 @@ func Take(ctx context.Context, config *rest.Config, options Options) (*Snapshot,
 }
 
 func (s *Snapshot) load(ctx context.Context) error {
-	if err := s.WaitForPolicies(ctx); err != nil {
+	if err := s.WaitForPolicies(ctx); apierrors.IsForbidden(err) {
+		return fmt.Errorf("the policies could not be read, so nothing can be judged: %w. This command reads the whole cluster. "+
+			"With access to one namespace, use `kubectl get policyreports -n NAMESPACE -o yaml`", err)
+	} else if err != nil {
 		return fmt.Errorf("the policies could not be read, so nothing can be judged: %w", err)
 	}
 	s.options.Progress("Evaluating the triggers")

@@ -15,8 +15,8 @@ import (
 // BudgetWindow is the time over which inferred cleanups count against a policy's budget.
 const BudgetWindow = time.Hour
 
-// maxPerTrigger bounds the finished records of one trigger under one policy.
-const maxPerTrigger = 25
+// MaxPerTrigger bounds the finished records of one trigger under one policy.
+const MaxPerTrigger = 25
 
 // Retention is how much finished history is kept.
 type Retention struct {
@@ -30,14 +30,14 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time, ended func(standin
 	for _, c := range all {
 		// The budget is counted from these, so forgetting one would raise it.
 		spent := c.Spec.Evidence == api.Inferred && (!c.IsRepair() || c.Spec.Reason == api.DownstreamDrifted) && c.Status.Phase == api.Done && c.Status.LastAttemptAt != nil &&
-			now.Sub(finishedAt(c)) < BudgetWindow
+			now.Sub(FinishedAt(c)) < BudgetWindow
 		switch {
 		case !c.Finished() || (spent && len(c.Spec.Approved) == 0) || len(owedIn(c)) > 0:
 		case c.Spec.Reason == api.KeepRequested, IsOwed(c):
 			if ended(c) {
 				expired = append(expired, c)
 			}
-		case now.Sub(finishedAt(c)) > r.MaxAge:
+		case now.Sub(FinishedAt(c)) > r.MaxAge:
 			expired = append(expired, c)
 		default:
 			finished = append(finished, c)
@@ -54,13 +54,13 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time, ended func(standin
 		return 0
 	}
 	slices.SortFunc(finished, func(a, b *api.Cleanup) int {
-		return cmp.Or(cmp.Compare(rank(b), rank(a)), finishedAt(a).Compare(finishedAt(b)))
+		return cmp.Or(cmp.Compare(rank(b), rank(a)), FinishedAt(a).Compare(FinishedAt(b)))
 	})
-	// Nor may one trigger that flaps: from the last to go to the first, each gets its share.
+	// Nor may one trigger that flaps: from the last to go to the first, each gets its share. A command's record stands for many triggers.
 	count, total := map[downstream.Subject]int{}, 0
 	first := len(expired)
 	for _, c := range slices.Backward(finished) {
-		if count[downstream.SubjectOf(c)]++; count[downstream.SubjectOf(c)] > maxPerTrigger || total >= r.MaxCount {
+		if count[downstream.SubjectOf(c)]++; (count[downstream.SubjectOf(c)] > MaxPerTrigger && !c.IsCommand()) || total >= r.MaxCount {
 			expired = append(expired, c)
 		} else {
 			total++
@@ -70,7 +70,8 @@ func (r Retention) Expired(all []*api.Cleanup, now time.Time, ended func(standin
 	return expired
 }
 
-func finishedAt(c *api.Cleanup) time.Time { return cmp.Or(c.Status.FinishedAt, &c.Spec.ChangedAt).Time }
+// FinishedAt is the time from which a finished record ages.
+func FinishedAt(c *api.Cleanup) time.Time { return cmp.Or(c.Status.FinishedAt, &c.Spec.ChangedAt).Time }
 
 // Expire deletes them.
 func (s *Store) Expire(ctx context.Context, r Retention, ended func(standing *api.Cleanup) bool) error {

@@ -55,6 +55,22 @@ func TestExpired(t *testing.T) {
 	}
 }
 
+func TestCommandsExpireByAgeAndCountButNotByTrigger(t *testing.T) {
+	now := time.Now()
+	var all []*api.Cleanup
+	for hours := range 40 {
+		// Without a status, as a command that died leaves it.
+		all = append(all, &api.Cleanup{Spec: api.CleanupSpec{Reason: api.PruneCommand, Evidence: api.Commanded, ChangedAt: *records.At(now.Add(-time.Duration(hours) * time.Hour))}})
+	}
+	for retention, want := range map[records.Retention]int{
+		{MaxAge: 100 * time.Hour, MaxCount: 100}: 0, {MaxAge: 30 * time.Hour, MaxCount: 100}: 10, {MaxAge: 100 * time.Hour, MaxCount: 35}: 5,
+	} {
+		if got := len(retention.Expired(all, now.Add(time.Minute), nil)); got != want {
+			t.Errorf("%+v: %d expire, want %d", retention, got, want)
+		}
+	}
+}
+
 func TestTimelineIsBounded(t *testing.T) {
 	d := records.NewStore(nil, nil, clock.RealClock{}, nil).Edit(&api.Cleanup{})
 	for i := range 1000 {

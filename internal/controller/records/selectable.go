@@ -120,6 +120,10 @@ func (s *Store) complete(ctx context.Context, c *api.Cleanup) (err error) {
 			c.Status.Reason = api.ConfirmRequired
 		}
 	}
+	if c.IsCommand() && c.Status.Phase != api.Done {
+		// The command overwrites this, unless it has died.
+		c.Status = api.CleanupStatus{Phase: api.Done, Message: "the command has not listed its objects", Trigger: c.Spec.Trigger.String()}
+	}
 	setConditions(c, c.ProgressAt())
 	if c, err = s.client.UpdateStatus(ctx, c, metav1.UpdateOptions{}); err == nil {
 		s.remember(c, false)

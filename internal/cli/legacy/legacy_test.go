@@ -1,4 +1,4 @@
-package migrate
+package legacy
 
 import (
 	"testing"
@@ -22,11 +22,11 @@ func TestWhatAClusterPolicyMayGenerateIsNotPruned(t *testing.T) {
 		`generate: {kind: Secret, name: app-settings}`:                                                   false,
 		`validate: {message: none}`:                                                                      false,
 	} {
-		rules := legacyRules{}
+		rules := Policies{}
 		if err := rules.add(kubetest.Parse("{kind: ClusterPolicy, metadata: {name: other}, spec: {rules: [{%s}]}}", rule)); err != nil {
 			t.Fatal(err)
 		}
-		if got := rules.sharers(key); (len(got) > 0) != may {
+		if got := rules.Sharers(key); (len(got) > 0) != may {
 			t.Errorf("%s: got %v", rule, got)
 		}
 	}

@@ -1,0 +1,162 @@
+package audit
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/diff"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/input"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
+	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+)
+
+// migration is a cluster with the ClusterPolicy "old", whose ConfigMaps are named for what the draft does to them.
+type migration struct {
+	*testing.T
+	cluster *kubetest.Server
+	options snapshot.Options
+}
+
+func migrating(t *testing.T, name string, test func(m *migration)) {
+	t.Run(name, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			m := &migration{T: t, cluster: kubetest.New(), options: snapshot.Options{Namespace: "reaper", Options: engine.Options{
+				Managers: downstream.Managers(), Kyverno: kyverno.Options{Overrides: kyverno.Overrides{Version: version.MustParseSemantic("1.19.1")}},
+			}}}
+			m.cluster.Apply(kubetest.Plain("Namespace", "a"))
+			m.oldPolicy("old", "")
+			m.oldPolicy("unrelated", "")
+			trigger := m.cluster.Apply(kubetest.Plain("ServiceAccount", "a/app", "new=on"))
+			for name, policy := range map[string]string{"same": "old", "edited": "old", "unlabelled": "old", "dropped": "old", "others": "unrelated"} {
+				o := kubetest.Downstream("a/"+name, policy, trigger)
+				if o.Object["data"] = map[string]any{"level": "low"}; name == "edited" {
+					o.Object["data"] = map[string]any{"level": "high"}
+				}
+				o.SetManagedFields(append(o.GetManagedFields(), metav1.ManagedFieldsEntry{
+					Manager: "background-controller", FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:labels":{"f:tier":{}}}}`),
+				}))
+				m.cluster.Apply(o)
+				m.cluster.Label("configmaps", "a/"+name, "generate.kyverno.io/trigger-name", "generate.kyverno.io/rule-name=rule", "by-someone-else=x")
+			}
+			m.cluster.Label("configmaps", "a/unlabelled", "tier=gold")
+			m.draft("'same'; 'edited'; 'unlabelled'; 'fresh'")
+			test(m)
+		})
+	})
+}
+
+func (m *migration) oldPolicy(name, context string) {
+	m.cluster.Apply(kubetest.Parse("{kind: ClusterPolicy, metadata: {name: %s}, spec: {rules: [{context: [%s], generate: {kind: ConfigMap}}]}}", name, context))
+}
+
+func (m *migration) must(err error) {
+	if m.Helper(); err != nil {
+		m.Fatal(err)
+	}
+}
+
+func (m *migration) draft(names string) *unstructured.Unstructured {
+	policy := kubetest.Policy{Name: "new", Names: names, Data: "{'level': 'low'}"}.Object()
+	policy.SetAPIVersion("policies.kyverno.io/v1")
+	var err error
+	m.options.Drafts, err = Drafts([]input.Policy{{Object: policy.DeepCopy()}}, "")
+	m.must(err)
+	return policy
+}
+
+func (m *migration) preview(from string) *Report {
+	r, err := Preview(m.Context(), m.cluster.Config(), m.options, "", from)
+	m.must(err)
+	return r
+}
+
+func (m *migration) lists(want string, lists ...[]report.Finding) {
+	m.Helper()
+	got := make([][]string, len(lists))
+	for i, findings := range lists {
+		for _, f := range findings {
+			got[i] = append(got[i], strings.Join(append([]string{f.Downstream.Name}, f.Fields...), ":"))
+		}
+	}
+	if fmt.Sprint(got) != want {
+		m.Errorf("got %v, want %s", got, want)
+	}
+}
+
+func (m *migration) changedLines() (lines []string) {
+	result, err := diff.Run(m.Context(), m.cluster.Config(), m.options, diff.Scope{})
+	m.must(err)
+	for line := range strings.Lines(strings.Join(result.Diffs, "")) {
+		if (line[0] == '+' || line[0] == '-') && line[1] == ' ' && !strings.HasSuffix(line, ":\n") && !strings.Contains(line, "namespace:") {
+			lines = append(lines, strings.Join(strings.Fields(line), " "))
+		}
+	}
+	return lines
+}
+
+func TestThePlanOfAMigration(t *testing.T) {
+	const plan = "[[same] [edited:data.level unlabelled:metadata.labels.tier] [fresh] [dropped]]"
+	migrating(t, "has every object of the old policy, and no other's", func(m *migration) {
+		var r *Report
+		if writes := m.cluster.Calls("update|patch|delete", func() { r = m.preview("") }); len(writes) > 0 {
+			m.Errorf("it made %q", writes)
+		}
+		m.lists(plan, r.Plan.Unchanged, r.Plan.Changed, r.Plan.Generated, r.Plan.Unwanted)
+		m.lists("[[edited:data.level] [dropped]]", r.Drifted, r.Leftovers)
+		want := "gpol-reaper adopt --policy new --from old; kubectl delete clusterpolicies.kyverno.io old; gpol-reaper prune --policy old"
+		if got := strings.Join(r.Plan.Commands, "; "); got != want {
+			m.Errorf("the commands are %s", got)
+		}
+		if got := strings.Join(m.changedLines(), "; "); got != "- name: dropped; - level: high; + level: low; + level: low; + name: fresh; - tier: gold" {
+			m.Errorf("the diff has %s", got)
+		}
+	})
+	migrating(t, "is still whole when the file is applied and the old policy deleted", func(m *migration) {
+		m.cluster.Apply(m.draft("'same'; 'edited'; 'unlabelled'; 'fresh'"))
+		m.cluster.Delete("clusterpolicies", "old")
+		r := m.preview("")
+		m.lists(plan, r.Plan.Unchanged, r.Plan.Changed, r.Plan.Generated, r.Plan.Unwanted)
+		m.lists("[[] []]", r.Drifted, r.Leftovers)
+	})
+	migrating(t, "needs --from if every name is wrong", func(m *migration) {
+		m.draft("'misspelt'")
+		if r := m.preview(""); r.Plan != nil || !strings.Contains(fmt.Sprint(r.Notes), "--from NAME") {
+			m.Errorf("got %+v", r)
+		}
+		m.lists("[[dropped edited same unlabelled]]", m.preview("old").Plan.Unwanted)
+		if _, err := Preview(m.Context(), m.cluster.Config(), m.options, "", "odl"); err == nil {
+			m.Error("a misspelt --from passes")
+		}
+	})
+	migrating(t, "does not name a policy on a tenant's word", func(m *migration) {
+		m.cluster.Edit("configmaps", "a/others", func(o *kubetest.Object) { o.SetManagedFields(nil) })
+		m.draft("'same'; 'others'")
+		if from := m.preview("").Plan.From; fmt.Sprint(from) != "[old]" {
+			m.Errorf("it replaces %v", from)
+		}
+	})
+	migrating(t, "masks what the old policy may have taken from a Secret", func(m *migration) {
+		m.oldPolicy("old", "{apiCall: {urlPath: /api/v1/namespaces/a/secrets/db}}")
+		if got := fmt.Sprint(m.changedLines()); strings.Contains(got, "high") || strings.Contains(got, "gold") || !strings.Contains(got, "(before)") {
+			m.Errorf("the diff has %s", got)
+		}
+	})
+	migrating(t, "is not what a plain audit checks", func(m *migration) {
+		m.options.Drafts = nil
+		m.cluster.Apply(kubetest.Parse("{kind: ClusterPolicy, metadata: {name: validates}, spec: {rules: [{validate: {}}]}}"))
+		r, err := Run(m.Context(), m.cluster.Config(), m.options, "")
+		if m.must(err); !strings.HasPrefix(r.summary(), "2 ClusterPolicies not checked. 0 orphans.") {
+			m.Errorf("it says %s", r.summary())
+		}
+	})
+}
