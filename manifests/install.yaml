@@ -293,9 +293,9 @@ spec:
                 - name
                 type: object
               reason:
-                description: Reason is MatchLost, TriggerDeleted, NoLongerGenerated,
-                  KyvernoDeletion, KeepRequested, KeptObjectGone or, for a repair,
-                  DownstreamLost, DownstreamMissing or DownstreamDrifted.
+                description: |-
+                  Reason is MatchLost, TriggerDeleted, NoLongerGenerated, KyvernoDeletion, KeepRequested, KeptObjectGone or, for a repair, DownstreamLost, DownstreamMissing or DownstreamDrifted.
+                  For what a command has done, it is PruneCommand, AdoptCommand or RepairCommand.
                 type: string
               reviewedAt:
                 description: ReviewedAt is when that review arrived.
@@ -507,8 +507,9 @@ spec:
                       format: date-time
                       type: string
                     outcome:
-                      description: Outcome is Pending, Deleted, Gone, Held, Kept,
-                        Failed or Restored.
+                      description: |-
+                        Outcome is Pending, Deleted, Gone, Held, Kept, Failed or Restored.
+                        For what a command has done, it is Pruned, Adopted, Replaced or Repaired.
                       type: string
                     protected:
                       description: Protected is set for a kind in --hold-kinds.
