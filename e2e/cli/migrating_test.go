@@ -95,6 +95,8 @@ func migrate(t *testing.T, c *cluster.Cluster) {
 	_, plan, _ := strings.Cut(m.page, "```text\n")
 	plan, _, _ = strings.Cut(plan, "```")
 	o.says(o.pipe(wrong, 1, "audit", "-f", "-", "--fail-on=drifted").stdout, strings.Join(strings.Fields(plan), " "))
+	o.says(o.pipe(wrong, 1, "diff", "-f", "-").stdout, "- name: view + name: admin", "LIVE/v1.ConfigMap.team-retired.defaults")
+	o.says(o.shell(dir, "gpol-reaper adopt --dry-run -f team-defaults.yaml --from add-defaults\n"), "2 planned", "Do not delete it")
 
 	// The second keeps its name.
 	t.Run("four commands", func(t *testing.T) {

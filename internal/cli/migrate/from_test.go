@@ -73,6 +73,23 @@ func TestAdoptFrom(t *testing.T) {
 		r.advises(plan, "changed", true, "1 rule that generates nothing", "1 object that this policy does not want", "prune --policy old")
 		r.advises(r.adopt(from), "unchanged", true)
 	})
+	inBubble(t, "under the same name", func(r *rig) {
+		r.migrating()
+		namesake := oldPolicy()
+		namesake.SetName("new")
+		r.cluster.Apply(namesake)
+		r.cluster.Label(configMaps, "a/one", policyLabel+"=new")
+		plan := r.run(r.adopt(Adoption{From: "new"}))
+		r.ends(plan, "one adopted")
+		r.is("one", "new", "new")
+		r.advises(plan, "changed", true, "synchronize: false")
+	})
+	inBubble(t, "plans for a policy that is not applied", func(r *rig) {
+		r.migrating()
+		r.options.Drafts = []*kubetest.Object{r.cluster.Get("generatingpolicies", "new")}
+		r.cluster.Delete("generatingpolicies", "new")
+		r.ends(r.adopt(from), "one planned: data.from")
+	})
 	inBubble(t, "leaves it synchronized if nothing is adopted", func(r *rig) {
 		r.migrating()
 		r.policy(true, "misspelt")
