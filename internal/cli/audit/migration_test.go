@@ -128,6 +128,14 @@ func TestThePlanOfAMigration(t *testing.T) {
 		m.lists(plan, r.Plan.Unchanged, r.Plan.Changed, r.Plan.Generated, r.Plan.Unwanted)
 		m.lists("[[] []]", r.Drifted, r.Leftovers)
 	})
+	migrating(t, "warns against the old name if an object cannot be updated", func(m *migration) {
+		m.cluster.Edit("configmaps", "a/edited", func(o *kubetest.Object) { o.Object["immutable"] = true })
+		renamed := m.preview("").Plan.Warnings
+		m.cluster.Label("configmaps", "a/edited", downstream.PolicyLabel+"=new")
+		if same := m.preview("").Plan.Warnings; len(renamed) > 0 || !strings.Contains(fmt.Sprint(same), "a new name") {
+			m.Errorf("it warns %q under a new name, and %q under the old", renamed, same)
+		}
+	})
 	migrating(t, "needs --from if every name is wrong", func(m *migration) {
 		m.draft("'misspelt'")
 		if r := m.preview(""); r.Plan != nil || !strings.Contains(fmt.Sprint(r.Notes), "--from NAME") {

@@ -12,6 +12,7 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
@@ -40,7 +41,8 @@ func (h handover) untilRight(ctx context.Context, trigger api.ObjectRef, keys []
 			if c, err = h.contents(ctx, trigger); err != nil {
 				return nil, err
 			}
-			if wrong = wrongOf(c, keys); len(wrong) > 0 {
+			wrong = wrongOf(c, keys)
+			if h.addReverted(ctx, keys, wrong); len(wrong) > 0 {
 				break
 			}
 		}
@@ -59,6 +61,24 @@ func (h handover) untilRight(ctx context.Context, trigger api.ObjectRef, keys []
 			return wrong, nil
 		}
 	}
+}
+
+// addReverted finds the objects that have a ClusterPolicy's labels again. A policy that keeps the old name has them in
+// Kyverno's cache from its creation, so Kyverno's undoing of an update shows even where the contents are the same.
+func (h handover) addReverted(ctx context.Context, keys []cel.Key, wrong map[cel.Key]string) {
+	for _, key := range keys {
+		if wrong[key] != "" || !h.ofNamesake(h.s.Index.Labelled(key)) {
+			continue
+		}
+		if o, _ := h.s.Judge.Read(ctx, key); h.ofNamesake(o) {
+			wrong[key] = "Kyverno put its old labels back"
+		}
+	}
+}
+
+// ofNamesake reports whether an object has the labels of a ClusterPolicy with the policy's name. o may be nil.
+func (h handover) ofNamesake(o *downstream.Object) bool {
+	return o != nil && o.Legacy != nil && o.Legacy.Name == h.policy.Name && !h.owns(o)
 }
 
 // contents compares a trigger's objects by live reads. It fails if the trigger has left.

@@ -78,7 +78,15 @@ func TestAdoptFrom(t *testing.T) {
 		namesake := oldPolicy()
 		namesake.SetName("new")
 		r.cluster.Apply(namesake)
+		// Its contents are right, and Kyverno undoes its first update, from a cache that has the old labels.
 		r.cluster.Label(configMaps, "a/one", policyLabel+"=new")
+		cached, undone := r.cluster.Edit(configMaps, "a/one", func(o *kubetest.Object) { o.Object["data"] = map[string]any{"from": "new"} }), false
+		r.cluster.React(r.Context(), configMaps, func(_, after *kubetest.Object) {
+			if !undone && after.GetLabels()["generate.kyverno.io/rule-name"] == "" && len(after.GetAnnotations()) == 0 {
+				undone = true
+				r.cluster.Apply(cached)
+			}
+		})
 		plan := r.run(r.adopt(Adoption{From: "new"}))
 		r.ends(plan, "one adopted")
 		r.is("one", "new", "new")

@@ -128,6 +128,9 @@ func (h handover) lookAgain(item *Item, o *downstream.Object) {
 		why = fmt.Sprintf("it was %s, and then something deleted it; %s", item.Outcome, waitsFor(o))
 	case o.Subject.Policy == "":
 		why = "it is without the policy's labels again: find out what writes it, such as a GitOps controller, and then run this again"
+	case h.ofNamesake(o) && h.policy.Synchronized:
+		why = "Kyverno put its old labels back, since it has the object in its cache under the name that both policies have: " +
+			"turn spec.evaluation.synchronize off in the new policy, run this again, and turn it on again"
 	case !h.owns(o):
 		why = h.undone("it is back as it was", o)
 	case o.Adopted && !item.asIs:

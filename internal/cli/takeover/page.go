@@ -58,6 +58,9 @@ func (p *Plan) WriteSummary(page *display.Page) {
 	if len(grants) > 0 {
 		page.Linef("WARNING: this grants new access, in %s, such as %s.", display.Count(len(grants), "object", "objects"), grants[0].Downstream)
 	}
+	for _, warning := range p.Warnings {
+		page.Linef("WARNING: %s", warning)
+	}
 	title := "Plan"
 	if len(p.From) > 0 {
 		title += " to replace " + strings.Join(p.From, ", ")

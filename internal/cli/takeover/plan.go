@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
@@ -39,6 +40,8 @@ type Plan struct {
 	Generated []report.Finding `json:"generated"`
 	// Unwanted are the objects of From that no GeneratingPolicy is known to want.
 	Unwanted []report.Finding `json:"unwanted"`
+	// Warnings say what will not work.
+	Warnings []string `json:"warnings,omitempty"`
 	// Commands carry the plan out, once the policies are applied.
 	Commands []string `json:"commands"`
 
@@ -93,6 +96,7 @@ func Of(ctx context.Context, s *snapshot.Snapshot, drafts []policies.Policy, fou
 	}
 	p.Generated = found.Missing
 	p.compare(ctx, adopted)
+	p.warnOfNamesakes(adopted)
 	p.findUnwanted()
 	p.addCommands(adopted)
 	for _, f := range slices.Concat(adopted, p.Generated, p.Unwanted) {
@@ -204,6 +208,20 @@ func (p planner) whatFollows(policy policies.Policy, d Difference) string {
 		return ". No update can change that, so a repair of drift will delete it and have it generated"
 	}
 	return ""
+}
+
+// warnOfNamesakes: under the old name, Kyverno caches an object with its old labels, and only its own update gets rid of those.
+func (p planner) warnOfNamesakes(adopted []report.Finding) {
+	warned := map[api.PolicyRef]bool{}
+	for _, f := range adopted {
+		key := downstream.KeyOf(f.Downstream)
+		o, d := p.s.Index.Labelled(key), p.Plan.Differences[key].Drift
+		stuck := key.GroupKind == schema.GroupKind{Kind: "PersistentVolumeClaim"} || (d != nil && d.Immutable)
+		if stuck && o != nil && o.Legacy != nil && o.Legacy.Name == f.Policy.Name && p.draft(f.Policy).Synchronized && !warned[f.Policy] {
+			warned[f.Policy] = true
+			p.Warnings = append(p.Warnings, fmt.Sprintf("give policy %s a new name before you apply it. Kyverno may be unable to update %s, and under the old name it then reverts the adoption.", f.Policy, f.Downstream))
+		}
+	}
 }
 
 func (p planner) findUnwanted() {
