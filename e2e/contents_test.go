@@ -17,6 +17,7 @@ import (
 
 // contentScenarios are about what a generated object says. gpol-reaper has its default settings.
 var contentScenarios = []scenario{
+	// A binding's subject comes from a label, which changes in 20 namespaces. Right end: all 20 name the new owner.
 	{"owner-changes", func(p *play) {
 		const count = 20
 		p.needsRepairs()
@@ -39,6 +40,7 @@ var contentScenarios = []scenario{
 		p.Must(all.Wait())
 		p.settle(want)
 	}},
+	// Its role comes from a label, which goes from admin to view. Right end: view.
 	{"role-is-lowered", func(p *play) {
 		a, binding := p.admin(p.binding("'ada'", "object.metadata.labels.role"))
 		p.Label(a, "role=view")
@@ -55,6 +57,7 @@ var contentScenarios = []scenario{
 		p.Label(a, p.ID+"=off")
 		p.Expect(scene.End{Gone: refs(binding)})
 	}},
+	// Another webhook refuses a change of the owner label, five times. Right end: the old owner.
 	{"refused-update", func(p *play) {
 		p.needsRepairs()
 		p.Policy(p.binding("object.metadata.labels.owner", "'view'"))
@@ -69,6 +72,7 @@ var contentScenarios = []scenario{
 		}
 		p.settle(contents{binding: "view to ada"}, binding)
 	}},
+	// The subject comes from a ConfigMap, which is edited. Right end: the new owner.
 	{"looked-up-owner-changes", func(p *play) {
 		owners := p.Create(scene.ConfigMap(p.Namespace("source").Name, "owners"), "owner=ada")
 		p.Policy(p.binding(read(owners)+".metadata.labels.owner", "'view'"))
@@ -81,6 +85,7 @@ var contentScenarios = []scenario{
 		}
 		p.settle(contents{binding: "view to bob"}, binding)
 	}},
+	// That ConfigMap takes one of two objects out of the set. Right end: gone, with no sweep.
 	{"looked-up-name-changes", func(p *play) {
 		p.needsRepairs()
 		names := p.Create(scene.ConfigMap(p.Namespace("source").Name, "names"), "names=one.two")
@@ -90,6 +95,7 @@ var contentScenarios = []scenario{
 		p.Label(names, "names=one")
 		p.Expect(scene.End{Gone: refs(two), Untouched: refs(one)})
 	}},
+	// A Secret is built from another's data, which is rotated. Right end: the new value.
 	{"secret-copied-under-another-name", func(p *play) {
 		p.needsRepairs()
 		source := p.secret(p.Namespace("source"), "old")
@@ -98,6 +104,7 @@ var contentScenarios = []scenario{
 		p.rotate(source, "new")
 		p.settle(contents{copied: "password=new"}, copied)
 	}},
+	// A rendered field of a custom resource is edited. Right end: reverted.
 	{"custom-resource-edited", func(p *play) {
 		p.needsRepairs()
 		p.Policy(p.generating(scene.Object("example.com/v1", "Widget", "'w'", "'spec': dyn({'size': 'small'})")))
@@ -105,6 +112,7 @@ var contentScenarios = []scenario{
 		p.set(widget, "huge", "spec", "size")
 		p.settle(contents{widget: "map[size:small]"}, widget)
 	}},
+	// A namespaced policy renders another value. Right end: the new value.
 	{"namespaced-policy-edited", func(p *play) {
 		p.needsRepairs()
 		namespace := p.Namespace("ns")
@@ -118,6 +126,7 @@ var contentScenarios = []scenario{
 		renders("info")
 		p.settle(contents{settings: "level=info"}, settings)
 	}},
+	// A clone's source has an owner, and is rotated while the garbage collector runs. Right end: one stable clone, without it.
 	{"rotation-copies-the-owner", func(p *play) {
 		p.needsRepairs()
 		stop, err := p.CollectGarbage()
@@ -139,6 +148,8 @@ var contentScenarios = []scenario{
 		p.settle(contents{clone: "password=new"})
 		p.settle(contents{clone: "password=new"}, p.Generated(clone))
 	}},
+	// A Secret holds random(); then a binding beside it drifts; then approve. Right end: no Cleanup; held, with the same password;
+	// repaired.
 	{"random-password", func(p *play) {
 		p.needsRepairs()
 		owners := p.Create(scene.ConfigMap(p.Namespace("source").Name, "owners"), "owner=ada")
@@ -160,6 +171,7 @@ var contentScenarios = []scenario{
 		p.approve(held.Name)
 		p.settle(contents{binding: "view to bob"}, binding, secret)
 	}},
+	// role-is-lowered under drift=report; then without it. Right end: unchanged, and listed; then view.
 	{"audit-sees-a-wrong-role", func(p *play) {
 		p.needsRepairs()
 		policy := p.binding("'ada'", "object.metadata.labels.role")
@@ -171,6 +183,7 @@ var contentScenarios = []scenario{
 		p.kubectl("annotate", "generatingpolicy", p.ID, "gpol-reaper.io/drift-")
 		p.settle(contents{binding: "view to ada"})
 	}},
+	// audit -f of a policy that binds admin where the cluster's binds view. Right end: listed, with roleRef.
 	{"draft-shows-what-would-change", func(p *play) {
 		p.Policy(p.binding("'ada'", "'view'"))
 		binding := p.generated(bindingIn(p.Namespace("a", p.On())))
@@ -178,6 +191,7 @@ var contentScenarios = []scenario{
 		draft.Name = p.ID
 		p.audited(binding, "roleRef", "-f", p.file(draft.YAML()))
 	}},
+	// The first of two triggers that render a ConfigMap differently leaves. Right end: the second one's contents.
 	{"shared-object-gets-new-contents", func(p *play) {
 		p.needsRepairs()
 		namespace := p.Namespace("ns")
@@ -190,6 +204,8 @@ var contentScenarios = []scenario{
 		p.Label(first, p.Off())
 		p.settle(contents{shared: "for=second"})
 	}},
+	// A claim's storage class changes, under cleanup=auto and beside a random password; then approve, twice. Right end: untouched after
+	// the first; then replaced.
 	{"volume-is-replaced-on-approval", func(p *play) {
 		p.needsRepairs()
 		classes := p.Create(scene.ConfigMap(p.Namespace("source").Name, "classes"), "class=slow")
@@ -221,6 +237,7 @@ var contentScenarios = []scenario{
 		})
 		p.Record(a, api.Done, api.Replaced)
 	}},
+	// A namespaced policy has generated a name that a cluster policy renders otherwise. Right end: listed, and untouched.
 	{"tenants-policy-takes-the-name", func(p *play) {
 		p.needsRepairs()
 		namespace := p.Namespace("ns")
@@ -235,6 +252,7 @@ var contentScenarios = []scenario{
 		p.drifted(limits, api.Unrepairable, "data.level")
 		p.Expect(scene.End{Untouched: refs(limits)})
 	}},
+	// Something keeps changing a custom resource back. Right end: the repairs stop, and name the field and its manager.
 	{"never-fights", func(p *play) {
 		p.needsRepairs()
 		p.Policy(p.generating(scene.Object("example.com/v1", "Widget", "'w'", "'spec': dyn({'size': 'small'})")))
@@ -256,6 +274,7 @@ var contentScenarios = []scenario{
 	}},
 }
 
+// Kyverno restarts when a clone is older than the watch cache; then its source is rotated. Right end: the new value.
 var sourceRotatesAfterARestart = scenario{"source-rotates-after-a-restart", func(p *play) {
 	p.needsRepairs()
 	from := p.Namespace("source")
@@ -270,6 +289,7 @@ var sourceRotatesAfterARestart = scenario{"source-rotates-after-a-restart", func
 	p.settle(contents{clone: "password=new"}, clone)
 }}
 
+// A subject is added, under Kyverno's field manager, while the background controller is down. Right end: removed.
 var editedWhileKyvernoIsDown = scenario{"edited-while-kyverno-is-down", func(p *play) {
 	p.needsRepairs()
 	_, binding := p.admin(p.binding("'ada'", "object.metadata.labels.role"))

@@ -15,6 +15,7 @@ func existing(p *play) scene.Policy {
 
 // gapScenarios are about what is missing, unadopted or left over.
 var gapScenarios = []scenario{
+	// A ServiceAccount's namespace enters the namespaceSelector. Right end: there.
 	{"namespace-opts-in-later", func(p *play) {
 		namespace := p.Namespace("ns")
 		trigger := p.Account(namespace, "app")
@@ -22,6 +23,7 @@ var gapScenarios = []scenario{
 		p.Label(namespace, p.On())
 		p.Expect(scene.End{There: refs(p.DownstreamOf(trigger))})
 	}},
+	// The Secret to clone is created after the trigger. Right end: reported; then there.
 	{"source-appears-later", func(p *play) {
 		sources, policy := p.Namespace("ns"), existing(p)
 		policy.Generate = fmt.Sprintf("generator.Apply(object.metadata.name, [resource.Get('v1', 'secrets', '%s', 'pull')])", sources.Name)
@@ -31,6 +33,7 @@ var gapScenarios = []scenario{
 		p.Create(scene.Ref{APIVersion: "v1", Kind: "Secret", Namespace: sources.Name, Name: "pull"})
 		p.Expect(scene.End{There: refs(clone)})
 	}},
+	// Without generateExisting, A is older than the policy; then backfill. Right end: reported; then there.
 	{"older-than-the-policy", func(p *play) {
 		ofA := p.DownstreamOf(p.Namespace("a", p.On()))
 		p.Policy(optIn(p))
@@ -40,6 +43,7 @@ var gapScenarios = []scenario{
 		p.command(0, "backfill", "--policy", p.ID)
 		p.Expect(scene.End{There: refs(ofA)})
 	}},
+	// A is older than the policy, and B has its object; then backfill. Right end: there; on 1.18 only reported. B's untouched.
 	{"missing-beside-another", func(p *play) {
 		ofA := p.DownstreamOf(p.Namespace("a", p.On()))
 		p.Policy(optIn(p))
@@ -52,6 +56,7 @@ var gapScenarios = []scenario{
 		p.says(p.command(1, "backfill", "--policy", p.ID), "update the trigger")
 		p.Expect(scene.End{Gone: refs(ofA), Untouched: refs(ofB)})
 	}},
+	// Kyverno lacks the permission for the kind. Right end: reported, with that cause.
 	{"kyverno-may-not-create", func(p *play) {
 		policy := existing(p)
 		policy.Generate = "generator.Apply(object.metadata.name, [" + scene.Object("v1", "PodTemplate", "'template'") + "])"
@@ -64,6 +69,7 @@ rules: [{apiGroups: [""], resources: [podtemplates], verbs: [get, list, watch]}]
 		p.Policy(policy)
 		p.reportedAs("missing", scene.Ref{Kind: "PodTemplate", Namespace: p.Namespace("a", p.On()).Name, Name: "template"}, api.KyvernoNotPermitted)
 	}},
+	// A deleted ClusterPolicy left objects that the policy wants; adopt; A leaves. Right end: reported; then A's gone, B's untouched.
 	{"migrated-under-a-new-name", func(p *play) {
 		w := p.legacyPair()
 		p.Policy(existing(p))
@@ -85,6 +91,7 @@ rules: [{apiGroups: [""], resources: [podtemplates], verbs: [get, list, watch]}]
 		p.Label(w.a, p.Off())
 		p.Expect(scene.End{Gone: refs(w.ofA), Untouched: refs(w.ofB)})
 	}},
+	// A deleted ClusterPolicy left objects that no policy wants; prune. Right end: reported; then gone, but not a copy.
 	{"legacy-leftover", func(p *play) {
 		w := p.legacyPair()
 		copied := p.Get(w.ofA)
@@ -103,6 +110,7 @@ rules: [{apiGroups: [""], resources: [podtemplates], verbs: [get, list, watch]}]
 
 // unheardScenarios run through an outage of Kyverno's admission controller.
 var unheardScenarios = []scenario{
+	// A is created while the admission controller is down. Right end: there.
 	{"created-while-kyverno-is-down", func(p *play) {
 		p.Policy(existing(p))
 		p.outage()

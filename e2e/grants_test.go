@@ -14,6 +14,8 @@ import (
 
 // grantScenarios are about generating what Kyverno alone would not.
 var grantScenarios = []scenario{
+	// Under backfill=off, A is older than the policy. Someone creates and deletes a look-alike of one of its objects. Right end: nothing
+	// is generated.
 	{"tenant-forces-a-backfill", func(p *play) {
 		a, policy := p.Namespace("a", p.On()), optIn(p)
 		policy.Generate = "generator.Apply(object.metadata.name, [" + scene.Object("v1", "Secret", "'access'") + "] + " + scene.ConfigMaps("'"+p.ID+"'") + ")"
@@ -28,7 +30,10 @@ var grantScenarios = []scenario{
 			p.Errorf("a look-alike made a record: %+v", records[0].Spec)
 		}
 	}},
+	// Each labelled ServiceAccount generates another with that label; then backfill. Right end: one object. Needs 1.19: 1.18 feeds on
+	// its own output.
 	{"output-matches-its-policy", func(p *play) { p.feed(map[string]string{p.ID: p.ID}) }},
+	// Two policies each generate the other's trigger. Right end: one object. Needs 1.19.
 	{"policies-feed-each-other", func(p *play) { p.feed(map[string]string{p.ID: p.ID + "-other", p.ID + "-other": p.ID}) }},
 }
 

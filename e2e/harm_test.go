@@ -19,6 +19,8 @@ import (
 
 // harmScenarios are about what Kyverno alone gets right, or would not do, and gpol-reaper must not spoil.
 var harmScenarios = []scenario{
+	// A tenant annotates a cloned Secret and its namespace cleanup=off. The label goes to off, and the source is rotated. Right end:
+	// gone. On 1.18, which leaves it, held until approved.
 	{"tenant-keeps-a-clone", func(p *play) {
 		a, source, clone := p.clone(optIn(p))
 		p.Annotate(clone, off)
@@ -32,6 +34,7 @@ var harmScenarios = []scenario{
 		}
 		p.Expect(scene.End{Gone: refs(clone)})
 	}},
+	// As tenant-keeps-a-clone, but Kyverno misses the change; then overrides is allow, then deny. Right end: held; kept; gone.
 	{"tenant-holds-our-deletion", func(p *play) {
 		a, _, clone := p.clone(scene.Policy{Constraints: p.Selector("namespaceSelector")})
 		p.Annotate(clone, off)
@@ -46,6 +49,8 @@ var harmScenarios = []scenario{
 		p.kubectl("annotate", "--overwrite", "generatingpolicy", p.ID, "gpol-reaper.io/overrides=deny")
 		p.Expect(scene.End{Gone: refs(clone)})
 	}},
+	// We delete a ConfigMap that a lookup took out of the set. The team creates its own of that name, and the trigger is updated. Right
+	// end: untouched; a late recreation is refused.
 	{"own-object-under-a-revoked-name", func(p *play) {
 		p.needsDeletionGate()
 		a, own := p.revokedName()
@@ -53,6 +58,7 @@ var harmScenarios = []scenario{
 		p.Must(p.Drain(p.Context()))
 		p.Expect(scene.End{Untouched: refs(own)})
 	}},
+	// The first of two sharers is deleted; then the condition gets a typo. Right end: held.
 	{"typo-under-a-shared-object", func(p *play) {
 		p.needsDeletionGate()
 		first, _, shared := p.shared(p.OptIn())
@@ -63,6 +69,8 @@ var harmScenarios = []scenario{
 		p.Expect(scene.End{Untouched: refs(shared)})
 		p.says(held.Status.Message, "no such key")
 	}},
+	// A moves from a policy that binds admin to one that binds view under the same name; B to one that binds admin. Right end: A's is
+	// view; B's untouched.
 	{"moves-between-policies", func(p *play) {
 		p.needsDeletionGate()
 		binds := func(name, tier, role string) {
@@ -90,6 +98,8 @@ var harmScenarios = []scenario{
 		})
 		p.Expect(scene.End{There: refs(ofA), Untouched: refs(ofB)})
 	}},
+	// The first of two sharers leaves, and is updated 12 times; then the second leaves. Right end: one record, which goes with the
+	// object.
 	{"history-stays-bounded", func(p *play) {
 		p.needsDeletionGate()
 		first, second, shared := p.shared(p.OptIn())
@@ -116,6 +126,7 @@ var harmScenarios = []scenario{
 
 // outageScenarios run while gpol-reaper alone is down.
 var outageScenarios = []scenario{
+	// A claim is held. gpol-reaper stops, and the trigger is updated. Right end: untouched, and only Kyverno is refused.
 	{"held-volume-outlives-our-outage", func(p *play) {
 		p.needsDeletionGate()
 		a, _, volume := p.volume(optIn(p))
@@ -133,6 +144,7 @@ var outageScenarios = []scenario{
 		p.recovery()
 		p.Expect(scene.End{Untouched: refs(volume)})
 	}},
+	// As own-object-under-a-revoked-name, while gpol-reaper is down. Right end: untouched.
 	{"own-object-outlives-our-outage", func(p *play) {
 		p.needsDeletionGate()
 		a, own := p.revokedName()
@@ -142,6 +154,8 @@ var outageScenarios = []scenario{
 		p.recovery()
 		p.Expect(scene.End{Untouched: refs(own)})
 	}},
+	// A ConfigMap is held under confirm, and its trigger is updated during the outage.
+	// Right end: deleted, with an alert, an Event, a log line and a row.
 	{"lost-hold-is-an-alarm", func(p *play) {
 		p.needsDeletionGate()
 		w := p.pair(scene.Policy{Conditions: []string{p.OptIn()}, Cleanup: "confirm"})
@@ -160,6 +174,7 @@ var outageScenarios = []scenario{
 }
 
 // burstOfVolumes runs by itself, and makes the machine busy.
+// 150 namespaces, each with a claim, lose their label at once. Right end: all held.
 var burstOfVolumes = scenario{"burst-of-volumes", func(p *play) {
 	const count = 150
 	p.needsDeletionGate()

@@ -16,6 +16,7 @@ var asAnother = []string{"--as=someone", "--as-group=system:masters"}
 
 // migrateScenarios are about what adopt and prune must not harm, and must not claim.
 var migrateScenarios = []scenario{
+	// A team edited a ClusterPolicy's ConfigMap. It is adopted by a policy that is not synchronized. Right end: the edit stays.
 	{"adopt-keeps-edits", func(p *play) {
 		w := p.legacyPair()
 		p.set(w.ofA, "team", "data", "from")
@@ -28,6 +29,7 @@ var migrateScenarios = []scenario{
 		p.has(w.ofA, p.ID, "team", "data", "from")
 		p.Expect(scene.End{Untouched: refs(w.ofA, w.ofB)})
 	}},
+	// adopt --replace, where the trigger's name has 70 characters. Right end: refused; untouched.
 	{"replace-under-a-long-name", func(p *play) {
 		namespace := p.Namespace("ns")
 		long, short := p.Account(namespace, strings.Repeat("n", 70), p.On()), p.Account(namespace, "app", p.On())
@@ -42,6 +44,7 @@ var migrateScenarios = []scenario{
 		}
 		p.Expect(scene.End{Untouched: refs(ofLong), There: refs(ofShort)})
 	}},
+	// adopt --replace of an invalid object, and of a Role that Kyverno may not grant. Right end: refused; untouched. Needs 1.19.
 	{"replace-what-would-be-refused", func(p *play) {
 		p.needs119("--replace")
 		const rbac = "rbac.authorization.k8s.io/v1"
@@ -59,6 +62,7 @@ var migrateScenarios = []scenario{
 		p.says(p.command(1, append(replace, asAnother...)...), "1 replaced, 2 skipped", "not a key", "may not create this Role")
 		p.Expect(scene.End{Untouched: refs(invalid, escalates)})
 	}},
+	// A bound PVC and a ConfigMap are adopted; the trigger leaves. Right end: both adopted; then the PVC untouched, the ConfigMap gone.
 	{"adopt-a-bound-claim", func(p *play) {
 		a := p.Namespace("a", p.On())
 		p.Manifest(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {namespace: %s, name: data},
@@ -80,6 +84,7 @@ var migrateScenarios = []scenario{
 		p.Label(a, p.Off())
 		p.Expect(scene.End{Gone: refs(other), Untouched: refs(claim)})
 	}},
+	// adopt, twice, under useServerSideApply. Right end: rendered; then nothing to do. Needs 1.19.
 	{"adopt-by-server-side-apply", func(p *play) {
 		p.needs119("taking an object over")
 		a := p.Namespace("a", p.On())
@@ -98,6 +103,7 @@ var migrateScenarios = []scenario{
 		}
 		p.says(p.adopt(0), "is not known to want any object")
 	}},
+	// prune, then adopt, of a deleted namespaced policy's object. Right end: both exit 1 with the cause. Needs 1.19.
 	{"kyverno-undoes-a-prune", func(p *play) {
 		p.needs119("a cache that outlasts the policy")
 		// This one keeps Kyverno watching ConfigMaps, and wants the other's object once the trigger has its label.
@@ -115,6 +121,7 @@ var migrateScenarios = []scenario{
 		p.Must(p.Drain(p.Context()))
 		p.says(p.adopt(1), "1 failed", "back as it was", "rollout restart")
 	}},
+	// prune and adopt --replace, with Off on one object and confirm on the other's trigger. Right end: untouched.
 	{"prune-obeys-annotations", func(p *play) {
 		w := p.legacyPair()
 		// Kyverno reverts an edit for as long as it still has requests of the deleted ClusterPolicy.

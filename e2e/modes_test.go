@@ -18,6 +18,8 @@ import (
 func (st *stage) runModes(t *testing.T) {
 	st.restart(t)
 	st.play(t, burstOfVolumes, nil, nil)
+	// A's claim and ConfigMap are held. In observe mode A is updated, and B leaves; then gpol-reaper stops. Right end: A's untouched,
+	// and B's ConfigMap deleted by Kyverno; then A's claim untouched.
 	st.play(t, scenario{"enforce-then-observe", func(p *play) {
 		p.needsDeletionGate()
 		policy := optIn(p)

@@ -7,6 +7,8 @@ import (
 
 // proofScenarios are about facts that look as if they proved an orphan, and do not.
 var proofScenarios = []scenario{
+	// A second policy, whose data is random, generates the same object; the first trigger leaves. Right end: untouched until both have
+	// left.
 	{"sharer-is-random", func(p *play) {
 		if !p.KyvernoAtLeast("1.19") {
 			p.Skip("skipped: Kyverno 1.18 deletes a shared object as soon as a second trigger wants it")
@@ -29,6 +31,7 @@ var proofScenarios = []scenario{
 		p.Delete(second)
 		p.Expect(scene.End{Gone: refs(shared)})
 	}},
+	// Velero restores a downstream first. Right end: held; once the trigger is back, revoked without approval.
 	{"restored-before-its-trigger", func(p *play) {
 		namespace := p.Namespace("ns")
 		p.Policy(scene.Policy{Resource: "serviceaccounts", Conditions: []string{p.OptIn()}})
@@ -41,6 +44,7 @@ var proofScenarios = []scenario{
 		p.Label(trigger, p.Off())
 		p.Expect(scene.End{Gone: refs(restored)})
 	}},
+	// On 1.18, a policy that applies to request.namespace loses A's object. Right end: reported, and B's untouched.
 	{"repair-without-a-request", func(p *play) {
 		if p.KyvernoAtLeast("1.19") {
 			p.Skip("skipped: from Kyverno 1.19 a request that fails deletes nothing")

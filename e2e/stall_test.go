@@ -11,6 +11,8 @@ import (
 
 // stallScenarios run with no sweep, so only a witnessed change can end them.
 var stallScenarios = []scenario{
+	// Four of one tenant's triggers take a condition and generate over the CEL limit. Another tenant's trigger, and a cheap one beside
+	// the four, lose their label. Right end: both gone, with no approval.
 	{"one-tenant-stalls-the-rest", func(p *play) {
 		// CEL charges for a search by the length of the text, so this goes over the limit without taking Kyverno long.
 		const costly = "object.metadata.?annotations.orValue({}).all(k, !object.metadata.annotations.text.contains('forbidden'))"

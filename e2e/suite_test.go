@@ -40,7 +40,8 @@ func picked(scenarios []scenario) []scenario {
 	return slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !only.MatchString(s.name) })
 }
 
-// scenario is one row of the table in docs/scenarios.md.
+// scenario is one story with a right end. docs/scenarios.md lists those that are also run with Kyverno alone.
+// A and B are two triggers. Gone, untouched and there are the fields of scene.End.
 type scenario struct {
 	name string
 	run  func(*play)

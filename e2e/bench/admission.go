@@ -34,6 +34,13 @@ type latencies map[harmlessEdit][]time.Duration
 
 // measureAdmission lets gpol-reaper and the baseline take turns on one address.
 // Only one of them runs at a time, so gpol-reaper alone pays for its watches.
+//
+// Measured: A client's time for one Namespace update, with no verdict changing. The label that changes is read by no policy, by one,
+// or by all 100. 3,000 samples of each, on each side.
+// Baseline: A separate process that decodes the review and allows it, on the same address with the same certificate, and with no
+// matchConditions. The two take turns in 20 blocks each. Only one runs at a time, so the cost of gpol-reaper's watches falls on its
+// side alone.
+// Checked: The baseline answered every update, and gpol-reaper as many as its policies read.
 func measureAdmission(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {

@@ -20,6 +20,8 @@ const (
 	quiet = 3 * time.Second
 )
 
+// Measured: Every API call during 600 updates that change no verdict and 3 s after.
+// Checked: A lost match afterwards does show at the proxy.
 func measureCalls(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {

@@ -25,6 +25,12 @@ const (
 
 // measureCleanup uses one policy for both sides. Kyverno cleans up by itself when
 // the label turns to another value, and not when the label is removed.
+//
+// Measured: From sending the update until a watch reports the downstream deleted. The policy has labels['k'] == 'on' and the label
+// is removed, which Kyverno alone leaves behind. A second row sets it to off, so that Kyverno deletes through the gate. 50 samples
+// of each in 5 blocks, each taken when no UpdateRequest exists.
+// Baseline: The label set to off, with gpol-reaper stopped and both its webhook and its gate removed.
+// Checked: The downstream that went is the trigger's.
 func measureCleanup(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithKyverno(ctx)
 	if err != nil {

@@ -54,6 +54,10 @@ func (c clones) clone(i int) *corev1.Secret {
 }
 
 // measureClones passes large downstreams through the list, a rotation of their source, the live reads that find them drifted, and the watch.
+//
+// Measured: VmHWM after 400 clones of 500 kB are listed, their source is rotated, and each is updated. Kyverno is stopped.
+// Baseline: Their total size.
+// Checked: All 400 are listed as drifted, and then none.
 func measureClones(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {
@@ -91,6 +95,10 @@ func measureClones(ctx context.Context, s scale) ([]row, error) {
 }
 
 // measureRest counts the calls of a sweep over clones, of which a tenth have drifted and are only reported.
+//
+// Measured: API calls in the median of 5 sweeps over 200 clones, under --drift=report.
+// Baseline: --drift=off.
+// Checked: The 20 that have drifted are listed.
 func measureRest(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {

@@ -104,6 +104,11 @@ func source(name string) string {
 }
 
 // measureRotation has an edit of the policy start Kyverno's pass, which is the same work as its hourly one.
+//
+// Measured: From the edit of a ConfigMap whose value 1,000 namespaces copy, until the last copy has it and none has lost it for
+// 1.5 s.
+// Baseline: Kyverno alone, from an edit of the policy.
+// Checked: Every copy has the new value.
 func measureRotation(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithKyverno(ctx)
 	if err != nil {
@@ -137,6 +142,10 @@ func measureRotation(ctx context.Context, s scale) ([]row, error) {
 }
 
 // measureLookedUp makes the same change in two places. gpol-reaper runs for both, since Kyverno alone may undo its update for an hour.
+//
+// Measured: What measureRotation times, for one namespace and a ConfigMap of its own. 20 samples.
+// Baseline: The same change made to a label of the trigger.
+// Checked: The copy has the new value.
 func measureLookedUp(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithKyverno(ctx)
 	if err != nil {

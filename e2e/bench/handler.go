@@ -25,6 +25,9 @@ const (
 	handlerReviews = 50_000
 )
 
+// Measured: The handler alone, in process, with 1,000 policies on 1,000 other kinds. 50,000 reviews.
+// Baseline: The handler with no policy, alternating review by review.
+// Checked: Every answer is 200.
 func measureHandler(ctx context.Context, s scale) ([]row, error) {
 	var others []policies.Policy
 	for i := range otherPolicies {

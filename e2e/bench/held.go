@@ -20,6 +20,10 @@ const (
 )
 
 // measureHeld has a policy that asks for confirmation, and that none of its downstreams' triggers matches.
+//
+// Measured: API calls in the median of 5 sweeps, with 300 orphans held by confirm.
+// Baseline: 30 of them.
+// Checked: Each has a held Cleanup.
 func measureHeld(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {

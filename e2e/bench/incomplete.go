@@ -18,6 +18,11 @@ const (
 
 // measureIncomplete gives each downstream a random name, so that no wanted set is complete.
 // The triggers share a namespace, so that each might want any of them.
+//
+// Measured: Mean CPU from the end of one sweep to the end of the next, over 8 sweeps a second apart. 5,000 ServiceAccounts in one
+// namespace each generate a ConfigMap with a random name.
+// Baseline: 500 of them.
+// Checked: Every downstream is undecided.
 func measureIncomplete(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {

@@ -16,6 +16,11 @@ const (
 )
 
 // measureLarge has a stand-in answer the two large lists. Creating that many objects would take far longer than the rest.
+//
+// Measured: VmHWM after a few sweeps, with GOMEMLIMIT at the chart's 512 MiB. The workload's 100 policies judge 100,000 Namespaces.
+// The 400,000 objects are not stored: a stand-in in front of the API server answers the lists of Namespaces and ConfigMaps with
+// copies of stored ones, in the encoding and the pages that are asked for. All else, watches too, goes to the API server.
+// Checked: As in measureSweep.
 func measureLarge(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {

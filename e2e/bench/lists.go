@@ -19,6 +19,9 @@ const (
 )
 
 // measureLists counts the LISTs of ConfigMaps, whose pages are short since each can be large.
+//
+// Measured: LISTs of ConfigMaps, with 5,000 small ones as the triggers of a policy that looks up one Namespace.
+// Checked: The lookup was made each time.
 func measureLists(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {

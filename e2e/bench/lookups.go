@@ -26,6 +26,12 @@ func looksUp(name string) string {
 }
 
 // measureLookups revokes under one policy, while another on the same kind makes a slow call for each of its triggers.
+//
+// Measured: The removal that measureCleanup times, while another policy on Namespaces makes one resource.Get for each of its 2,000
+// triggers, which the proxy delays by 20 ms. It does so for sweeps that follow each other at once, or for an edit before each
+// sample. That policy is not synchronized, which keeps Kyverno's own work on it out. 20 samples of each.
+// Baseline: The same removal with no lookup under way.
+// Checked: Lookups are under way before each sample, and the baseline has none.
 func measureLookups(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithKyverno(ctx)
 	if err != nil {

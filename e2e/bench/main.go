@@ -1,5 +1,5 @@
 // Command bench measures gpol-reaper's speed and memory on local clusters, each
-// figure beside its baseline. docs/performance.md describes the method.
+// figure beside its baseline. docs/performance.md has the method that all share, and each measure function its own.
 package main
 
 import (

@@ -29,6 +29,11 @@ type massResult struct {
 }
 
 // measureMass takes the match from every trigger with one write, to their namespace's label.
+//
+// Measured: One Namespace loses the label that 1,000 ServiceAccounts in it match by. Kyverno generated their downstreams. Watches
+// count the deletions and gpol-reaper's UpdateRequests.
+// Baseline: One UpdateRequest for each trigger.
+// Checked: Nothing comes back within 3 s.
 func measureMass(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithKyverno(ctx)
 	if err != nil {

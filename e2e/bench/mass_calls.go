@@ -14,6 +14,9 @@ import (
 const callsPerCleanup = 10
 
 // measureMassCalls is the mass event with Kyverno stopped, so that every deletion is gpol-reaper's.
+//
+// Measured: measureMass's event with Kyverno stopped: every API call until there has been none for 3 s, Events included.
+// Checked: Every downstream is gone.
 func measureMassCalls(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {

@@ -20,6 +20,10 @@ const (
 )
 
 // measureSecrets passes large triggers through the list, the webhook and the watch.
+//
+// Measured: VmHWM after 400 Secrets of 500 kB are listed as triggers, and each is updated once.
+// Baseline: Their total size, which is above the memory target.
+// Checked: Every update was reviewed.
 func measureSecrets(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {

@@ -37,6 +37,12 @@ type startup struct {
 }
 
 // measureSweep grows one cluster from small, through a tenth, to the full size.
+//
+// Measured: From starting the process until its first sweep ends, as the median of 3 starts; the highest VmHWM of those; both again
+// at a tenth of the size. Idle memory is VmRSS 10 s after the first sweep, with 100 triggers.
+// Baseline: Listing the Namespaces and then the ConfigMaps in pages of 500, in JSON as kubectl does. The same in protobuf is shown
+// for context. The same starts with --drift=off, in turns. Here each downstream has contents of its own.
+// Checked: The sweep counted every downstream, and found none orphaned or undecided.
 func measureSweep(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {

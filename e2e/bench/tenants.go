@@ -22,6 +22,10 @@ func tenantPolicy(i int) scene.Policy {
 	return scene.Policy{Name: "tenant", Namespace: fmt.Sprintf("tenant-%d", i), Resource: "serviceaccounts", Conditions: []string{notRetired}}
 }
 
+// Measured: CPU for each of 30 edits to one tenant's condition, 250 ms apart, and the LISTs that they cause. Each of 500 tenants has
+// a policy of the same name, 5 triggers and their downstreams. The edits change a value, not which fields are read.
+// Baseline: 50 tenants.
+// Checked: There is a LIST of the triggers for each edit.
 func measureTenants(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithoutKyverno(ctx)
 	if err != nil {

@@ -31,6 +31,10 @@ var volumePolicy = scene.Policy{
 }
 
 // measureVolumes has Kyverno set out to delete every claim at once.
+//
+// Measured: 300 Namespaces, each with a PersistentVolumeClaim, have their label set to off, so that Kyverno sets out to delete every
+// claim.
+// Checked: The gate was asked about each, and each claim that is left has a held Cleanup.
 func measureVolumes(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithKyverno(ctx)
 	if err != nil {
@@ -68,6 +72,10 @@ func measureVolumes(ctx context.Context, s scale) ([]row, error) {
 }
 
 // measureFinalizers has deleted claims wait for their finalizer, which no controller removes here.
+//
+// Measured: API calls in 30 s while 150 deleted claims wait for their finalizer.
+// Baseline: 15 of them.
+// Checked: Each has a Cleanup that is failing.
 func measureFinalizers(ctx context.Context, s scale) ([]row, error) {
 	r, err := startWithKyverno(ctx)
 	if err != nil {

@@ -11,7 +11,8 @@ import (
 )
 
 // The workload: Namespaces, which are the usual trigger and the only kind that
-// gpol-reaper keeps whole, under policies that all cover them.
+// gpol-reaper keeps whole, under policies that all cover them. A quarter each opt in by objectSelector,
+// namespaceSelector, labels['k'] == 'on' and orValue. The measurements admission, calls and sweep share it.
 const (
 	policyCount = 100
 	// perTrigger is how many policies each trigger matches, with one downstream from each.

@@ -42,6 +42,11 @@ func (b *bench) count(s *sample, result, why string) {
 	b.tally[s.corpus+": "+result] = append(b.tally[s.corpus+": "+result], strings.TrimSpace(s.file+" "+why))
 }
 
+// TestWeWantWhatKyvernoGenerates installs each policy under a new name, without generateExisting, and with one more condition or
+// selector that ties it to its own trigger. It creates what the policy clones, and takes that trigger through admission. Our wanted
+// set must equal what Kyverno labelled, and not be empty. The only other result that passes is unknown, because of the original
+// request, the outside, or a trigger that cannot be read back. Kyverno is not given the policies that call out. Last, a sweep must
+// see every downstream, and find nothing orphaned, missing, unadopted or left over.
 func TestWeWantWhatKyvernoGenerates(t *testing.T) {
 	all := samples(t)
 	c, err := cluster.Start(t.Context(), cluster.Options{Kyverno: "v1.19.1"})

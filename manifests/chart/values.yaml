@@ -1,4 +1,4 @@
-# docs/install.md describes these; values.schema.json checks them.
+# values.schema.json checks these. docs/configuration.md explains the flags that they set.
 
 image:
   # A released chart names its release's image here, and pins it by digest
@@ -29,12 +29,13 @@ drift: repair
 delay: 0s
 kyvernoNamespace: kyverno
 # The account of Kyverno's background controller: the only one that the gate sees.
-# If empty, it is read from Kyverno's Deployment.
+# If empty or kyverno-background-controller, it is read from Kyverno's Deployment.
 kyvernoServiceAccount: ""
 sweepInterval: 5m
 # How long a stopping pod keeps answering while it leaves the Service.
 shutdownDelay: 5s
 logLevel: info
+# json or text.
 logFormat: json
 # More flags for `gpol-reaper serve`. The last value of a flag wins.
 extraArgs: []
@@ -92,6 +93,7 @@ crds:
 uninstallJob:
   enabled: true
 
+# For the servers and the Job.
 resources:
   requests:
     cpu: 50m
