@@ -24,6 +24,7 @@ func TestCommands(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(c.Stop)
+	t.Run("the tutorial", func(t *testing.T) { followTutorial(operator{scene.New(t, c, "contractors")}) })
 	makeOrphans(operator{scene.New(t, c, "cli")})
 	for _, step := range []struct {
 		name string
