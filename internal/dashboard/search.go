@@ -86,7 +86,8 @@ func (s search) match(row subject) (inexact int, ok bool) {
 	if len(objects) == 0 && s.namespace != "" {
 		return 0, false
 	}
-	text := strings.ToLower(strings.Join(row.texts, " "))
+	// A page shows a remedy's code without its backticks.
+	text := strings.ToLower(strings.ReplaceAll(strings.Join(row.texts, " "), "`", ""))
 	for _, t := range s.terms {
 		closest := noFit
 		for _, o := range objects {
