@@ -44,7 +44,7 @@ func (p *play) setUp() {
 func tenantsReadThem(p *play) {
 	red := p.shows("polr", p.red, inRed)
 	if hold := red.Results[1]; red.Summary["fail"] != 2 || hold.Source != "gpol-reaper" || hold.Policy != "rep" || hold.Result != "fail" ||
-		hold.Severity != "medium" || !strings.HasSuffix(hold.Message, api.ConfirmRequired.Remedy()) {
+		hold.Severity != "medium" || !strings.HasSuffix(hold.Message, "ask them to approve its deletion.") {
 		p.Errorf("summary %v, results %+v", red.Summary, red.Results)
 	}
 	p.shows("polr", p.blue, inBlue)

@@ -78,7 +78,8 @@ func (a *act) run(cmd *cobra.Command, verb string, plan planner) error {
 		if agreed != nil {
 			p.Restrict(agreed)
 		}
-		if !a.dryRun && p.Acts() {
+		// With -f, the policy must be applied first.
+		if p.DryRun = a.dryRun && len(a.drafts) == 0; !a.dryRun && p.Acts() {
 			if err := p.Run(cmd.Context()); err != nil {
 				return errors.Join(a.print(cmd, p), err)
 			}

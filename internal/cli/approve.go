@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +13,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/approve"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 type approval struct {
@@ -93,25 +92,18 @@ func (a *approval) run(cmd *cobra.Command, names []string) error {
 		}
 		errs = append(errs, page.Flush(cmd.OutOrStdout()))
 	}
-	return errors.Join(append(errs, a.sumUp(cmd, all))...)
+	return errors.Join(append(errs, a.sumUp(cmd, cleanups, all))...)
 }
 
-func (a *approval) sumUp(cmd *cobra.Command, released []api.DownstreamStatus) error {
+func (a *approval) sumUp(cmd *cobra.Command, cleanups []*api.Cleanup, released []api.DownstreamStatus) error {
 	var page display.Page
 	if len(released) > 0 {
 		page.Gap()
 		page.Linef("In all: %s.", api.CountKinds(released))
 	}
 	if a.dryRun {
-		cautions := map[api.Reason]bool{}
-		for _, d := range released {
-			cautions[d.Reason] = true
-			cautions[api.ProtectedKind] = cautions[api.ProtectedKind] || d.Protected
-		}
-		for _, reason := range slices.Sorted(maps.Keys(cautions)) {
-			if cautions[reason] {
-				page.Linef("%s: %s", reason, reason.Remedy())
-			}
+		for _, caution := range remedies.Cautions(cleanups) {
+			page.Linef("%s: %s", caution.Reason, caution.Text)
 		}
 		page.Linef("To approve exactly these, add --shown %s.", api.Digest(released))
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 // maxNamed is how many Cleanups an approve command names before it takes the whole policy.
@@ -21,7 +22,7 @@ func (r request) release(group []*v1alpha1.Cleanup) remedy {
 	group = slices.DeleteFunc(slices.Clone(group), func(c *v1alpha1.Cleanup) bool { return len(c.Releasable()) == 0 })
 	switch {
 	case len(group) == 0:
-		return remedy{Advice: "No approval releases this.", Reasons: advise(first.Status.Reason)}
+		return remedy{Advice: "No approval releases this.", Reasons: []remedies.Caution{{Reason: first.Status.Reason, Text: r.advisor.ForCleanup(first).String()}}}
 	case !health.Connected:
 		return remedy{Advice: "gpol-reaper is cut off from the API server, so this may have changed. Decide once it is back."}
 	case health.Leader == "" && approved(first):
@@ -34,7 +35,7 @@ func (r request) release(group []*v1alpha1.Cleanup) remedy {
 		return remedy{Advice: "This is approved. Each object goes once a live read has confirmed that it is still an orphan."}
 	}
 
-	advice, words := "If they should go, approve:", []string{"gpol-reaper", "approve"}
+	advice, words := "If they should go, approve:", []string{}
 	if isDrift(first) {
 		advice = "If they should be repaired, approve:"
 	} else if first.Status.Reason == v1alpha1.Delayed {
@@ -61,14 +62,14 @@ func (r request) release(group []*v1alpha1.Cleanup) remedy {
 	objects := slices.Concat(orphaned, drifted)
 	answer := remedy{
 		Advice:   advice,
-		Command:  shell(append(words, "-n", r.namespace, "--shown", v1alpha1.Digest(objects))...),
+		Command:  r.advisor.Approve(words, "--shown", v1alpha1.Digest(objects)),
 		Releases: v1alpha1.CountKinds(objects),
-		Reasons:  cautions(objects),
+		Reasons:  remedies.Cautions(group),
 		Effects:  effects(orphaned, drifted),
 	}
 	// A request to keep stops no update, so it is no answer to drift.
 	if len(orphaned) > 0 {
-		answer.Keep = r.keepCommand(orphaned[max(0, slices.IndexFunc(orphaned, protected))].ObjectRef)
+		answer.Keep = r.advisor.Keep(orphaned[max(0, slices.IndexFunc(orphaned, protected))].ObjectRef)
 	}
 	return answer
 }
@@ -97,32 +98,8 @@ func protected(d v1alpha1.DownstreamStatus) bool {
 	return d.Protected || d.Reason == v1alpha1.ProtectedKind
 }
 
-// holdRemedy is the one line that a row has room for. It never asks for an approval without the caution of a protected kind.
-func holdRemedy(reason v1alpha1.Reason, held ...v1alpha1.DownstreamStatus) string {
-	switch {
-	case reason == v1alpha1.ObserveMode || !slices.ContainsFunc(held, protected):
-		return reason.Remedy()
-	case reason == v1alpha1.ProtectedKind || reason == v1alpha1.ConfirmRequired:
-		return v1alpha1.ProtectedKind.Remedy()
-	default:
-		return reason.Remedy() + " For a protected kind: " + v1alpha1.ProtectedKind.Remedy()
-	}
-}
-
 // led reports whether an approval would be carried out.
 func (r request) led() bool { return r.status.Health.Connected && r.status.Health.Leader != "" }
-
-// cautions has that of a protected kind first, even if the object is held for another reason.
-func cautions(objects []v1alpha1.DownstreamStatus) []reasonRemedy {
-	var reasons []v1alpha1.Reason
-	if slices.ContainsFunc(objects, protected) {
-		reasons = append(reasons, v1alpha1.ProtectedKind)
-	}
-	for _, d := range objects {
-		reasons = append(reasons, d.Reason)
-	}
-	return advise(reasons...)
-}
 
 // kubectlApproval approves what a Cleanup holds now, and can never drop an earlier approval.
 func (r request) kubectlApproval(c *v1alpha1.Cleanup) (string, error) {
@@ -142,5 +119,5 @@ func (r request) kubectlApproval(c *v1alpha1.Cleanup) (string, error) {
 		}
 	}
 	text, err := json.Marshal(patch)
-	return shell("kubectl", "patch", "cleanup", c.Name, "-n", r.namespace, "--type=json", "-p", string(text)), err
+	return remedies.Shell("kubectl", "patch", "cleanup", c.Name, "-n", r.namespace, "--type=json", "-p", string(text)), err
 }

@@ -82,13 +82,13 @@ func TestAKeptObjectIsNoCleanup(t *testing.T) {
 }
 
 func TestEveryProblemHasItsRemedy(t *testing.T) {
-	for path, reason := range map[string]v1alpha1.Reason{
-		"/orphans?action=keep": v1alpha1.PolicyGone, "/orphans?action=undecided": v1alpha1.VerdictUnknown,
-		"/cleanups?phase=Held": v1alpha1.ProtectedKind, "/cleanups?phase=Failed": v1alpha1.PermissionDenied,
+	for path, command := range map[string]string{
+		"/orphans?action=keep": "gpol-reaper prune --policy ", "/orphans?action=undecided": "kubectl edit generatingpolicy/",
+		"/cleanups?phase=Held": "gpol-reaper approve held -n reaper --shown ", "/cleanups?phase=Failed": "--serviceaccount=reaper:gpol-reaper",
 	} {
-		if got := getJSON[list[struct{ Remedy string }]](t, sample().handler(), path).Items[0].Remedy; got == "" || got != reason.Remedy() {
+		if got := getJSON[list[struct{ Remedy string }]](t, sample().handler(), path).Items[0].Remedy; !strings.Contains(got, command) {
 			t.Errorf("%s: %q", path, got)
 		}
-		says(t, sample(), path, strings.ReplaceAll(reason.Remedy(), "`", ""))
+		says(t, sample(), path, command)
 	}
 }

@@ -89,11 +89,12 @@ type lostHold struct {
 	Remedy  remedy             `json:"remedy"`
 }
 
-func lostHolds(cleanups []*v1alpha1.Cleanup) (all []lostHold) {
+func (r request) lostHolds(cleanups []*v1alpha1.Cleanup) (all []lostHold) {
 	now := time.Now()
 	for _, c := range cleanups {
 		for _, e := range c.LostHolds(now) {
-			all = append(all, lostHold{*e.LostHold, e.ObjectRef, c.Name, remedy{Advice: v1alpha1.HoldLost.Remedy()}})
+			e.Reason = v1alpha1.HoldLost
+			all = append(all, lostHold{*e.LostHold, e.ObjectRef, c.Name, following(r.advisor.ForEntry(c, e))})
 		}
 	}
 	return all

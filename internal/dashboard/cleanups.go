@@ -58,34 +58,29 @@ func loadCleanups(r request) (list[cleanupRow], error) {
 			found = append(found, c)
 		}
 	}
-	return paginate(r.query, best(r.search, found, describeCleanup, newestFirst), r.cleanupRow), nil
+	return paginate(r.query, best(r.search, found, r.describeCleanup, newestFirst), r.cleanupRow), nil
 }
 
 func (r request) cleanupRow(c *v1alpha1.Cleanup) cleanupRow {
-	row, objects := summarize(c)
+	row, objects := r.summarize(c)
 	slices.SortStableFunc(objects, func(a, b v1alpha1.ObjectRef) int { return r.search.closeness(b) - r.search.closeness(a) })
 	row.Objects = topOf(objects, shownObjects, same)
-	if row.Phase == v1alpha1.Held && !r.led() {
-		row.Remedy = ""
-	}
 	if keep := c.Spec.Keep; keep != nil {
-		row.Keep = &keepRow{*keep, r.keepCommand(keep.Object, "--undo")}
+		row.Keep = &keepRow{*keep, r.advisor.Keep(keep.Object, "--undo")}
 	}
 	return row
 }
 
-// summarize returns the part of a row that is the same for every request, and all its objects.
-func summarize(c *v1alpha1.Cleanup) (row cleanupRow, objects []v1alpha1.ObjectRef) {
+// summarize returns the part of a row that is the same for every search, and all its objects.
+func (r request) summarize(c *v1alpha1.Cleanup) (row cleanupRow, objects []v1alpha1.ObjectRef) {
 	row = cleanupRow{
 		Name: c.Name, ChangedAt: c.Spec.ChangedAt.UTC(), ChangedBy: c.Spec.ChangedBy,
 		Policy: c.Spec.Policy.String(), Trigger: c.Spec.Trigger, Reason: c.Spec.Reason, Repair: c.IsRepair(),
 		Phase: phase(c), PhaseReason: c.Status.Reason, Message: c.Status.Message,
 		Approved: approved(c), Outcomes: map[v1alpha1.Outcome]int{}, tally: map[string]int{},
 	}
-	if row.Phase == v1alpha1.Failed {
-		row.Remedy = row.PhaseReason.Remedy()
-	} else if row.Phase == v1alpha1.Held && !row.Approved {
-		row.Remedy = holdRemedy(row.PhaseReason, c.Releasable()...)
+	if row.Phase == v1alpha1.Failed || (row.Phase == v1alpha1.Held && !row.Approved && r.led()) {
+		row.Remedy = r.advisor.ForCleanup(c).Chosen().String()
 	}
 	for _, d := range downstreams(c) {
 		row.Outcomes[d.Outcome]++
@@ -95,8 +90,8 @@ func summarize(c *v1alpha1.Cleanup) (row cleanupRow, objects []v1alpha1.ObjectRe
 	return row, objects
 }
 
-func describeCleanup(c *v1alpha1.Cleanup) subject {
-	row, objects := summarize(c)
+func (r request) describeCleanup(c *v1alpha1.Cleanup) subject {
+	row, objects := r.summarize(c)
 	texts := append(row.words(), c.Name, string(c.Spec.Reason), c.Spec.Message, c.Status.Message)
 	for _, d := range c.Status.Downstreams {
 		texts = append(texts, d.Fields...)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 const apiPrefix = "/api/v1"
@@ -94,6 +95,7 @@ type request struct {
 	namespace string
 	status    report.Status
 	cleanups  []*v1alpha1.Cleanup
+	advisor   *remedies.Advisor
 }
 
 func (v view[T]) mount(s *server, router chi.Router, pagePath, apiPath string) {
@@ -109,7 +111,10 @@ func (v view[T]) mount(s *server, router chi.Router, pagePath, apiPath string) {
 			s.fail(w, r, frame, err)
 			return
 		}
-		data, err := v.load(request{q, chi.URLParam(r, "name"), s.Namespace, frame.Status, s.Source.Cleanups()})
+		asked := request{query: q, name: chi.URLParam(r, "name"), namespace: s.Namespace, status: frame.Status, cleanups: s.Source.Cleanups()}
+		asked.advisor = remedies.NewAdvisor(remedies.Site{Namespace: s.Namespace, Cleanups: asked.cleanups, Unled: !asked.led()})
+		q.policies = asked.policyNames
+		data, err := v.load(asked)
 		switch {
 		case err != nil:
 			s.fail(w, r, frame, err)

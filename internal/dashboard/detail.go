@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
 
@@ -60,25 +61,25 @@ func loadDetail(r request) (detail, error) {
 		return detail{}, refuse(http.StatusNotFound, "There is no Cleanup named %q. Finished ones expire by age and by count.", r.name)
 	}
 	c := r.cleanups[i]
-	remedies, err := r.remedies(c)
+	answers, err := r.remedies(c)
 	if err != nil {
 		return detail{}, fmt.Errorf("render the approval of %s: %w", c.Name, err)
 	}
 	d := detail{
 		cleanupRow:       r.cleanupRow(c),
 		Change:           change{c.Spec.Message, c.Spec.Turned, c.Spec.Evidence, c.WhyAnonymous()},
-		Remedies:         remedies,
+		Remedies:         answers,
 		Downstreams:      paginate(r.query, downstreams(c), func(d v1alpha1.DownstreamStatus) downstreamRow { return r.downstreamRow(c, d) }),
 		UpdateRequests:   []manifest{},
 		Timeline:         c.Steps(),
 		UnknownApprovals: c.Status.UnknownApprovals,
-		Commands:         []string{shell("kubectl", "get", "cleanup", c.Name, "-n", r.namespace, "-o", "yaml")},
+		Commands:         []string{remedies.Shell("kubectl", "get", "cleanup", c.Name, "-n", r.namespace, "-o", "yaml")},
 	}
 	if c.Spec.Reason != v1alpha1.TriggerDeleted {
-		d.Commands = append(d.Commands, explain(d.Subject()))
+		d.Commands = append(d.Commands, remedies.Explain(d.Subject()))
 	}
 	if isDrift(c) {
-		d.Commands = append(d.Commands, driftCommand("diff", d.Policy, c.Spec.Trigger.Home()))
+		d.Commands = append(d.Commands, remedies.Diff(d.Policy, c.Spec.Trigger.Home()))
 	}
 	for _, ur := range slices.Backward(c.Status.UpdateRequests) {
 		asked := urwriter.Request{Policy: d.Policy, Delete: ur.DeleteDownstream}
@@ -96,10 +97,10 @@ func (r request) downstreamRow(c *v1alpha1.Cleanup, d v1alpha1.DownstreamStatus)
 	row.Approved = d.ApprovedAt != nil || d.Reason != v1alpha1.ObserveMode && slices.Contains(c.Spec.Approved, d.UID)
 	switch {
 	case d.Outcome == v1alpha1.OutcomeFailed, d.Outcome == v1alpha1.OutcomeKept, d.Outcome == v1alpha1.OutcomeHeld && c.IsRepair() && !isDrift(c):
-		row.Remedy = d.Reason.Remedy()
+		row.Remedy = r.advisor.ForEntry(c, d).String()
 	case d.Outcome == v1alpha1.OutcomeHeld && !row.Approved && !c.Finished() && r.led():
-		if row.Remedy = holdRemedy(d.Reason, d); !isDrift(c) {
-			row.Keep = r.keepCommand(d.ObjectRef)
+		if row.Remedy = r.advisor.ForEntry(c, d).Chosen().String(); !isDrift(c) {
+			row.Keep = r.advisor.Keep(d.ObjectRef)
 		}
 	}
 	return row

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 // driftActions are in the order in which they are listed: what needs a person comes first.
@@ -34,41 +35,26 @@ func loadDrifted(r request) (drifted, error) {
 	order := func(a, b listed) int {
 		return cmp.Or(slices.Index(driftActions, a.action)-slices.Index(driftActions, b.action), compareRefs(&a.Downstream, &b.Downstream))
 	}
-	page := drifted{r.findings(candidates, order, r.status.Sweep.Unseen), r.policiesThat(report.Policy.Uncompared)}
+	page := drifted{r.findings(remedies.Drifted, candidates, order, r.status.Sweep.Unseen), r.policiesThat(report.Policy.Uncompared)}
 	for i := range page.Items {
 		r.answerDrift(&page.Items[i])
 	}
 	return page, nil
 }
 
-// answerDrift gives a row its commands: one to look, and one to mend it if a person can.
+// answerDrift gives a row the command that shows its drift, and the approval of its Cleanup.
 func (r request) answerDrift(row *findingRow) {
-	namespace := cmp.Or(row.Downstream.Home(), row.Trigger.Home())
-	row.Diff = driftCommand("diff", row.Policy, namespace)
-	row.Command = row.Diff
-	switch row.Reason {
-	case v1alpha1.ReportOnly, v1alpha1.UnprovenGeneration, v1alpha1.ChangedBack:
-		row.Command = driftCommand("repair", row.Policy, namespace)
-	}
+	row.Diff = remedies.Diff(row.Policy, cmp.Or(row.Downstream.Home(), row.Trigger.Home()))
+	row.Command = cmp.Or(row.Command, row.Diff)
 	if row.Action != "hold" {
 		return
 	}
 	if c := r.holding(row.Downstream); c != nil {
 		approval := r.release([]*v1alpha1.Cleanup{c})
-		row.Approval = &approval
-		if len(approval.Releases) > 0 {
+		if row.Approval = &approval; len(approval.Releases) > 0 {
 			row.Command = approval.Command
 		}
 	}
-}
-
-// driftCommand is diff or repair. Their -n takes the objects in a namespace, and those of its triggers.
-func driftCommand(verb, policy, namespace string) string {
-	words := []string{"gpol-reaper", verb, "--policy", policy}
-	if namespace != "" {
-		words = append(words, "-n", namespace)
-	}
-	return shell(words...)
 }
 
 // holding returns the record of drift in which an object can be approved, or nil.
@@ -96,3 +82,8 @@ func (r request) policiesThat(test func(report.Policy) bool) []string {
 
 // Needed returns the unseen resources that a policy depends on.
 func (d drifted) Needed() []report.Unseen { return needed(d.Unseen) }
+
+// ShowsDiff reports whether the remedy has that command already.
+func (row findingRow) ShowsDiff() bool {
+	return row.Approval == nil && slices.ContainsFunc(row.Steps, func(s report.Step) bool { return s.Command == row.Diff })
+}

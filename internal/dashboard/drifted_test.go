@@ -39,11 +39,11 @@ func TestEachDriftedRowHasItsCommand(t *testing.T) {
 	for _, row := range getJSON[drifted](t, source.handler(), "/drifted").Items {
 		commands = append(commands, row.Command)
 	}
-	want := []string{"gpol-reaper approve held -n reaper --shown " + digestOf("held"), "gpol-reaper repair --policy p -n b", "gpol-reaper diff --policy p -n a"}
+	want := []string{"gpol-reaper approve held -n reaper --shown " + digestOf("held"), "gpol-reaper repair --policy p -n b --reaper-namespace reaper", "gpol-reaper repair --policy p -n a --reaper-namespace reaper"}
 	if got := strings.Join(commands, "; "); got != strings.Join(want, "; ") {
 		t.Errorf("the commands are %s", got)
 	}
-	says(t, source, "/drifted", append(want, markedField, "Approving deletes 1 drifted object")...)
+	says(t, source, "/drifted", append(want, "gpol-reaper diff --policy p -n a", "gpol-reaper diff --policy p -n ns-held", markedField, "Approving deletes 1 drifted object")...)
 	for _, query := range []string{"q=%3Cb%3E", "action=report"} {
 		if found := getJSON[drifted](t, source.handler(), "/drifted?"+query); found.Total != 1 || found.Items[0].Fields[0] != markedField {
 			t.Errorf("%s finds %+v", query, found.Items)

@@ -1,11 +1,11 @@
 package dashboard
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 // findings is what the lists of orphans, of drift and of gaps have in common.
@@ -28,10 +28,13 @@ type findingRow struct {
 	Remedy     string             `json:"remedy"`
 	// Fields are the paths in which a drifted object differs.
 	Fields []string `json:"fields,omitempty"`
-	// Command is what a person can run about it.
-	Command string `json:"command,omitempty"`
+	// Steps are Remedy in parts. Command is the first of theirs that changes something, or else one that shows more.
+	Steps   report.Steps `json:"steps,omitempty"`
+	Command string       `json:"command,omitempty"`
 	// Diff is the command that shows how a drifted object differs.
 	Diff string `json:"diff,omitempty"`
+	// Legacy is set if Policy is a ClusterPolicy or Policy, which the Policies page does not have.
+	Legacy bool `json:"-"`
 	// Approval answers the Cleanup that holds a drifted object.
 	Approval *remedy `json:"approval,omitempty"`
 }
@@ -43,36 +46,23 @@ type listed struct {
 }
 
 // findings searches and pages the candidates that pass the policy filter.
-func (r request) findings(candidates []listed, order func(a, b listed) int, unseen []report.Unseen) findings {
-	found := best(r.search, candidates, listed.describe, order)
-	f := findings{SweptAt: r.status.Sweep.FinishedAt.UTC(), Health: healthOf(r.status), list: paginate(r.query, found, listed.row), Unseen: orEmpty(unseen)}
+func (r request) findings(state remedies.State, candidates []listed, order func(a, b listed) int, unseen []report.Unseen) findings {
+	row := func(f listed) findingRow { return f.row(r.advisor.For(state, *f.Finding)) }
+	found := best(r.search, candidates, func(f listed) subject { return f.describe(r.advisor.For(state, *f.Finding)) }, order)
+	f := findings{SweptAt: r.status.Sweep.FinishedAt.UTC(), Health: healthOf(r.status), list: paginate(r.query, found, row), Unseen: orEmpty(unseen)}
 	if len(found) == 0 && !r.search.empty() {
-		f.InHistory = len(best(r.search, r.cleanups, describeCleanup, nil))
+		f.InHistory = len(best(r.search, r.cleanups, r.describeCleanup, nil))
 	}
 	return f
 }
 
-func (f listed) remedy() string { return cmp.Or(f.Remedy, f.Reason.Remedy()) }
-
-func (f listed) describe() subject {
-	texts := []string{f.Policy.String(), f.action, string(f.Reason), f.Message, toDo(f.remedy())}
+func (f listed) describe(steps report.Steps) subject {
+	texts := []string{f.Policy.String(), f.action, string(f.Reason), f.Message, toDo(steps.String())}
 	return subject{[]v1alpha1.ObjectRef{f.Downstream, f.Trigger}, append(texts, f.Fields...)}
 }
 
-func (f listed) row() findingRow {
-	row := findingRow{Downstream: f.Downstream, Policy: f.Policy.String(), Trigger: f.Trigger, Action: f.action, Reason: f.Reason, Message: f.Message, Remedy: f.remedy(), Fields: f.Fields}
-	switch {
-	case f.Reason == v1alpha1.Unlabelled:
-		row.Command = shell(append([]string{"gpol-reaper", "adopt", "--policy", row.Policy}, target(f.Downstream)...)...)
-	case f.Action == report.Backfill:
-		// It does not ask first, as the others do.
-		row.Command = shell("gpol-reaper", "backfill", "--dry-run", "--policy", row.Policy)
-	case f.Action == report.Adopt, f.Action == report.Prune:
-		row.Command = shell("gpol-reaper", f.Action, "--policy", row.Policy)
-	case f.Reason == v1alpha1.PolicyGone && f.Action == "keep":
-		row.Command = shell("gpol-reaper", "prune", "--policy", row.Policy)
-	case f.action == undecided:
-		row.Command = explain(f.Downstream)
-	}
+func (f listed) row(steps report.Steps) findingRow {
+	row := findingRow{Downstream: f.Downstream, Policy: f.Policy.String(), Trigger: f.Trigger, Action: f.action, Reason: f.Reason, Message: f.Message, Fields: f.Fields}
+	row.Remedy, row.Steps, row.Command = steps.String(), steps, steps.Command()
 	return row
 }

@@ -2,18 +2,20 @@ package dashboard
 
 import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 // gapList is one of the three differences other than orphans.
 type gapList struct {
 	Path, Title, Meaning string
+	state                remedies.State
 	of                   func(report.Gaps) []report.Finding
 }
 
 var gapLists = []gapList{
-	{"/missing", "Missing", "Objects that a trigger wants, and that do not exist.", func(g report.Gaps) []report.Finding { return g.Missing }},
-	{"/unadopted", "Unadopted", "Wanted objects that exist, and are not their policy's. It neither updates nor removes them.", func(g report.Gaps) []report.Finding { return g.Unadopted }},
-	{"/leftovers", "Left over", "Objects of deleted ClusterPolicies and Policies that no policy wants.", func(g report.Gaps) []report.Finding { return g.Leftovers }},
+	{"/missing", "Missing", "Objects that a trigger wants, and that do not exist.", remedies.Missing, func(g report.Gaps) []report.Finding { return g.Missing }},
+	{"/unadopted", "Unadopted", "Wanted objects that exist, and are not their policy's. It neither updates nor removes them.", remedies.Unadopted, func(g report.Gaps) []report.Finding { return g.Unadopted }},
+	{"/leftovers", "Left over", "Objects of deleted ClusterPolicies and Policies that no policy wants.", remedies.Leftover, func(g report.Gaps) []report.Finding { return g.Leftovers }},
 }
 
 // Count is the length of the list.
@@ -44,9 +46,14 @@ func (l gapList) view() view[gaps] {
 				unseen = append(unseen, u)
 			}
 		}
-		page := gaps{findings: r.findings(candidates, nil, unseen), Shown: l}
+		page := gaps{findings: r.findings(l.state, candidates, nil, unseen), Shown: l}
+		for i := range page.Items {
+			page.Items[i].Legacy = l.state == remedies.Leftover
+		}
 		if failing := r.status.Sweep.Unevaluated; len(failing) > 0 {
-			page.Unevaluated = new(topOf(failing, shownProblems, func(f report.Finding) findingRow { return listed{&f, f.Action}.row() }))
+			page.Unevaluated = new(topOf(failing, shownProblems, func(f report.Finding) findingRow {
+				return listed{&f, f.Action}.row(r.advisor.For(remedies.Missing, f))
+			}))
 		}
 		return page, nil
 	}}

@@ -17,14 +17,14 @@ func TestEachGapIsListedWithItsCommandAndNoPageIsAnAllClear(t *testing.T) {
 		Leftovers: []report.Finding{finding("l", "old", report.Prune, v1alpha1.ClusterPolicyGone)},
 	}
 	for path, command := range map[string]string{
-		"/missing":   "gpol-reaper backfill --dry-run --policy pull",
-		"/unadopted": "gpol-reaper adopt --policy pull configmap/settings -n u",
-		"/leftovers": "gpol-reaper prune --policy old",
+		"/missing":   "gpol-reaper backfill --policy pull -n m --reaper-namespace reaper",
+		"/unadopted": "gpol-reaper adopt --policy pull configmap/settings -n u --reaper-namespace reaper --backup pull-$(date +%s).yaml",
+		"/leftovers": "gpol-reaper prune --policy old --reaper-namespace reaper --backup old-$(date +%s).yaml",
 	} {
 		if rows := getJSON[list[findingRow]](t, s.handler(), path).Items; len(rows) != 1 || rows[0].Command != command {
 			t.Errorf("%s has %+v", path, rows)
 		}
-		for page, want := range map[string]string{path: command, "/": `href="` + path + `">1 `, "/orphans": `href="` + path + `">1 `} {
+		for page, want := range map[string]string{path: strings.ReplaceAll(command, "+", "&#43;"), "/": `href="` + path + `">1 `, "/orphans": `href="` + path + `">1 `} {
 			if !strings.Contains(get(s.handler(), page).Body.String(), want) {
 				t.Errorf("%s lacks %q", page, want)
 			}

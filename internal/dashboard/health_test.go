@@ -76,7 +76,7 @@ func TestOneResourceIsOneCard(t *testing.T) {
 	if n := strings.Count(page, `class="problem"`); n != 1 || allClear.MatchString(page) {
 		t.Errorf("%d cards, or an all-clear:\n%s", n, page)
 	}
-	says(t, source, "/", "verbs: [delete, list]", "forbidden", "policies a, b, c", "bound to nobody", "gpol-reaper rbac -o values")
+	says(t, source, "/", "verbs: [delete, list]", "forbidden", "policies a, b, c", "gpol-reaper rbac > gpol-reaper-rbac.yaml", "kubectl create clusterrolebinding")
 	says(t, source, "/policies?cleaning=unknown", "Cleaning unknown", "Downstreams unknown")
 
 	denied := only(record("x", "a", 0, v1alpha1.Failed, v1alpha1.PermissionDenied), record("y", "b", 0, v1alpha1.Failed, v1alpha1.PermissionDenied))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 const undecided = "undecided"
@@ -37,7 +38,7 @@ func loadOrphans(r request) (orphans, error) {
 	for i := range sweep.Undecided {
 		add(&sweep.Undecided[i], undecided)
 	}
-	return orphans{r.findings(candidates, byAction, sweep.Unseen)}, nil
+	return orphans{r.findings(remedies.Orphan, candidates, byAction, sweep.Unseen)}, nil
 }
 
 func byAction(a, b listed) int {

@@ -43,7 +43,7 @@ func TestAttentionPutsFailuresFirstWithTheirCommands(t *testing.T) {
 		got = append(got, fmt.Sprintf("%d %s: %s %s", group.Count, group.Newest.PhaseReason, group.Remedy.Command, group.Remedy.Rules))
 	}
 	want := []string{
-		`1 PermissionDenied: gpol-reaper rbac -o values [{apiGroups: [""], resources: ["configmaps"], verbs: [delete]}]`,
+		`1 PermissionDenied: kubectl apply -f gpol-reaper-rbac.yaml [{apiGroups: [""], resources: ["configmaps"], verbs: [delete]}]`,
 		"1 DeleteRefused: kubectl delete --dry-run=server configmap/settings -n ns-refused []",
 		"1 ForeignFinalizer: kubectl get -o 'jsonpath={.metadata.finalizers}' configmap/settings -n ns-stuck []",
 		"2 ProtectedKind: gpol-reaper approve held held-too -n reaper --shown " + digestOf("held", "held-too") + " []",

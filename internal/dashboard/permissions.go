@@ -23,16 +23,14 @@ type blockedResource struct {
 }
 
 // grant is the remedy for missing rules.
-func grant(rules []string) remedy {
-	return remedy{
-		Advice: "The ClusterRole that `gpol-reaper rbac` prints is bound to nobody: applied alone, it grants nothing. " +
-			"Bind it to gpol-reaper's ServiceAccount, or give `helm upgrade --reuse-values -f` these values for least privilege:",
-		Command: "gpol-reaper rbac -o values",
-		Rules:   rules,
-	}
+func (r request) grant(rules []string) remedy {
+	answer := following(r.advisor.Grant())
+	answer.Rules = rules
+	return answer
 }
 
-func blockedResources(status report.Status) []blockedResource {
+func (r request) blockedResources() []blockedResource {
+	status := r.status
 	byName := map[string]*blockedResource{}
 	entry := func(resource string, policies ...string) *blockedResource {
 		b := cmp.Or(byName[resource], &blockedResource{Resource: resource})
@@ -57,9 +55,9 @@ func blockedResources(status report.Status) []blockedResource {
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		b := *byName[name]
 		if len(b.missing.Verbs) > 0 {
-			b.Remedy = grant([]string{b.missing.Rule()})
+			b.Remedy = r.grant([]string{b.missing.Rule()})
 		} else {
-			b.Remedy = remedy{Advice: "It is tried again by itself. If a permission is lacking, give `helm upgrade --reuse-values -f` these values:", Command: grant(nil).Command}
+			b.Remedy = following(slices.Insert(r.advisor.Grant(), 0, report.Step{Text: "It is tried again by itself. The rest is for a permission that is lacking."}))
 		}
 		all = append(all, b)
 	}

@@ -25,6 +25,8 @@ type policyRow struct {
 	MissingRules []string `json:"missingRules"`
 	// WatchRules are those that would let gpol-reaper watch Unwatched.
 	WatchRules []string `json:"watchRules,omitempty"`
+	// Grant is the remedy for MissingRules.
+	Grant remedy `json:"-"`
 }
 
 func loadPolicies(r request) (list[policyRow], error) {
@@ -34,7 +36,11 @@ func loadPolicies(r request) (list[policyRow], error) {
 			found = append(found, p)
 		}
 	}
-	return paginate(r.query, best(r.search, found, describePolicy, troubledFirst), newPolicyRow), nil
+	return paginate(r.query, best(r.search, found, describePolicy, troubledFirst), func(p report.Policy) policyRow {
+		row := newPolicyRow(p)
+		row.Grant = r.grant(row.MissingRules)
+		return row
+	}), nil
 }
 
 func describePolicy(p report.Policy) subject {
@@ -47,9 +53,6 @@ func describePolicy(p report.Policy) subject {
 
 // Counted reports whether all of the policy's triggers and downstreams could be counted.
 func (p policyRow) Counted() bool { return len(p.Unseen) == 0 && p.Cleaning != report.CleaningUnknown }
-
-// Grant is the remedy for MissingRules.
-func (p policyRow) Grant() remedy { return grant(p.MissingRules) }
 
 // Watch is the remedy for WatchRules.
 func (p policyRow) Watch() remedy {

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 )
 
 const (
@@ -57,6 +55,8 @@ type query struct {
 	params []param
 	values url.Values
 	search search
+	// policies is set once the request has been loaded.
+	policies func() policyNames
 }
 
 // parseQuery refuses unknown parameters if strict: a script with a misspelt
@@ -138,7 +138,7 @@ type dropDown struct {
 }
 
 // DropDowns returns the filter bar.
-func (q query) DropDowns(policies []report.Policy) []dropDown {
+func (q query) DropDowns() []dropDown {
 	var bar []dropDown
 	for _, p := range q.params {
 		if p.Label == "" {
@@ -146,10 +146,7 @@ func (q query) DropDowns(policies []report.Policy) []dropDown {
 		}
 		d := dropDown{p, slices.Clone(p.options), q.Get(p.Name)}
 		if p.Name == policyParam.Name {
-			for _, policy := range policies {
-				d.Options = append(d.Options, policy.Key())
-			}
-			slices.Sort(d.Options)
+			d.Options = q.policies().options()
 		}
 		if d.Value != "" && !slices.Contains(d.Options, d.Value) {
 			d.Options = append(d.Options, d.Value)

@@ -47,8 +47,8 @@ func (s sent) kind() string {
 	return "generate"
 }
 
-func (s sent) describe() subject {
-	about := describeCleanup(s.cleanup)
+func (r request) describeSent(s sent) subject {
+	about := r.describeCleanup(s.cleanup)
 	about.texts = append(about.texts, newRequestRow(s).words()...)
 	return about
 }
@@ -66,7 +66,7 @@ func loadRequests(r request) (list[requestRow], error) {
 			}
 		}
 	}
-	found = best(r.search, found, sent.describe, func(a, b sent) int {
+	found = best(r.search, found, r.describeSent, func(a, b sent) int {
 		if order := b.CreatedAt.Compare(a.CreatedAt.Time); order != 0 {
 			return order
 		}

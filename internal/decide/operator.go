@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
@@ -13,9 +14,11 @@ import (
 type request struct {
 	value annotation.Cleanup
 	on    string
+	// policy is set if it is on one.
+	policy *api.PolicyRef
 }
 
-const byRecord = "the request to keep it"
+const byRecord, byObject, byTrigger = "the request to keep it", "it", "its trigger"
 
 func notSynchronized(f *Facts, _ Decision) (Decision, bool) {
 	for _, c := range f.Candidates {
@@ -36,6 +39,26 @@ func cleanupOff(f *Facts, _ Decision) (Decision, bool) {
 		}
 	}
 	return Decision{}, false
+}
+
+// KeptBy says what must be taken back before cleanupOff lets the object go.
+func KeptBy(f Facts) (by report.KeptBy) {
+	full, _ := f.requests()
+	for _, r := range full {
+		switch {
+		case r.value != annotation.Off:
+		case r.policy != nil:
+			by.Policies = append(by.Policies, *r.policy)
+		case r.on == byTrigger:
+			by.Trigger = true
+		case r.on == byObject:
+			by.Object = true
+		default:
+			// One that was copied from an annotation which has stayed ends with that.
+			by.Record = !f.KeepAnnotated || f.Object.Cleanup == annotation.Unset
+		}
+	}
+	return by
 }
 
 func confirmRequired(f *Facts, _ Decision) (Decision, bool) {

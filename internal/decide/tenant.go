@@ -35,15 +35,15 @@ func (f *Facts) requests() (full, unapproved []request) {
 		}
 	}
 	o, access := f.Object, GrantsAccess(f.Object.GroupKind)
-	add(request{f.KeepRequest, byRecord}, f.KeepAnnotated, access)
+	add(request{value: f.KeepRequest, on: byRecord}, f.KeepAnnotated, access)
 	// A field manager's name can be made up, so the policy's text, while there is one, must bear out that Kyverno wrote the annotation.
-	add(request{o.Cleanup, "it"}, o.CleanupByUser || (len(f.Candidates) > 0 && !f.anyPolicy(func(c Candidate) bool { return c.RendersCleanup })), access)
+	add(request{value: o.Cleanup, on: byObject}, o.CleanupByUser || (len(f.Candidates) > 0 && !f.anyPolicy(func(c Candidate) bool { return c.RendersCleanup })), access)
 	home := api.ObjectRef{APIVersion: o.Subject.Trigger.WithVersion("v1").GroupVersion().String(), Kind: o.Subject.Trigger.Kind,
 		Namespace: o.Subject.Trigger.Namespace, Name: o.Subject.Trigger.Name}.Home()
-	add(request{f.TriggerCleanup, "its trigger"}, true, access || home == "" || home != o.Namespace)
+	add(request{value: f.TriggerCleanup, on: byTrigger}, true, access || home == "" || home != o.Namespace)
 	for _, c := range append(slices.Clip(f.Candidates), f.Adopter) {
-		add(request{c.Trigger.Cleanup, "its trigger"}, true, access || home == "" || home != o.Namespace)
-		add(request{c.Cleanup, "policy " + c.Policy.String()}, false, false)
+		add(request{value: c.Trigger.Cleanup, on: byTrigger}, true, access || home == "" || home != o.Namespace)
+		add(request{c.Cleanup, "policy " + c.Policy.String(), &c.Policy}, false, false)
 	}
 	return full, unapproved
 }

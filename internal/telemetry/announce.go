@@ -9,11 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
 
@@ -93,9 +95,9 @@ func (a *Announcer) event(c *api.Cleanup, entries []api.DownstreamStatus, eventT
 		}
 		// The reason that is given should be that of an object which is named.
 		first := entries[max(0, slices.IndexFunc(objects, func(o api.ObjectRef) bool { return o.ShownIn(namespace, c.Spec.Trigger) }))]
-		why := first.Reason.Gloss()
+		why := remedies.Gloss(first.Reason)
 		if eventType == corev1.EventTypeWarning {
-			why += " What an operator can do: " + first.Reason.Remedy()
+			why += " To do: " + remedies.ForTenant(namespace, remedies.StateOf(c), report.Finding{Trigger: c.Spec.Trigger, Downstream: first.ObjectRef, Reason: first.Reason})
 		}
 		return fmt.Sprintf("%s %s. %s %s", verb, listed(objects, nameIn(namespace, c)), why, originIn(namespace, c))
 	})
@@ -124,7 +126,7 @@ func (a *Announcer) Refusal(c *api.Cleanup, review api.GateReview) {
 		if namespace == "" {
 			return fmt.Sprintf("%s %s", review, origin(c))
 		}
-		return fmt.Sprintf("The gate refused to let Kyverno %s %s. %s %s", verb, nameIn(namespace, c)(review.Object), review.Reason.Gloss(), originIn(namespace, c))
+		return fmt.Sprintf("The gate refused to let Kyverno %s %s. %s %s", verb, nameIn(namespace, c)(review.Object), remedies.Gloss(review.Reason), originIn(namespace, c))
 	})
 }
 

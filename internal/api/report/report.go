@@ -47,8 +47,10 @@ type Finding struct {
 	Action  string          `json:"action"`
 	Reason  v1alpha1.Reason `json:"reason"`
 	Message string          `json:"message"`
-	// Remedy is what to do about the reason.
-	Remedy string `json:"remedy"`
+	// Remedy is what to do, and Steps is the same in parts. Whoever shows a finding fills them in, with package remedies.
+	Remedy      string      `json:"remedy"`
+	Steps       Steps       `json:"steps,omitempty"`
+	Particulars Particulars `json:"-"`
 	// Fields are the paths in which a drifted object differs. There are at most 20.
 	Fields []string `json:"fields,omitempty"`
 }

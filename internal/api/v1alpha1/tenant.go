@@ -1,13 +1,5 @@
 package v1alpha1
 
-import (
-	"regexp"
-	"strings"
-	"sync"
-
-	"github.com/gpol-reaper/gpol-reaper/docs"
-)
-
 // This file has the parts of what a namespace's users may read. A decision's Message is not
 // one of them: it can name sharers, clone sources and lookups anywhere in the cluster.
 
@@ -34,20 +26,4 @@ func (r PolicyRef) NameIn(namespace string) string {
 		return "(withheld)"
 	}
 	return r.String()
-}
-
-var glosses = sync.OnceValue(func() map[Reason]string {
-	link, all := regexp.MustCompile(`\[([^\]]+)\]\([^)]+\)`), map[Reason]string{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `(\\w+)` \\| (.+) \\| .+ \\|\\r?$").FindAllStringSubmatch(docs.Reasons, -1) {
-		all[Reason(row[1])], _, _ = strings.Cut(link.ReplaceAllString(row[2], "$1"), ". ")
-	}
-	return all
-})
-
-// Gloss is the reason with the first sentence of its meaning in docs/reasons.md. It names no object.
-func (r Reason) Gloss() string {
-	if meaning := glosses()[r]; meaning != "" {
-		return string(r) + ": " + strings.TrimSuffix(meaning, ".") + "."
-	}
-	return string(r) + "."
 }

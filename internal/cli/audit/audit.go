@@ -63,6 +63,7 @@ func Run(ctx context.Context, config *rest.Config, options snapshot.Options, nam
 	defer s.Close()
 	r, err := of(ctx, s, namespace)
 	if err == nil {
+		r.addRemedies(s.Advisor())
 		r.noteClusterPolicies(ctx, s)
 	}
 	return r, err

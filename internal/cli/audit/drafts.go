@@ -82,6 +82,7 @@ func Preview(ctx context.Context, config *rest.Config, options snapshot.Options,
 	after.comparePolicies(before)
 	after.blameOnlyDrafts(ctx, drafted, stored)
 	after.addPlan(ctx, before, drafted, stored)
+	after.addRemedies(drafted.Advisor())
 	after.noteClusterPolicies(ctx, drafted)
 	if len(after.Orphans) > 0 {
 		after.Notes = append(after.Notes, "Kyverno itself may delete these when the policy is applied. From Kyverno 1.19 the gate stops that for those that "+

@@ -47,7 +47,7 @@ func (r *Report) addPlan(ctx context.Context, before *Report, drafted, stored *s
 		if p, _ := drafted.Policies.Set().Get(f.Policy.Namespace, f.Policy.Name); d == nil || !p.Compares(drafted.Judge.Drift) || (already != nil && already.Rendered == d.Rendered) {
 			continue
 		}
-		f.Action, f.Reason, f.Remedy, f.Fields = string(decide.Repair), api.Drifted, api.Drifted.Remedy(), d.Fields
+		f.Action, f.Reason, f.Fields = string(decide.Repair), api.Drifted, d.Fields
 		if d.Immutable {
 			f.Action = string(decide.Recreate)
 		}

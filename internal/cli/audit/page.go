@@ -24,15 +24,16 @@ func (r *Report) Write(page *display.Page) {
 		findings(page, "Would differ from what the files render. `gpol-reaper diff -f` shows how:", slices.DeleteFunc(slices.Clone(r.Drifted), r.Plan.Has))
 		findings(page, "Newly wanted. What has the action generate is created when this is applied:", rest.Missing)
 	} else {
-		findings(page, "Drifted. `gpol-reaper diff` shows how, and `gpol-reaper repair --policy POLICY` has Kyverno mend them:", r.Drifted)
-		findings(page, "Missing. `gpol-reaper backfill --policy POLICY` has Kyverno generate those with the action backfill:", rest.Missing)
+		findings(page, "Drifted from what their policy renders:", r.Drifted)
+		findings(page, "Missing, though a trigger wants them:", rest.Missing)
 	}
-	findings(page, "Unadopted, so not updated and not cleaned. `gpol-reaper adopt --policy POLICY` hands them over; add `--from OLD` while their ClusterPolicy exists:", rest.Unadopted)
-	findings(page, "Left over. `gpol-reaper prune --policy POLICY` deletes those with the action prune:", rest.Leftovers)
+	findings(page, "Unadopted, so not updated and not cleaned:", rest.Unadopted)
+	findings(page, "Left over by a deleted ClusterPolicy or Policy:", rest.Leftovers)
 	findings(page, "Undecided, and so kept:", r.Undecided)
 	for _, f := range r.Unevaluated {
 		page.Linef("%s matches policy %s and has nothing from it. What it lacks is not known: %s", f.Trigger, f.Policy, f.Message)
 	}
+	page.Remedies(r.Unevaluated)
 	var others []string
 	for _, u := range r.Unseen {
 		if u.Needed {

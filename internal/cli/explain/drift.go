@@ -12,6 +12,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/index"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 // addDrift compares the contents of the object, or of its downstreams. The whole cluster is surveyed, since a budget shows only there.
@@ -53,10 +54,12 @@ func (e *Explanation) writeDrift(page *display.Page) {
 	for _, f := range e.Drifted {
 		page.Gap()
 		page.Linef("%s has drifted from what policy %s renders for %s.", f.Downstream, f.Policy, f.Trigger)
-		rows := [][]string{{"Fields:", strings.Join(f.Fields, ", ")}, {"Values:", "see `gpol-reaper diff --policy " + f.Policy.String() + "`"}}
-		if f.Downstream.UID != e.Object.UID || e.Downstream == nil {
-			rows = append(rows, []string{"Action:", f.Action + " (" + string(f.Reason) + "): " + f.Message}, []string{"To do:", f.Remedy})
+		rows := [][]string{{"Fields:", strings.Join(f.Fields, ", ")}, {"Values:", "see `" + remedies.Diff(f.Policy.String(), "") + "`"}}
+		if f.Downstream.UID == e.Object.UID && e.Downstream != nil {
+			page.Table("  ", rows)
+			continue
 		}
-		page.Table("  ", rows)
+		page.Table("  ", append(rows, []string{"Action:", f.Action + " (" + string(f.Reason) + "): " + f.Message}))
+		writeRemedy(page, f)
 	}
 }

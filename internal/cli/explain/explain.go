@@ -36,6 +36,8 @@ type Explanation struct {
 	Downstreams []report.Finding `json:"downstreams"`
 	// Drifted has the object, or its downstreams, where they differ from what is rendered.
 	Drifted []report.Finding `json:"drifted"`
+	// Gaps has the object, or what it wants as a trigger, where that is missing, unadopted or left over.
+	Gaps []report.Finding `json:"gaps"`
 	// History has the Cleanups that name it.
 	History []Record `json:"history"`
 	Notes   []string `json:"notes"`
@@ -110,7 +112,11 @@ func Object(ctx context.Context, s *snapshot.Snapshot, key cel.Key, policy strin
 		}
 	}
 	e.addDrift(ctx, s, key)
-	return e, e.reckon(ctx, s)
+	if err := e.reckon(ctx, s); err != nil {
+		return nil, err
+	}
+	e.addRemedies(ctx, s, key)
+	return e, ctx.Err()
 }
 
 // narrow leaves out the policies that were not asked for. One that is gone may still have downstreams, or a history.

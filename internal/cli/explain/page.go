@@ -25,8 +25,9 @@ func (e *Explanation) Write(page *display.Page) {
 		page.Linef("%s is a downstream.", e.Object)
 		page.Table("  ", [][]string{
 			{"Policy:", d.Policy.String()}, {"Trigger:", d.Trigger.String()},
-			{"Action:", d.Action + " (" + string(d.Reason) + "): " + d.Message}, {"To do:", d.Remedy},
+			{"Action:", d.Action + " (" + string(d.Reason) + "): " + d.Message},
 		})
+		writeRemedy(page, d)
 	case !e.Exists && len(e.WantedBy) > 0:
 		page.Linef("%s does not exist, and is wanted: it is missing.", e.Object)
 	case e.Unadopted:
@@ -41,6 +42,7 @@ func (e *Explanation) Write(page *display.Page) {
 	if e.end != nil {
 		page.Linef("%s", e.end.Sentence())
 	}
+	e.writeGaps(page)
 	e.writeDrift(page)
 	if len(e.WantedBy) > 0 {
 		page.Gap()
@@ -62,7 +64,8 @@ func (e *Explanation) Write(page *display.Page) {
 			rows = append(rows, []string{f.Downstream.String(), f.Policy.String(), f.Action, string(f.Reason), f.Message})
 		}
 		page.Table("", rows)
-		page.Remedies(e.Downstreams)
+		// A drifted one has had its own.
+		page.Remedies(slices.DeleteFunc(slices.Clone(e.Downstreams), func(f report.Finding) bool { return e.orDrift(f).Reason != f.Reason }))
 	}
 	writeHistory(page, e.History)
 	for _, note := range e.Notes {

@@ -17,6 +17,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 // Adoption says how to hand objects over.
@@ -48,10 +49,14 @@ func Adopt(ctx context.Context, s *snapshot.Snapshot, a Adoption) (*Plan, error)
 	}
 	plan := &Plan{Items: []*Item{}, empty: fmt.Sprintf("Policy %s is not known to want any object that is not its own.", p.Key())}
 	chosen := func(key cel.Key) bool { return len(a.Named) == 0 || slices.Contains(a.Named, key) }
+	advisor := s.Advisor()
 	for _, f := range found.Unadopted {
 		if key := downstream.KeyOf(f.Downstream); chosen(key) {
 			f = a.withFrom(s, f)
-			plan.add(Item{Object: f.Downstream, Trigger: f.Trigger, Message: f.Message}, a.obstacle(s, f))
+			item := plan.add(Item{Object: f.Downstream, Trigger: f.Trigger, Message: f.Message}, a.obstacle(s, f))
+			if f.Reason == api.Unlabelled && len(a.Named) == 0 || f.Action != report.Adopt {
+				item.advise(advisor, remedies.Unadopted, f)
+			}
 		}
 	}
 	// A run that was interrupted has relabelled some that Kyverno has not heard of.

@@ -14,6 +14,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
 
@@ -24,15 +25,16 @@ func Backfill(ctx context.Context, s *snapshot.Snapshot, scope Scope) (*Plan, er
 		return nil, err
 	}
 	plan := &Plan{Items: []*Item{}, empty: fmt.Sprintf("Nothing is known to be missing under policy %s.", p.Key())}
+	advisor := s.Advisor()
 	for _, f := range found.Missing {
 		var obstacle string
 		if f.Action == report.None {
 			obstacle = f.Message
 		}
-		plan.add(Item{Object: f.Downstream, Trigger: f.Trigger, Message: f.Message}, obstacle)
+		plan.add(Item{Object: f.Downstream, Trigger: f.Trigger, Message: f.Message}, obstacle).advise(advisor, remedies.Missing, f)
 	}
 	for _, f := range found.Unevaluated {
-		plan.add(Item{Object: f.Trigger, Trigger: f.Trigger}, "what this trigger lacks is not known: "+f.Message)
+		plan.add(Item{Object: f.Trigger, Trigger: f.Trigger}, "what this trigger lacks is not known: "+f.Message).advise(advisor, remedies.Missing, f)
 	}
 	plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
 		confirm(ctx, s, p, trigger, items, true)

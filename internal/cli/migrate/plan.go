@@ -14,10 +14,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
+	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 const (
@@ -36,6 +38,9 @@ type Item struct {
 	Message string `json:"message,omitempty"`
 	// Fields are the paths in which a drifted object differs.
 	Fields []string `json:"fields,omitempty"`
+	// Steps are the remedy for one that was skipped, where it has a reason.
+	Steps  report.Steps `json:"steps,omitempty"`
+	reason api.Reason
 	// asIs is set if it was adopted without being rendered, and unsettled says why a rendering did not last.
 	asIs      bool
 	unsettled string
@@ -52,6 +57,13 @@ func (item *Item) stop(err error) {
 	item.Outcome, item.Message = failed, err.Error()
 	if _, refused := errors.AsType[refusal](err); refused {
 		item.Outcome = skipped
+	}
+}
+
+// advise gives an item that a finding stops the remedy of that finding.
+func (item *Item) advise(a *remedies.Advisor, state remedies.State, f report.Finding) {
+	if item.Outcome == skipped {
+		item.reason, item.Steps = f.Reason, a.For(state, f)
 	}
 }
 
@@ -86,6 +98,8 @@ type Plan struct {
 	From *Predecessor `json:"from,omitempty"`
 	// Run carries out the planned items.
 	Run func(context.Context) error `json:"-"`
+	// DryRun is set if it is only shown.
+	DryRun bool `json:"-"`
 	// empty is said if there is no item.
 	empty string
 }
@@ -122,6 +136,9 @@ func (p *Plan) Write(page *display.Page) {
 	if p.From != nil {
 		p.From.write(page)
 	}
+	if p.DryRun && p.Acts() {
+		page.Linef("This was a dry run. To go on, run the same command without --dry-run.")
+	}
 }
 
 func (p *Plan) writeItems(page *display.Page) {
@@ -133,11 +150,14 @@ func (p *Plan) writeItems(page *display.Page) {
 		return
 	}
 	rows, counts := [][]string{{"OBJECT", "OUTCOME", "WHY"}}, map[string]int{}
+	var skips []report.Finding
 	for _, item := range p.Items {
+		skips = append(skips, report.Finding{Downstream: item.Object, Reason: item.reason, Remedy: item.Steps.String(), Steps: item.Steps})
 		rows = append(rows, []string{item.Object.String(), item.Outcome, item.Message})
 		counts[item.Outcome]++
 	}
 	page.Table("", rows)
+	page.Remedies(skips)
 	page.Gap()
 	var parts []string
 	for _, outcome := range slices.Sorted(maps.Keys(counts)) {

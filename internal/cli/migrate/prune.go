@@ -18,6 +18,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 // Pruning says what to delete of what a deleted policy left.
@@ -44,10 +45,12 @@ func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error)
 	if unseen := s.Index.Unseen(); len(unseen) > 0 {
 		plan.Notes = append(plan.Notes, fmt.Sprintf("%s could not be searched, so the policy may have left more: `gpol-reaper audit` names them.", display.Count(len(unseen), "resource", "resources")))
 	}
+	advisor := s.Advisor()
 	for _, o := range objects {
 		if r := p.decide(ctx, o.Ref()); p.left(r) && pr.has(r.Finding()) && r.Reason != api.NamespaceTerminating {
 			if item := plan.add(Item{Object: o.Ref(), Message: r.Message}, ""); r.Action != decide.Delete {
 				item.Outcome = skipped
+				item.advise(advisor, remedies.Leftover, r.Finding())
 			}
 		}
 	}

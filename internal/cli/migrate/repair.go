@@ -21,6 +21,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 const (
@@ -37,6 +38,7 @@ type repairer struct {
 	// theirs hears why Kyverno's requests fail.
 	theirs *kyverno.Requests
 	server server
+	site   remedies.Site
 	slots  chan struct{}
 	// lost is set once an object was deleted, and has not come back.
 	lost atomic.Bool
@@ -73,7 +75,7 @@ func Repair(ctx context.Context, s *snapshot.Snapshot, scope Scope) (*Plan, erro
 			Adoption: Adoption{Scope: scope, KyvernoUser: s.Kyverno().BackgroundUser},
 			ruler:    &ruler{s: s}, policy: p, reaper: reap.New(s.Reader.Dynamic, s.Catalog), writer: scope.writer(s),
 		},
-		theirs: kyverno.NewRequests(clock.RealClock{}, func(string) {}), server: findServer(ctx, s), slots: make(chan struct{}, replacingAtOnce),
+		theirs: kyverno.NewRequests(clock.RealClock{}, func(string) {}), server: findServer(ctx, s), site: s.Advisor().Site, slots: make(chan struct{}, replacingAtOnce),
 	}
 	plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
 		r.look(ctx, trigger, items)
@@ -165,9 +167,9 @@ func (r *repairer) decide(ctx context.Context, c *judge.Comparison, o *judge.Com
 		item.toReplace = new(*o)
 		item.toReplace.Live = nil
 	case d.Action == decide.Hold && record != nil:
-		item.stop(refusal(fmt.Sprintf("%s. To go on, run `gpol-reaper approve %s`, and then this again if no server runs", d.Message, record.Name)))
+		item.stop(refusal(fmt.Sprintf("%s. To go on, run `%s`, and then this again if no server runs", d.Message, r.site.Approve([]string{record.Name}))))
 	case d.Action == decide.Hold:
-		item.stop(refusal(fmt.Sprintf("%s. To go on, let a server with drift=repair open a Cleanup for it, and run `gpol-reaper approve --policy %s`", d.Message, c.Policy.Key())))
+		item.stop(refusal(fmt.Sprintf("%s. To go on, let a server with drift=repair open a Cleanup for it, and run `%s`", d.Message, r.site.Approve([]string{"--policy", c.Policy.Key()}))))
 	default:
 		item.stop(refusal(d.Message))
 	}

@@ -87,7 +87,7 @@ func failures(history []*api.Cleanup) func(policy string, trigger types.UID) (st
 	messages := map[[2]string]string{}
 	for _, c := range history {
 		if c.IsRepair() && c.Status.Phase == api.Failed && len(c.Status.UpdateRequests) > 0 {
-			messages[[2]string{c.Spec.Policy.Name, string(c.Spec.Trigger.UID)}] = c.Status.Message
+			messages[[2]string{c.Spec.Policy.Name, string(c.Spec.Trigger.UID)}] = c.Status.Message + " (last tried " + c.Status.UpdateRequests[len(c.Status.UpdateRequests)-1].CreatedAt.UTC().Format(time.RFC3339) + ")"
 		}
 	}
 	return func(policy string, trigger types.UID) (string, bool) {

@@ -18,6 +18,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/engine"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 // Options say how to judge.
@@ -99,7 +100,17 @@ func (s *Snapshot) Sweep(ctx context.Context) (_ report.Sweep, note string, _ er
 	s.AddDrift(ctx, &found)
 	s.options.Progress("Looking for what is missing")
 	var unseen []report.Unseen
-	found.Gaps, unseen = s.Gaps(s.Judge, failures(s.History)).Find(ctx, gaps.Search{})
+	found.Gaps, unseen = s.FindGaps(ctx)
 	found.Unseen = report.MergeUnseen(s.Index.Unseen(), unseen)
 	return found, s.Caveat(), ctx.Err()
+}
+
+// FindGaps is the part of a sweep that finds what is missing, unadopted or left over.
+func (s *Snapshot) FindGaps(ctx context.Context) (report.Gaps, []report.Unseen) {
+	return s.Gaps(s.Judge, failures(s.History)).Find(ctx, gaps.Search{})
+}
+
+// Advisor has the remedies for what this reading finds.
+func (s *Snapshot) Advisor() *remedies.Advisor {
+	return remedies.NewAdvisor(remedies.Site{Namespace: s.options.Namespace, Cleanups: s.History, OwnReads: true})
 }

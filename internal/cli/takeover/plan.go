@@ -240,7 +240,7 @@ func (p planner) findUnwanted() {
 			f.Action, f.Message = report.Prune, "no GeneratingPolicy wants it"
 		}
 		if p.exists(*o.Legacy) {
-			f.Reason, f.Remedy = api.ClusterPolicyExists, api.ClusterPolicyExists.Remedy()
+			f.Reason = api.ClusterPolicyExists
 		}
 		p.Unwanted = append(p.Unwanted, f)
 	}

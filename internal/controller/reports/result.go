@@ -14,6 +14,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 // The rules.
@@ -36,6 +37,8 @@ const (
 	// failed is the action of an orphan that a Cleanup could not delete.
 	failed = "failed"
 )
+
+var states = map[string]remedies.State{orphan: remedies.Orphan, held: remedies.Orphan, drifted: remedies.Drifted, missing: remedies.Missing, unadopted: remedies.Unadopted}
 
 var severities = []string{"high", "medium", "low", "info"}
 
@@ -96,7 +99,7 @@ func resultOf(namespace, rule string, f report.Finding) result {
 		r.Properties["fields"] = fields
 		state += " (fields: " + fields + ")"
 	}
-	r.Message = fmt.Sprintf("%s %s. %s What an operator can do: %s", name, state, f.Reason.Gloss(), f.Reason.Remedy())
+	r.Message = fmt.Sprintf("%s %s. %s To do: %s", name, state, remedies.Gloss(f.Reason), remedies.ForTenant(namespace, states[rule], f))
 	return r.identified(namespace)
 }
 
@@ -152,7 +155,7 @@ func contentOf(namespace string, results []result) Content {
 	if more := len(results) - maxResults; more > 0 {
 		results = append(results[:maxResults:maxResults], result{
 			Source: Name, Category: category, Policy: Name, Rule: truncated, Result: "warn", Severity: "info", Timestamp: results[0].Timestamp,
-			Message: fmt.Sprintf("This report is cut: it lists %d findings, and leaves out %d. `gpol-reaper audit` shows them all.", maxResults, more),
+			Message: fmt.Sprintf("This report is cut: it lists %d findings, and leaves out %d. The cluster's administrators can list them all.", maxResults, more),
 		}.identified(namespace))
 	}
 	c := Content{Results: results, Summary: map[string]int64{"pass": 0, "fail": 0, "warn": 0, "error": 0, "skip": 0}}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 func TestResultsAndSummary(t *testing.T) {
@@ -27,7 +28,7 @@ func TestResultsAndSummary(t *testing.T) {
 			reason := api.Reason(result.Properties["reason"])
 			lines = append(lines, fmt.Sprint(result.Resources[0].Name, " ", result.Rule, " ", result.Result, " ", result.Severity, " ", reason))
 			if result.Source != Name || result.Policy != "p" || result.Timestamp.Seconds == 0 ||
-				!strings.HasSuffix(result.Message, ": "+reason.Remedy()) || !strings.Contains(result.Message, string(reason)+": ") {
+				!strings.Contains(result.Message, remedies.Gloss(reason)+" To do: ") || !strings.Contains(result.Message, "the cluster's administrators") {
 				r.Errorf("incomplete: %+v", result)
 			}
 		}

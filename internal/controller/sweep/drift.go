@@ -95,7 +95,7 @@ func recordedDrift(open []*api.Cleanup, d index.Difference) (report.Finding, boo
 	}
 	return report.Finding{
 		Policy: policies.Ref(d.Entry.Policy), Trigger: d.Entry.Trigger(), Downstream: d.Object.Ref(), Fields: e.Fields,
-		Action: string(action), Reason: e.Reason, Message: e.Message, Remedy: e.Reason.Remedy(),
+		Action: string(action), Reason: e.Reason, Message: e.Message, Particulars: report.Particulars{Protected: e.Protected},
 	}, true
 }
 
@@ -139,7 +139,7 @@ func (s *Drifts) confirm(ctx context.Context, into *report.Sweep, due map[*index
 				} else if doubt != "" {
 					into.Undecided = append(into.Undecided, report.Finding{
 						Policy: policies.Ref(d.Entry.Policy), Trigger: d.Entry.Trigger(), Downstream: d.Object.Ref(),
-						Action: string(decide.Keep), Reason: reason, Message: "its contents could not be compared: " + doubt, Remedy: reason.Remedy(),
+						Action: string(decide.Keep), Reason: reason, Message: "its contents could not be compared: " + doubt,
 					})
 				}
 				mu.Unlock()

@@ -67,7 +67,7 @@ type want struct {
 	policy   policies.Policy
 	expected *decide.Generation
 	// source is what a clone lacks.
-	source string
+	source cel.Key
 }
 
 func (f *Finder) newSearch(ctx context.Context, options Search) *search {
@@ -130,7 +130,7 @@ func (s *search) wants(only *cel.Policy) map[cel.Key]want {
 			if !read {
 				known.keys, known.source = s.withoutSources(w)
 			}
-			if s.sources[u.Entry], w.Keys, w.source = known, known.keys, known.source; w.source == "" {
+			if s.sources[u.Entry], w.Keys, w.source = known, known.keys, known.source; w.source.Name == "" {
 				s.unevaluated(w)
 			}
 		}
@@ -217,5 +217,5 @@ func (s *search) found(w want, key cel.Key, o *downstream.Object) {
 }
 
 func (w want) finding(object api.ObjectRef, action string, reason api.Reason, message string) report.Finding {
-	return report.Finding{Policy: policies.Ref(w.Policy), Trigger: w.Trigger(), Downstream: object, Action: action, Reason: reason, Message: message, Remedy: reason.Remedy()}
+	return report.Finding{Policy: policies.Ref(w.Policy), Trigger: w.Trigger(), Downstream: object, Action: action, Reason: reason, Message: message}
 }

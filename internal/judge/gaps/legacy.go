@@ -11,6 +11,7 @@ import (
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
@@ -71,7 +72,14 @@ func (s *search) labelled(w want, o *downstream.Object) {
 	case o.Origin == downstream.Foreign:
 		reason, message = api.Unlabelled, "no policy generated it, so Kyverno leaves it alone; it is adopted only if it is named"
 	}
-	s.gaps.Unadopted = append(s.gaps.Unadopted, w.finding(o.Ref(), action, reason, message))
+	f := w.finding(o.Ref(), action, reason, message)
+	if o.Legacy != nil {
+		f.Particulars.ClusterPolicy = *o.Legacy
+	}
+	if settings := s.Kyverno(); settings.LabelProtection == kyverno.On {
+		f.Particulars.LabelledAs = settings.BackgroundUser
+	}
+	s.gaps.Unadopted = append(s.gaps.Unadopted, f)
 }
 
 func (s *search) leftovers() {

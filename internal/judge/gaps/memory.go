@@ -37,7 +37,7 @@ func (m *Memory) Expire() { *m = Memory{labels: m.labels} }
 // cloning is what a trigger would want if the objects that it reads existed, and the first that does not.
 type cloning struct {
 	keys   []cel.Key
-	source string
+	source cel.Key
 }
 
 // next readies the Memory for a search, and returns what it held.

@@ -44,9 +44,15 @@ func (s *search) missing(w want, key cel.Key) {
 		return
 	}
 	action, automatic := report.Backfill, w.policy.Backfills() && !s.Judge.Observe
-	obstacle := decide.Obstacle(w.expected, api.DownstreamMissing, w.Keys)
-	switch {
-	case decide.Obstacle(w.expected, "", w.Keys) != "":
+	g, particulars := w.expected, s.particulars(w, key)
+	if w.source.Name != "" {
+		// The remedy goes on from when the source exists.
+		g = s.Judge.Expected(w.policy, w.Trigger(), w.Verdict, cel.Set{Keys: w.Keys})
+		g.Metadata, particulars.Source = w.expected.Metadata, s.Judge.Ref(w.source)
+	}
+	obstacle := decide.Obstacle(g, api.DownstreamMissing, w.Keys)
+	switch particulars.NoBackfill = decide.Obstacle(g, "", w.Keys) != ""; {
+	case particulars.NoBackfill:
 		action = report.None
 	case automatic && obstacle == "":
 		action = report.Generate
@@ -54,8 +60,8 @@ func (s *search) missing(w want, key cel.Key) {
 	exclusion, why := decide.Excluded(w.expected)
 	reason, message := api.Missing, "Kyverno did not generate it, or it was deleted"
 	switch failure, failed := s.Failure(w.Policy.Name, w.Trigger().UID); {
-	case w.source != "":
-		action, reason, message = report.None, api.SourceMissing, w.source+" does not exist, so nothing is generated for this trigger"
+	case w.source.Name != "":
+		action, reason, message = report.None, api.SourceMissing, w.source.String()+" does not exist, so nothing is generated for this trigger"
 	case key.Namespace != "" && s.Index.Namespace(key.Namespace) == nil:
 		action, reason, message = report.None, api.NamespaceMissing, "its namespace does not exist"
 	case s.kyvernoMayNotCreate(key):
@@ -71,11 +77,21 @@ func (s *search) missing(w want, key cel.Key) {
 	}
 	switch {
 	case action == report.None && (reason == api.Missing || reason == api.RequestFailed || reason == api.OlderThanPolicy):
-		message += "; Kyverno cannot safely be asked for it, so update the trigger"
+		message += "; Kyverno cannot safely be asked for it"
 	case action == report.Backfill && automatic:
 		message += "; it is not generated automatically: " + obstacle
 	}
-	s.gaps.Missing = append(s.gaps.Missing, w.finding(s.Judge.Ref(key), action, reason, message))
+	f := w.finding(s.Judge.Ref(key), action, reason, message)
+	f.Particulars = particulars
+	s.gaps.Missing = append(s.gaps.Missing, f)
+}
+
+func (s *search) particulars(w want, key cel.Key) report.Particulars {
+	kind, _ := s.Catalog.ByKind(key.GroupKind)
+	return report.Particulars{
+		Resource: kind.GroupResource(),
+		NoUpdate: !w.policy.Admission || !w.policy.GeneratesOn(admissionregistrationv1.Update, w.expected.Resource),
+	}
 }
 
 // kyvernoMayNotCreate is false if we may not ask.
@@ -103,28 +119,28 @@ func (s *search) kyvernoMayNotCreate(key cel.Key) bool {
 }
 
 // withoutSources returns what a trigger would want if the objects that it clones existed, and the first that does not.
-func (s *search) withoutSources(w want) (keys []cel.Key, source string) {
+func (s *search) withoutSources(w want) (keys []cel.Key, source cel.Key) {
 	ref := w.Trigger()
 	kind, _ := s.Catalog.ByKind(ref.GroupVersionKind().GroupKind())
 	if len(w.Policy.Lookups()) == 0 || w.Wanted.Incomplete != cel.Failed {
-		return nil, ""
+		return nil, cel.Key{}
 	}
 	input := cel.Trigger{Resource: kind.At(ref.GroupVersionKind().Version), Namespace: s.Index.Namespace(ref.Namespace)}
 	if input.Object, _ = s.Reader.Get(s.ctx, input.Resource, ref.Namespace, ref.Name); input.Object == nil {
-		return nil, ""
+		return nil, cel.Key{}
 	}
 	lookups := &placeholders{Cluster: s.lookups, catalog: s.Catalog}
-	if set := w.Policy.Wanted(s.ctx, input, lookups); set.Incomplete == "" && lookups.first != "" {
+	if set := w.Policy.Wanted(s.ctx, input, lookups); set.Incomplete == "" && lookups.first.Name != "" {
 		return set.Keys, lookups.first
 	}
-	return nil, ""
+	return nil, cel.Key{}
 }
 
 // placeholders answers with an empty object where there is none.
 type placeholders struct {
 	cel.Cluster
 	catalog *kube.Catalog
-	first   string
+	first   cel.Key
 }
 
 func (p *placeholders) Get(ctx context.Context, resource schema.GroupVersionResource, namespace, name string, subresources ...string) (*unstructured.Unstructured, error) {
@@ -136,6 +152,6 @@ func (p *placeholders) Get(ctx context.Context, resource schema.GroupVersionReso
 	object = &unstructured.Unstructured{}
 	object.SetGroupVersionKind(kind.WithVersion(resource.Version))
 	object.SetName(name)
-	p.first = cmp.Or(p.first, cel.Key{GroupKind: kind.GroupKind, Namespace: namespace, Name: name}.String())
+	p.first = cmp.Or(p.first, cel.Key{GroupKind: kind.GroupKind, Namespace: namespace, Name: name})
 	return object, nil
 }

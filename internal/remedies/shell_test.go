@@ -1,4 +1,4 @@
-package dashboard
+package remedies
 
 import (
 	"os/exec"
@@ -15,10 +15,10 @@ func TestAShellReadsBackEveryWord(t *testing.T) {
 	if _, err := exec.LookPath("bash"); err != nil {
 		t.Skip("bash is not on PATH")
 	}
-	words := []string{"plain-1.2/x", "", "two words", "it's", `"`, "$(echo x)", "`echo x`", "a;b", "*", "~", "{a,b}", `\'`, "a\nb", "\x1b[201~", "\u202e", "é"}
-	line := shell(append([]string{"printf", "%s|"}, words...)...)
-	if strings.ContainsFunc(line, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		t.Errorf("a terminal would act on part of %q", line)
+	words := []string{"plain-1.2/x", "", "two words", "two  spaces", "it's", `"`, "$(echo x)", "`echo x`", "a;b", "*", "~", "{a,b}", `\'`, "a\nb", "\x1b[201~", "\u202e", "é"}
+	line := Shell(append([]string{"printf", "%s|"}, words...)...)
+	if strings.ContainsFunc(line, func(r rune) bool { return !unicode.IsPrint(r) || r == '`' }) || strings.Contains(line, "  ") {
+		t.Errorf("a terminal or a page would change part of %q", line)
 	}
 	out, err := exec.CommandContext(t.Context(), "bash", "-c", line).Output()
 	if diff := cmp.Diff(strings.Join(words, "|")+"|", string(out)); err != nil || diff != "" {
@@ -32,7 +32,7 @@ func TestExplainCommand(t *testing.T) {
 		"gpol-reaper explain 'rolebinding.rbac.authorization.k8s.io/a b' -n c": {APIVersion: "rbac.authorization.k8s.io/v1", Kind: "RoleBinding", Namespace: "c", Name: "a b"},
 		"gpol-reaper explain kubeconfig=/a":                                    {Kind: "--kubeconfig=", Name: "a"},
 	} {
-		if got := explain(ref); got != want {
+		if got := Explain(ref); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
