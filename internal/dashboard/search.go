@@ -84,7 +84,11 @@ func best[T any](s search, rows []T, describe func(T) subject, order func(a, b T
 func (s search) match(row subject) (inexact int, ok bool) {
 	objects := slices.DeleteFunc(slices.Clone(row.objects), func(o v1alpha1.ObjectRef) bool { return !s.covers(o) })
 	if len(objects) == 0 && s.namespace != "" {
-		return 0, false
+		// The words may have been copied from the row's command, whose -n is gpol-reaper's own namespace.
+		if !slices.ContainsFunc(row.texts, func(text string) bool { return strings.Contains(text, " -n "+s.namespace+" --shown ") }) {
+			return 0, false
+		}
+		objects = row.objects
 	}
 	// A page shows a remedy's code without its backticks.
 	text := strings.ToLower(strings.ReplaceAll(strings.Join(row.texts, " "), "`", ""))
