@@ -712,7 +712,7 @@ rules:
     verbs: [create]
   - apiGroups: [kyverno.io]
     resources: [clusterpolicies, policies]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [wgpolicyk8s.io]
     resources: [policyreports]
     resourceNames: [gpol-reaper]

@@ -47,7 +47,8 @@ type cleanupRow struct {
 	Keep    *keepRow                `json:"keep,omitempty"`
 
 	// tally is Outcomes by the words that the page has for them.
-	tally map[string]int
+	tally   map[string]int
+	outcome string
 }
 
 func loadCleanups(r request) (list[cleanupRow], error) {
@@ -77,7 +78,7 @@ func (r request) summarize(c *v1alpha1.Cleanup) (row cleanupRow, objects []v1alp
 		Name: c.Name, ChangedAt: c.Spec.ChangedAt.UTC(), ChangedBy: c.Spec.ChangedBy,
 		Policy: c.Spec.Policy.String(), Trigger: c.Spec.Trigger, Reason: c.Spec.Reason, Repair: c.IsRepair(),
 		Phase: phase(c), PhaseReason: c.Status.Reason, Message: c.Status.Message,
-		Approved: approved(c), Outcomes: map[v1alpha1.Outcome]int{}, tally: map[string]int{},
+		Approved: approved(c), Outcomes: map[v1alpha1.Outcome]int{}, tally: map[string]int{}, outcome: outcome(c),
 	}
 	if row.Phase == v1alpha1.Failed || (row.Phase == v1alpha1.Held && !row.Approved && r.led()) {
 		row.Remedy = r.advisor.ForCleanup(c).Chosen().String()

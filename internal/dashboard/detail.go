@@ -36,6 +36,8 @@ type change struct {
 	Evidence v1alpha1.Evidence `json:"evidence"`
 	// WhyAnonymous is set if no user is known.
 	WhyAnonymous string `json:"whyAnonymous,omitempty"`
+	// Unstored is set if the update was not seen to be stored.
+	Unstored bool `json:"unstored,omitempty"`
 }
 
 type downstreamRow struct {
@@ -67,7 +69,7 @@ func loadDetail(r request) (detail, error) {
 	}
 	d := detail{
 		cleanupRow:       r.cleanupRow(c),
-		Change:           change{c.Spec.Message, c.Spec.Turned, c.Spec.Evidence, c.WhyAnonymous()},
+		Change:           change{c.Spec.Message, c.Spec.Turned, c.Spec.Evidence, c.WhyAnonymous(), unstored(c)},
 		Remedies:         answers,
 		Downstreams:      paginate(r.query, downstreams(c), func(d v1alpha1.DownstreamStatus) downstreamRow { return r.downstreamRow(c, d) }),
 		UpdateRequests:   []manifest{},
@@ -90,6 +92,14 @@ func loadDetail(r request) (detail, error) {
 		d.UpdateRequests = append(d.UpdateRequests, manifest{newRequestRow(sent{c, &ur}), string(text)})
 	}
 	return d, nil
+}
+
+// unstored is also true of an update that Kyverno acted on, since Kyverno does that before the API server has decided.
+func unstored(c *v1alpha1.Cleanup) bool {
+	if c.Spec.Evidence != v1alpha1.Requested {
+		return c.Spec.Evidence == v1alpha1.Reviewed
+	}
+	return c.Status.Reason == v1alpha1.NeverLanded || c.Status.Reason == v1alpha1.AwaitingUpdate || (c.Spec.Reason == v1alpha1.MatchLost && c.Status.Phase == v1alpha1.Withdrawn)
 }
 
 func (r request) downstreamRow(c *v1alpha1.Cleanup, d v1alpha1.DownstreamStatus) downstreamRow {

@@ -14,6 +14,8 @@ type findings struct {
 	Health  report.Health `json:"health"`
 	list[findingRow]
 	Unseen []report.Unseen `json:"unseen"`
+	// Unchecked says which lists may lack a finding, and why.
+	Unchecked []report.Unchecked `json:"unchecked"`
 	// InHistory counts the Cleanups that a search finds, if it finds nothing here.
 	InHistory int `json:"inHistory,omitempty"`
 }
@@ -28,6 +30,8 @@ type findingRow struct {
 	Remedy     string             `json:"remedy"`
 	// Fields are the paths in which a drifted object differs.
 	Fields []string `json:"fields,omitempty"`
+	// Terminating is set if its deletion has begun.
+	Terminating bool `json:"terminating,omitempty"`
 	// Steps are Remedy in parts. Command is the first of theirs that changes something, or else one that shows more.
 	Steps   report.Steps `json:"steps,omitempty"`
 	Command string       `json:"command,omitempty"`
@@ -50,6 +54,7 @@ func (r request) findings(state remedies.State, candidates []listed, order func(
 	row := func(f listed) findingRow { return f.row(r.advisor.For(state, *f.Finding)) }
 	found := best(r.search, candidates, func(f listed) subject { return f.describe(r.advisor.For(state, *f.Finding)) }, order)
 	f := findings{SweptAt: r.status.Sweep.FinishedAt.UTC(), Health: healthOf(r.status), list: paginate(r.query, found, row), Unseen: orEmpty(unseen)}
+	f.Unchecked = r.status.Unchecked()
 	if len(found) == 0 && !r.search.empty() {
 		f.InHistory = len(best(r.search, r.cleanups, r.describeCleanup, nil))
 	}
@@ -63,6 +68,6 @@ func (f listed) describe(steps report.Steps) subject {
 
 func (f listed) row(steps report.Steps) findingRow {
 	row := findingRow{Downstream: f.Downstream, Policy: f.Policy.String(), Trigger: f.Trigger, Action: f.action, Reason: f.Reason, Message: f.Message, Fields: f.Fields}
-	row.Remedy, row.Steps, row.Command = steps.String(), steps, steps.Command()
+	row.Remedy, row.Steps, row.Command, row.Terminating = steps.String(), steps, steps.Command(), f.Terminating
 	return row
 }

@@ -18,6 +18,9 @@ var gapLists = []gapList{
 	{"/leftovers", "Left over", "Objects of deleted ClusterPolicies and Policies that no policy wants.", remedies.Leftover, func(g report.Gaps) []report.Finding { return g.Leftovers }},
 }
 
+// Name is the list's in a report.
+func (l gapList) Name() report.List { return report.List(l.Path[1:]) }
+
 // Count is the length of the list.
 func (l gapList) Count(status report.Status) int { return len(l.of(status.Sweep.Gaps)) }
 

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 )
@@ -39,6 +40,17 @@ func (p page) Problems() []report.Problem {
 func (p page) Sure() bool {
 	return p.Indicator() == "Live" && len(needed(p.Status.Sweep.Unseen)) == 0 &&
 		!slices.ContainsFunc(p.Status.Policies, func(policy report.Policy) bool { return len(policy.Unseen) > 0 })
+}
+
+// Unchecked is what one list of findings may lack.
+func (p page) Unchecked(list report.List) []report.Unchecked { return p.Status.UncheckedIn(list) }
+
+// Clear reports whether the page may say that a list of findings is empty.
+func (p page) Clear(list report.List) bool { return p.Sure() && len(p.Unchecked(list)) == 0 }
+
+// Partial reports whether the page is a list of findings that may lack some.
+func (p page) Partial() bool {
+	return len(p.Unchecked(report.List(strings.TrimPrefix(p.Query.Path, "/")))) > 0
 }
 
 // Indicator is the server's health in a word.

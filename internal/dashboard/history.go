@@ -34,10 +34,13 @@ func (r timeRange) start(now time.Time) time.Time {
 // repaired is the outcome of a repair that is Done, which must not look like a deletion.
 const repaired = "Repaired"
 
-func outcome(p v1alpha1.Phase, repair bool, reason v1alpha1.Reason) string {
-	switch {
-	case !repair || p != v1alpha1.Done:
-		return string(p)
+// outcome is the phase, but tells how a repair ended.
+func outcome(c *v1alpha1.Cleanup) string {
+	switch reason := c.Status.Reason; {
+	case !c.IsRepair() || phase(c) != v1alpha1.Done:
+		return string(phase(c))
+	case c.CameBackUnasked():
+		return string(v1alpha1.InSync)
 	case reason == v1alpha1.Replaced, reason == v1alpha1.InSync:
 		return string(reason)
 	default:
@@ -83,7 +86,7 @@ func newHistory(cleanups []*v1alpha1.Cleanup, name string, now time.Time) histor
 		}
 		// Another replica's clock may be ahead of ours.
 		i := min(int(since/r.step), r.buckets-1)
-		o := outcome(phase(c), c.IsRepair(), c.Status.Reason)
+		o := outcome(c)
 		h.Buckets[i].Counts[o]++
 		h.Totals[o]++
 	}

@@ -41,6 +41,8 @@ type overview struct {
 	// Uncompared are the synchronized policies whose drift is not known. Unwatched are those with a lookup that only a sweep follows.
 	Uncompared []string `json:"uncompared"`
 	Unwatched  []string `json:"unwatched"`
+	// Unchecked says which counts may be too low, and why.
+	Unchecked []report.Unchecked `json:"unchecked"`
 }
 
 type counts struct {
@@ -50,13 +52,15 @@ type counts struct {
 	Deleted     int `json:"deleted"`
 	Orphans     int `json:"orphans"`
 	KeptOrphans int `json:"keptOrphans"`
-	Undecided   int `json:"undecided"`
-	Drifted     int `json:"drifted"`
-	Missing     int `json:"missing"`
-	Unadopted   int `json:"unadopted"`
-	Leftovers   int `json:"leftovers"`
-	Downstreams int `json:"downstreams"`
-	Policies    int `json:"policies"`
+	// TerminatingOrphans are being deleted, and so are not among KeptOrphans.
+	TerminatingOrphans int `json:"terminatingOrphans"`
+	Undecided          int `json:"undecided"`
+	Drifted            int `json:"drifted"`
+	Missing            int `json:"missing"`
+	Unadopted          int `json:"unadopted"`
+	Leftovers          int `json:"leftovers"`
+	Downstreams        int `json:"downstreams"`
+	Policies           int `json:"policies"`
 }
 
 func loadOverview(r request) (overview, error) {
@@ -78,6 +82,7 @@ func loadOverview(r request) (overview, error) {
 		History:          newHistory(cleanups, r.Get("range"), time.Now()),
 		Recent:           topOf(cleanups, shownRecent, r.cleanupRow).Items,
 		Kyverno:          report.Kyverno{Settings: orEmpty(r.status.Kyverno.Settings), Warnings: orEmpty(r.status.Kyverno.Warnings)},
+		Unchecked:        r.status.Unchecked(),
 		Uncompared:       r.policiesThat(report.Policy.Uncompared),
 		Unwatched:        r.policiesThat(func(p report.Policy) bool { return len(p.Unwatched) > 0 }),
 	}, nil
@@ -88,7 +93,9 @@ func count(status report.Status, cleanups []*v1alpha1.Cleanup) counts {
 	n := counts{Orphans: len(sweep.Orphans), Drifted: len(sweep.Drifted), Undecided: len(sweep.Undecided), Downstreams: sweep.Downstreams, Policies: len(status.Policies)}
 	n.Missing, n.Unadopted, n.Leftovers = len(sweep.Missing), len(sweep.Unadopted), len(sweep.Leftovers)
 	for i := range sweep.Orphans {
-		if sweep.Orphans[i].Action == "keep" {
+		if sweep.Orphans[i].Terminating {
+			n.TerminatingOrphans++
+		} else if sweep.Orphans[i].Action == "keep" {
 			n.KeptOrphans++
 		}
 	}
@@ -118,15 +125,18 @@ type tile struct {
 
 // Tiles are the overview's counts.
 func (o overview) Tiles() []tile {
-	c, uncompared := o.Counts, ""
-	if n := len(o.Uncompared); n > 0 {
-		uncompared = "not compared under " + plural(n, "policy", "policies")
+	c := o.Counts
+	gap := func(list report.List) string {
+		if i := slices.IndexFunc(o.Unchecked, func(u report.Unchecked) bool { return slices.Contains(u.Lists, list) }); i >= 0 {
+			return o.Unchecked[i].Message
+		}
+		return ""
 	}
 	return []tile{
 		{"Failing", "/cleanups?phase=Failed", "failed", "cleanups that need a fix", c.Failed, ""},
 		{"Held", "/cleanups?phase=Held", "held", "cleanups that wait", c.Held, ""},
-		{"Orphans", "/orphans", "", "of " + plural(c.Downstreams, "downstream", "downstreams"), c.Orphans, ""},
-		{"Drifted", "/drifted", "held", "differ from their policy", c.Drifted, uncompared},
+		{"Orphans", "/orphans", "", "of " + plural(c.Downstreams, "downstream", "downstreams"), c.Orphans, gap(report.Orphans)},
+		{"Drifted", "/drifted", "held", "differ from their policy", c.Drifted, gap(report.Drifted)},
 		{"Deleted", "/cleanups?phase=Done", "", "downstreams in this history", c.Deleted, ""},
 	}
 }

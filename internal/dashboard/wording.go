@@ -66,7 +66,7 @@ func (r cleanupRow) Badge() string {
 	if r.Approved && r.Phase == v1alpha1.Held {
 		return "Approved"
 	}
-	return outcome(r.Phase, r.Repair, r.PhaseReason)
+	return r.outcome
 }
 
 // Drift reports whether it is about what objects say.
@@ -74,7 +74,9 @@ func (r cleanupRow) Drift() bool { return r.Reason == v1alpha1.DownstreamDrifted
 
 // outcomeOf is a downstream's outcome. A drifted one was never lost, so its reason says what "Restored" means.
 func outcomeOf(c *v1alpha1.Cleanup, d v1alpha1.DownstreamStatus) string {
-	if isDrift(c) && d.Outcome == v1alpha1.OutcomeRestored {
+	if c.CameBackUnasked() && d.Outcome == v1alpha1.OutcomeRestored {
+		return string(v1alpha1.InSync)
+	} else if isDrift(c) && d.Outcome == v1alpha1.OutcomeRestored {
 		return string(d.Reason)
 	}
 	return string(d.Outcome)

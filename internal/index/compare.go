@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
@@ -18,11 +20,13 @@ func (x *Index) Unwanted() []downstream.Subject {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	var subjects []downstream.Subject
+	// What a policy wanted before it stopped compiling protects an object, but is no knowledge.
+	outdated := sets.New(slices.Collect(maps.Values(x.broken))...)
 	for _, objects := range x.inventory.bySubject {
 		first := len(subjects)
 		for _, o := range objects {
 			own := func(e *Entry) bool {
-				return e.Verdict.Result == cel.Match && e.Subject() == o.Subject && slices.Contains(e.Wanted.Keys, o.Key)
+				return e.Verdict.Result == cel.Match && !outdated.Has(e.Policy) && e.Subject() == o.Subject && slices.Contains(e.Wanted.Keys, o.Key)
 			}
 			if !slices.Contains(subjects[first:], o.Subject) && (o.DeletedAt != nil || !slices.ContainsFunc(x.wanted.byObject[hash(o.Key)], own)) {
 				subjects = append(subjects, o.Subject)

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
@@ -44,12 +46,14 @@ type Index struct {
 	options   Options
 	listeners []Listener
 	replan    kube.Signal
+	search    kube.Signal
 	changes   atomic.Uint64
 
-	namespaces       *namespaces
-	triggerStreams   *kube.Group[schema.GroupVersionResource]
-	inventoryStreams *kube.Group[schema.GroupVersionResource]
-	lookupStreams    *kube.Group[schema.GroupVersionResource]
+	namespaces           *namespaces
+	triggerStreams       *kube.Group[schema.GroupVersionResource]
+	inventoryStreams     *kube.Group[schema.GroupVersionResource]
+	lookupStreams        *kube.Group[schema.GroupVersionResource]
+	clusterPolicyStreams *kube.Group[schema.GroupVersionResource]
 	// contents is closed, for good, once contents are compared.
 	contents chan struct{}
 	// fetches bound the lists under way for each cause, so that no cause waits for another.
@@ -74,16 +78,22 @@ type Index struct {
 	generated map[schema.GroupKind]bool
 	// unscanned are the resources that the last scan could not list.
 	unscanned map[schema.GroupResource]error
+	// clusterPolicies has the Policies too. unsearched are the kinds in which one of them may have left objects.
+	clusterPolicies legacy.Policies
+	unsearched      sets.Set[schema.GroupKind]
+	searching       bool
 }
 
 // New returns an empty Index.
 func New(options Options) *Index {
 	x := &Index{
-		options: options, replan: kube.NewSignal(),
-		triggerStreams:   kube.NewGroup[schema.GroupVersionResource](),
-		inventoryStreams: kube.NewGroup[schema.GroupVersionResource](),
-		lookupStreams:    kube.NewGroup[schema.GroupVersionResource](),
-		contents:         make(chan struct{}), differences: map[cel.Key]Difference{},
+		options: options, replan: kube.NewSignal(), search: kube.NewSignal(),
+		triggerStreams:       kube.NewGroup[schema.GroupVersionResource](),
+		inventoryStreams:     kube.NewGroup[schema.GroupVersionResource](),
+		lookupStreams:        kube.NewGroup[schema.GroupVersionResource](),
+		clusterPolicyStreams: kube.NewGroup[schema.GroupVersionResource](),
+		clusterPolicies:      legacy.Policies{}, unsearched: sets.New[schema.GroupKind](),
+		contents: make(chan struct{}), differences: map[cel.Key]Difference{},
 		lookups: lookups{byQuestion: map[question][]*lookup{}, resources: map[schema.GroupResource]int{}},
 		wanted:  newWanted(), inventory: newInventory(), generated: map[schema.GroupKind]bool{},
 		legacy: map[schema.GroupKind]map[types.NamespacedName]*downstream.Object{},
@@ -105,7 +115,9 @@ func (x *Index) Run(ctx context.Context) {
 	defer x.triggerStreams.Wait()
 	defer x.inventoryStreams.Wait()
 	defer x.lookupStreams.Wait()
+	defer x.clusterPolicyStreams.Wait()
 	running.Go(func() { x.namespaces.run(ctx) })
+	running.Go(func() { x.keepSearching(ctx) })
 	// Starting on half of the policies or namespaces would only mean listing twice.
 	_ = poll(ctx, func() bool { return !syncing(x.namespaces.health.Err()) && !syncing(x.options.Policies.Err()) })
 	for ok := ctx.Err() == nil; ok; ok = x.replan.Wait(ctx, time.Hour) {

@@ -93,6 +93,15 @@ func (x *Index) Unwatched(p *cel.Policy) map[schema.GroupResource]error {
 // Evaluating reports whether a policy has yet to evaluate some trigger for more than that trigger's own update.
 // Until then, how many objects one change concerns is not known.
 func (x *Index) Evaluating(p *cel.Policy) bool {
+	return x.evaluating(p, func(c cause) bool { return c > relabelled })
+}
+
+// Beginning reports whether a policy has yet to evaluate some trigger for the first time.
+func (x *Index) Beginning(p *cel.Policy) bool {
+	return x.evaluating(p, func(c cause) bool { return c == listed || c == revised })
+}
+
+func (x *Index) evaluating(p *cel.Policy, counts func(cause) bool) bool {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	followed, planned := x.plan[p]
@@ -101,7 +110,7 @@ func (x *Index) Evaluating(p *cel.Policy) bool {
 			return true
 		}
 		for c := range ts.assigned[p].queue.open {
-			if c.cause > relabelled && slices.Contains(c.policies, p) {
+			if counts(c.cause) && slices.Contains(c.policies, p) {
 				return true
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
@@ -74,6 +75,9 @@ func (x *Index) follow(ctx context.Context) {
 	lookedUp := x.lookedUpResources(set)
 	x.mu.Unlock()
 
+	if !x.options.Once {
+		x.clusterPolicyStreams.Keep(ctx, legacy.Resources(catalog), x.runClusterPolicies)
+	}
 	x.lookupStreams.Keep(ctx, lookedUp, x.runLookups)
 	x.inventoryStreams.Keep(ctx, generated, x.runInventory)
 	x.triggerStreams.Keep(ctx, slices.Collect(maps.Keys(followed)), func(ctx context.Context, r schema.GroupVersionResource, health *kube.Health) {
@@ -81,6 +85,7 @@ func (x *Index) follow(ctx context.Context) {
 	})
 	x.mu.Lock()
 	x.planned, x.served = set, asked
+	x.changes.Add(1)
 	x.mu.Unlock()
 	x.announcePlan()
 }

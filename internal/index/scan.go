@@ -24,22 +24,34 @@ const scanWorkers = 4
 var errFound = errors.New("found one")
 
 // Scan looks through every served kind for downstreams, to find those of kinds that no policy generates any more.
-func (x *Index) Scan(ctx context.Context) { x.scan(ctx, x.options.Catalog.Watchable(), nil) }
+func (x *Index) Scan(ctx context.Context) {
+	failed := x.scan(ctx, x.options.Catalog.Watchable())
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.unscanned = failed
+}
 
 // Rescan looks again through the kinds that the last scan failed on, unless that would only fail again.
 func (x *Index) Rescan(ctx context.Context) {
 	x.mu.RLock()
-	lasting := maps.Clone(x.unscanned)
+	failed := maps.Clone(x.unscanned)
 	x.mu.RUnlock()
-	var again []kube.Kind
-	for _, kind := range x.options.Catalog.Watchable() {
-		if err := lasting[kind.GroupResource()]; err != nil && !unlistable(err) {
-			again = append(again, kind)
-			delete(lasting, kind.GroupResource())
-		}
+	x.scanAgain(ctx, slices.DeleteFunc(x.options.Catalog.Watchable(), func(kind kube.Kind) bool {
+		err := failed[kind.GroupResource()]
+		return err == nil || unlistable(err)
+	}))
+}
+
+// scanAgain replaces what the last Scan said of some kinds.
+func (x *Index) scanAgain(ctx context.Context, kinds []kube.Kind) {
+	failed := x.scan(ctx, kinds)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, kind := range kinds {
+		delete(x.unscanned, kind.GroupResource())
 	}
-	if len(again) > 0 {
-		x.scan(ctx, again, lasting)
+	if x.unscanned != nil {
+		maps.Copy(x.unscanned, failed)
 	}
 }
 
@@ -48,7 +60,8 @@ func unlistable(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err)
 }
 
-func (x *Index) scan(ctx context.Context, kinds []kube.Kind, lasting map[schema.GroupResource]error) {
+// scan adds the kinds that have downstreams to the inventory, and returns those that it could not list.
+func (x *Index) scan(ctx context.Context, kinds []kube.Kind) map[schema.GroupResource]error {
 	var (
 		group     errgroup.Group
 		mu        sync.Mutex
@@ -56,7 +69,6 @@ func (x *Index) scan(ctx context.Context, kinds []kube.Kind, lasting map[schema.
 		unscanned = map[schema.GroupResource]error{}
 	)
 	group.SetLimit(scanWorkers)
-	maps.Copy(unscanned, lasting)
 	for _, kind := range kinds {
 		x.mu.RLock()
 		known := x.generated[kind.GroupKind]
@@ -85,11 +97,11 @@ func (x *Index) scan(ctx context.Context, kinds []kube.Kind, lasting map[schema.
 	_ = group.Wait()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.unscanned = unscanned
 	for _, gk := range found {
 		x.generated[gk] = true
 		x.askPlan()
 	}
+	return unscanned
 }
 
 // Unseen returns the resources whose objects are unknown.
@@ -103,7 +115,10 @@ func (x *Index) Unseen() []report.Unseen {
 	}
 	x.mu.RLock()
 	for resource, err := range x.unscanned {
-		add(resource.String(), false, err)
+		// A kind that has got an inventory since then is covered by that.
+		if kind, _ := x.options.Catalog.ByResource(resource); !x.generated[kind.GroupKind] {
+			add(resource.String(), false, err)
+		}
 	}
 	for resource, ts := range x.triggers {
 		for q := range ts.busy {
@@ -113,6 +128,12 @@ func (x *Index) Unseen() []report.Unseen {
 		}
 	}
 	x.mu.RUnlock()
+	for resource, err := range x.clusterPolicyStreams.Failing() {
+		// The Catalog is slow to believe that a kind is gone.
+		if name := resource.GroupResource().String(); !apierrors.IsNotFound(err) {
+			unseen[name] = report.Unseen{Resource: name, Error: err.Error(), Legacy: true}
+		}
+	}
 	for _, group := range []*kube.Group[schema.GroupVersionResource]{x.triggerStreams, x.inventoryStreams} {
 		for resource, err := range group.Failing() {
 			add(resource.GroupResource().String(), true, err)

@@ -83,7 +83,7 @@ func (r Ruling) First() decide.Candidate {
 func (r Ruling) Finding() report.Finding {
 	return report.Finding{
 		Policy: r.Policy(), Trigger: r.Trigger(), Downstream: r.Object.Ref(),
-		Action: string(r.Action), Reason: r.Reason, Message: r.Message, Particulars: r.particulars(),
+		Action: string(r.Action), Reason: r.Reason, Message: r.Message, Particulars: r.particulars(), Terminating: r.Object.DeletedAt != nil,
 	}
 }
 

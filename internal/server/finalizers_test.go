@@ -23,8 +23,8 @@ func TestCleanupsThatWaitForAFinalizerMakeNoCallsAndFinishWhenItGoes(t *testing.
 		sibling, end string
 		left         int
 	}{
-		"alone":                    {"none", "Witnessed Done ", 0},
-		"beside a deleted sibling": {"", "Witnessed Done ", 0},
+		"alone":                    {"none", "Witnessed Done TriggerUnmatched", 0},
+		"beside a deleted sibling": {"", "Witnessed Done TriggerUnmatched", 0},
 		"beside a held sibling":    {"confirm", "Witnessed Held ConfirmRequired", count},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -86,7 +86,7 @@ func TestARepairGivesWayToKyvernosOwnRequests(t *testing.T) {
 		r.cluster.End("kyverno/theirs", "Completed")
 		pass(time.Second)
 		r.wantRecords("Witnessed Done Restored")
-		if got := r.server.records.All()[0].Status.Message; !strings.HasPrefix(got, "sent no request") {
+		if got := r.server.records.All()[0].Status.Message; !strings.HasPrefix(got, "sent no request") || !strings.Contains(got, "Kyverno generated it again") || !r.server.records.All()[0].CameBackUnasked() {
 			r.Errorf("the record claims what Kyverno did by itself: %q", got)
 		}
 	})

@@ -15,9 +15,14 @@ func (s *server) stays(n webhook.Nomination) string {
 	set := s.Policies.Set()
 	switch p, _ := set.Get(n.Policy.Namespace, n.Policy.Name); {
 	case s.Observe:
-		return "gpol-reaper only observes, and deletes nothing"
-	case p.Cleanup == annotation.Off, annotation.OfObject(n.Old.GetAnnotations()) == annotation.Off:
+		return "gpol-reaper only observes, but Kyverno itself may delete what the policy generated"
+	case p.Cleanup == annotation.Off && s.gateRefuses().Deletion:
 		return annotation.Key + " is off, so what it generated stays"
+	case p.Cleanup == annotation.Off:
+		return annotation.Key + " is off, but Kyverno itself may delete what the policy generated"
+	case annotation.OfObject(n.Old.GetAnnotations()) == annotation.Off:
+		// Whether a trigger's annotation counts depends on the policy's overrides, and on each object's kind.
+		return annotation.Key + " is off, which keeps what the policy generated only as far as the policy allows overrides"
 	}
 	state, err := s.Index.Trigger(n.Policy, trigger)
 	if err != nil || state == nil || state.Entry == nil {

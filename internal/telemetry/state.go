@@ -20,7 +20,7 @@ var (
 	uncompared  = gauge("gpol_reaper_contents_uncompared", "1 for each synchronized policy whose drift is not known.", "policy")
 	unwatched   = gauge("gpol_reaper_unwatched_lookups", "1 for each resource that a policy looks up, and that cannot be watched.", "policy", "resource")
 	undecided   = gauge("gpol_reaper_undecided_downstreams", "Downstreams kept for lack of proof.", "policy", "reason")
-	missing     = gauge("gpol_reaper_missing", "Wanted objects that do not exist.", "policy", "reason")
+	missing     = gauge("gpol_reaper_missing", "Wanted objects that do not exist. The reasons SetIncomplete and ReadFailed count triggers that could not be evaluated.", "policy", "reason")
 	unadopted   = gauge("gpol_reaper_unadopted", "Wanted objects that exist, and are not their policy's.", "policy", "reason")
 	leftovers   = gauge("gpol_reaper_leftovers", "Objects of deleted ClusterPolicies and Policies that nobody wants.", "policy", "reason")
 	held        = gauge("gpol_reaper_cleanups_held", "Cleanups that are held now.", "policy", "reason")
@@ -37,6 +37,7 @@ var (
 	hasLeader   = gauge("gpol_reaper_has_leader", "1 while this replica knows of a leader.")
 	asOf        = gauge("gpol_reaper_findings_timestamp_seconds", "When the findings were last known to be current; 0 before the first sweep.")
 	unseen      = gauge("gpol_reaper_unseen_resources", "Resources that a policy needs, and that cannot be listed.")
+	unchecked   = gauge("gpol_reaper_unchecked", "What was not looked at. While a list of findings has a series here, its gauge may be too low.", "findings", "reason")
 	leader      = gauge("gpol_reaper_leader", "1 on the replica that carries out Cleanups.")
 )
 
@@ -51,7 +52,7 @@ type State struct {
 // Describe implements prometheus.Collector.
 func (State) Describe(out chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{orphans, undecided, missing, unadopted, leftovers, held, lostHolds, failed, stalled, policyErrs, permissions, sweptAt, sweepTook, inventory, leader,
-		connected, synced, hasLeader, asOf, unseen, drifted, uncompared, unwatched} {
+		connected, synced, hasLeader, asOf, unseen, drifted, uncompared, unwatched, unchecked} {
 		out <- d
 	}
 }
@@ -77,6 +78,11 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 			for _, verb := range slices.Compact(slices.Sorted(slices.Values(m.Verbs))) {
 				set(permissions, 1, p.Key(), m.Group, m.Resource, verb)
 			}
+		}
+	}
+	for _, u := range status.Unchecked() {
+		for _, list := range u.Lists {
+			set(unchecked, float64(u.Count), string(list), u.Reason)
 		}
 	}
 	set(sweptAt, float64(max(0, status.Sweep.FinishedAt.UnixMilli()))/1000)

@@ -97,6 +97,13 @@ func TestGaugesCountByPolicyAndNameNoObject(t *testing.T) {
 		"findings_timestamp_seconds":                    1_700_000_002,
 		"unseen_resources":                              1,
 	}
+	notCurrent(want)
+	for _, list := range []string{"orphans", "drifted", "missing", "unadopted", "leftovers"} {
+		want["unchecked "+list+" Unlisted"] = 1
+	}
+	for _, series := range []string{"orphans Undecided", "drifted Undecided", "drifted Uncompared", "leftovers Unsearched"} {
+		want["unchecked "+series] = 1
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
@@ -111,7 +118,14 @@ func TestGaugesForgetWhatIsOver(t *testing.T) {
 		"last_sweep_timestamp_seconds": 0, "last_sweep_duration_seconds": 0, "downstreams": 0, "leader": 0,
 		"connected": 0, "synced": 0, "has_leader": 0, "findings_timestamp_seconds": 0, "unseen_resources": 0,
 	}
+	notCurrent(want)
 	if diff := cmp.Diff(want, scrape(t, state)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func notCurrent(want map[string]float64) {
+	for _, list := range []string{"orphans", "drifted", "missing", "unadopted", "leftovers"} {
+		want["unchecked "+list+" NotCurrent"] = 1
 	}
 }

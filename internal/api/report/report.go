@@ -35,6 +35,13 @@ type Sweep struct {
 	Gaps
 	// Unseen are the resources that could not be listed.
 	Unseen []Unseen `json:"unseen"`
+	// ClusterPolicies are the ClusterPolicies and Policies that have a generate rule, which gpol-reaper cannot evaluate.
+	ClusterPolicies []string `json:"clusterPolicies,omitempty"`
+	// Broken are the policies that do not compile, and Evaluating those that have yet to see all their triggers.
+	Broken     []string `json:"broken,omitempty"`
+	Evaluating []string `json:"evaluating,omitempty"`
+	// Searching is set while the kinds of a deleted ClusterPolicy or Policy are being searched.
+	Searching bool `json:"searching,omitempty"`
 }
 
 // Finding is the decision about one downstream.
@@ -53,6 +60,8 @@ type Finding struct {
 	Particulars Particulars `json:"-"`
 	// Fields are the paths in which a drifted object differs. There are at most 20.
 	Fields []string `json:"fields,omitempty"`
+	// Terminating is set if its deletion has begun, whatever Action says.
+	Terminating bool `json:"terminating,omitempty"`
 }
 
 // Unseen is a resource whose objects are unknown.

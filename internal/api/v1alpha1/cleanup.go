@@ -159,6 +159,11 @@ func (c *Cleanup) IsRepair() bool {
 	return c.Spec.Reason == DownstreamLost || c.Spec.Reason == DownstreamMissing || c.Spec.Reason == DownstreamDrifted
 }
 
+// CameBackUnasked reports whether a repair found its missing objects there before it had asked Kyverno for them.
+func (c *Cleanup) CameBackUnasked() bool {
+	return c.IsRepair() && c.Status.Phase == Done && c.Status.Reason == Restored && c.Status.Attempts == 0 && len(c.Status.UpdateRequests) == 0
+}
+
 // IsCommand reports whether this record only says what a command has done.
 func (c *Cleanup) IsCommand() bool {
 	return c.Spec.Reason == PruneCommand || c.Spec.Reason == AdoptCommand || c.Spec.Reason == RepairCommand

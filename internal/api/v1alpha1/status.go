@@ -27,7 +27,7 @@ const (
 	OutcomePending Outcome = "Pending"
 	// OutcomeDeleted means that it went after our request or our delete.
 	OutcomeDeleted Outcome = "Deleted"
-	// OutcomeGone means that someone else removed it first.
+	// OutcomeGone means that it went, and is not known to have gone by our request or our delete.
 	OutcomeGone     Outcome = "Gone"
 	OutcomeHeld     Outcome = "Held"
 	OutcomeKept     Outcome = "Kept"

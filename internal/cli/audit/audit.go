@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -43,7 +44,9 @@ type Report struct {
 	// ClusterPolicies are the ClusterPolicies and Policies that have a generate rule. Their objects were not checked.
 	ClusterPolicies []string        `json:"clusterPolicies,omitempty"`
 	Unseen          []report.Unseen `json:"unseen"`
-	Notes           []string        `json:"notes"`
+	// Unchecked says which lists may lack a finding, and why.
+	Unchecked []report.Unchecked `json:"unchecked"`
+	Notes     []string           `json:"notes"`
 	// Kyverno has settings that are not known without making the audit incomplete: each has a careful side.
 	Kyverno report.Kyverno `json:"kyverno"`
 
@@ -52,6 +55,9 @@ type Report struct {
 	// uncompared are the undecided downstreams whose contents matter, and flaggedOff is set by --drift=off.
 	uncompared []report.Finding
 	flaggedOff bool
+	// broken are the policies that do not compile, and legacyErr is why the ClusterPolicies could not be listed.
+	broken    []string
+	legacyErr error
 }
 
 // Run judges the whole cluster, and reports on one namespace or, given "", on all.
@@ -65,8 +71,32 @@ func Run(ctx context.Context, config *rest.Config, options snapshot.Options, nam
 	if err == nil {
 		r.addRemedies(s.Advisor())
 		r.noteClusterPolicies(ctx, s)
+		r.noteUnchecked()
 	}
 	return r, err
+}
+
+// noteUnchecked goes by the rules that the dashboard and the metrics go by.
+func (r *Report) noteUnchecked() {
+	status := report.Status{
+		Health: report.Health{Connected: true, Synced: true, AsOf: time.Now()},
+		Sweep:  report.Sweep{Undecided: r.Undecided, Gaps: r.Gaps, Unseen: slices.Clone(r.Unseen), ClusterPolicies: r.ClusterPolicies, Broken: r.broken},
+	}
+	if r.legacyErr != nil {
+		status.Sweep.Unseen = append(status.Sweep.Unseen, report.Unseen{Legacy: true})
+	}
+	for key, p := range r.outlooks {
+		if r.concerns(key) {
+			status.Policies = append(status.Policies, p)
+		}
+	}
+	r.Unchecked = status.Unchecked()
+}
+
+// concerns reports whether a policy can generate in the report's namespace.
+func (r *Report) concerns(policy string) bool {
+	namespace, _, namespaced := strings.Cut(policy, "/")
+	return r.Namespace == "" || !namespaced || namespace == r.Namespace
 }
 
 func of(ctx context.Context, s *snapshot.Snapshot, namespace string) (*Report, error) {
@@ -91,6 +121,7 @@ func of(ctx context.Context, s *snapshot.Snapshot, namespace string) (*Report, e
 			r.Notes = append(r.Notes, fmt.Sprintf("Policy %s does not compile, so its downstreams are kept: %v", p.Key(), p.Err))
 		}
 	}
+	r.broken = slices.DeleteFunc(found.Broken, func(policy string) bool { return !r.concerns(policy) })
 	r.noteUncompared(s)
 	r.Complete = r.Gap() == ""
 	// A misspelt namespace has no orphans. One that was deleted may have.
@@ -124,6 +155,8 @@ func (r *Report) Doubt(failOn []string) string {
 		return "leftovers can be of any kind, and " + r.Unseen[0].Resource + " could not be read"
 	case slices.Contains(failOn, "missing") && len(r.Unevaluated) > 0:
 		return "what " + display.Count(len(r.Unevaluated), "trigger lacks", "triggers lack") + " is not known"
+	case len(r.Drafts) == 0 && len(r.broken) > 0 && (slices.Contains(failOn, "missing") || slices.Contains(failOn, "unadopted")):
+		return "what policy " + r.broken[0] + " wants is not known, since it does not compile"
 	case slices.Contains(failOn, "drifted"):
 		return r.driftDoubt()
 	}

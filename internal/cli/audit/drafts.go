@@ -84,6 +84,7 @@ func Preview(ctx context.Context, config *rest.Config, options snapshot.Options,
 	after.addPlan(ctx, before, drafted, stored)
 	after.addRemedies(drafted.Advisor())
 	after.noteClusterPolicies(ctx, drafted)
+	after.noteUnchecked()
 	if len(after.Orphans) > 0 {
 		after.Notes = append(after.Notes, "Kyverno itself may delete these when the policy is applied. From Kyverno 1.19 the gate stops that for those that "+
 			"cleanup=confirm or off, --hold-kinds or a delay covers. The budget and gpol-reaper's other holds do not stop it.")

@@ -9,11 +9,11 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
-	"github.com/gpol-reaper/gpol-reaper/internal/cli/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/takeover"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
 )
 
@@ -59,8 +59,8 @@ func (r *Report) addPlan(ctx context.Context, before *Report, drafted, stored *s
 
 // noteClusterPolicies says what was not checked, so that a cluster that has yet to migrate gets no all-clear.
 func (r *Report) noteClusterPolicies(ctx context.Context, s *snapshot.Snapshot) {
-	all, err := legacy.List(ctx, s)
-	if err != nil && len(r.Drafts) == 0 {
+	all, err := legacy.List(ctx, s.Reader, s.Catalog)
+	if r.legacyErr = err; err != nil && len(r.Drafts) == 0 {
 		r.Notes = append(r.Notes, "The ClusterPolicies and Policies could not be listed. If any has a generate rule, its objects were not checked.")
 	}
 	for ref, p := range all {

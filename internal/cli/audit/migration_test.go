@@ -168,3 +168,20 @@ func TestThePlanOfAMigration(t *testing.T) {
 		}
 	})
 }
+
+func TestTheSummaryIsNoAllClearForWhatWasNotChecked(t *testing.T) {
+	for want, spoil := range map[string]func(m *migration){
+		"1 policy that does not compile. 0 orphans.":                  func(m *migration) { m.cluster.Apply(kubetest.Policy{Name: "p", Condition: "object.("}.Object()) },
+		"ClusterPolicies not checked, since they could not be listed": func(m *migration) { m.cluster.Fail("list clusterpolicies", kubetest.ErrForbidden) },
+		"1 resource that no policy names could not be searched.":      func(m *migration) { m.cluster.Fail("list secrets", kubetest.ErrForbidden) },
+	} {
+		migrating(t, want, func(m *migration) {
+			m.options.Drafts = nil
+			spoil(m)
+			r, err := Run(m.Context(), m.cluster.Config(), m.options, "")
+			if m.must(err); !strings.Contains(r.summary(), want) || r.Doubt([]string{"missing", "leftovers"}) == "" {
+				m.Errorf("it says %q, and doubts %q", r.summary(), r.Doubt(FailOn))
+			}
+		})
+	}
+}

@@ -98,9 +98,13 @@ func (r *Report) summary() string {
 	if len(r.Drafts) > 0 {
 		scope += " from applying " + strings.Join(r.Drafts, ", ")
 	}
-	actions := map[decide.Action]int{}
+	actions, terminating := map[decide.Action]int{}, 0
 	for _, f := range r.Orphans {
-		actions[decide.Action(f.Action)]++
+		if f.Terminating {
+			terminating++
+		} else {
+			actions[decide.Action(f.Action)]++
+		}
 	}
 	var text string
 	switch {
@@ -117,6 +121,9 @@ func (r *Report) summary() string {
 	default:
 		text = "No " + many + scope + "."
 	}
+	if terminating > 0 {
+		text += " " + display.Count(terminating, "is", "are") + " being deleted already."
+	}
 	if len(r.Escalated) > 0 {
 		text += fmt.Sprintf(" %s would be treated differently.", display.Count(len(r.Escalated), "existing orphan", "existing orphans"))
 	}
@@ -126,8 +133,13 @@ func (r *Report) summary() string {
 	if len(r.Undecided) > 0 {
 		text += fmt.Sprintf(" %d undecided.", len(r.Undecided))
 	}
-	return r.gaps() + text + fmt.Sprintf(" Checked %s and %s in the cluster.",
-		display.Count(r.Policies, "policy", "policies"), display.Count(r.Downstreams, "downstream", "downstreams"))
+	text += fmt.Sprintf(" Checked %s and %s in the cluster.", display.Count(r.Policies, "policy", "policies"), display.Count(r.Downstreams, "downstream", "downstreams"))
+	for _, u := range r.Unchecked {
+		if u.Reason == report.Unsearched {
+			text += " " + u.Message + "."
+		}
+	}
+	return r.gaps() + text
 }
 
 // gaps begins the summary, or is empty.
@@ -156,6 +168,12 @@ func (r *Report) gaps() string {
 	}
 	if len(r.Drafts) == 0 && len(r.ClusterPolicies) > 0 {
 		parts = append(parts, countLegacy(r.ClusterPolicies)+" not checked")
+	}
+	if n := len(r.broken); n > 0 && len(r.Drafts) == 0 {
+		parts = append(parts, display.Count(n, "policy that does", "policies that do")+" not compile")
+	}
+	if r.legacyErr != nil && len(r.Drafts) == 0 && r.LeftoversKnown() {
+		parts = append(parts, "ClusterPolicies not checked, since they could not be listed")
 	}
 	if !r.LeftoversKnown() {
 		parts = append(parts, "Leftovers not known, since ClusterPolicies could not be read")

@@ -82,7 +82,7 @@ func eventOf(c *api.Cleanup, d api.DownstreamStatus) (_ Event, happened bool) {
 	switch {
 	case c.IsCommand():
 		e.Action, e.Trigger, e.Why = strings.ToLower(string(d.Outcome)), api.ObjectRef{}, d.Message
-	case d.Outcome == api.OutcomeRestored && d.Reason == api.InSync:
+	case d.Outcome == api.OutcomeRestored && (d.Reason == api.InSync || c.CameBackUnasked()):
 		return e, false
 	case d.Outcome == api.OutcomeRestored && d.Reason == api.Replaced:
 		e.Action, e.Why = Replaced, e.Why+"; "+d.Message

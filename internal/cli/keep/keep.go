@@ -112,7 +112,7 @@ func undo(ctx context.Context, client *records.Client, o *downstream.Object) (st
 		return "", fmt.Errorf("%s has the annotation %s: remove that first", o.Key, annotation.Key)
 	}
 	if err := client.Delete(ctx, records.KeepName(o.Key), metav1.DeleteOptions{}); apierrors.IsNotFound(err) {
-		return "", errors.New("nobody asked to keep " + o.String() + ": see `kubectl get cleanups -A --field-selector status.phase=Kept`")
+		return "", errors.New("nobody asked to keep " + o.String() + ": see `kubectl get cleanups -A -l gpol-reaper.io/reason=KeepRequested`")
 	} else if err != nil {
 		return "", err
 	}

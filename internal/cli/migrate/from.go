@@ -11,9 +11,9 @@ import (
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
-	"github.com/gpol-reaper/gpol-reaper/internal/cli/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 )
 

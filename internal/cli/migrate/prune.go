@@ -12,11 +12,11 @@ import (
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
-	"github.com/gpol-reaper/gpol-reaper/internal/cli/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/reap"
 	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
@@ -32,7 +32,7 @@ type Pruning struct {
 
 // Prune plans to delete what a policy of either kind left, and that no policy wants.
 func Prune(ctx context.Context, s *snapshot.Snapshot, pr Pruning) (*Plan, error) {
-	remaining, err := legacy.List(ctx, s)
+	remaining, err := legacy.List(ctx, s.Reader, s.Catalog)
 	if err = cmp.Or(err, s.BeforeDeleting()); err != nil {
 		return nil, err
 	}

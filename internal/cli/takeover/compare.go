@@ -14,11 +14,11 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/cli/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/drift"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/legacy"
 )
 
 // Difference is how an object differs from what the policy that adopts it renders. Its zero value is none.
@@ -47,7 +47,7 @@ type Comparer struct {
 func NewComparer(ctx context.Context, s *snapshot.Snapshot) Comparer {
 	c := Comparer{s: s}
 	if len(s.Index.Legacy()) > 0 {
-		c.legacy, _ = legacy.List(ctx, s)
+		c.legacy, _ = legacy.List(ctx, s.Reader, s.Catalog)
 	}
 	return c
 }

@@ -86,6 +86,7 @@ func (r *Controller) carryOut(ctx context.Context, d *records.Draft, later []*ap
 // rest concludes a Cleanup that has nothing to delete now, and says when to look again.
 func (r *Controller) rest(d *records.Draft) time.Duration {
 	unsettled := r.unsettled(d)
+	r.nameKyverno(d)
 	r.noteLostHolds(d)
 	conclude(d, unsettled <= 0)
 	switch {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"k8s.io/utils/lru"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
@@ -35,6 +36,8 @@ const (
 	confirmTimeout = 10 * time.Second
 	// watchLag is how long a review waits for the watch, once the trigger has moved on.
 	watchLag = 2 * time.Second
+	// maxWent is more objects than go while a review waits.
+	maxWent = 4096
 )
 
 // Controller carries out the Cleanups that delete.
@@ -57,6 +60,8 @@ type Controller struct {
 	records.Loop
 	// confirmed has, by record, the state of the indexes that its last live read bore out.
 	confirmed sync.Map
+	// went says, by UID, when a downstream was seen to go or to begin to.
+	went *lru.Cache
 	// ignoredAt is when Kyverno last let a request time out.
 	ignoredAt    atomic.Pointer[time.Time]
 	runningSince atomic.Pointer[time.Time]
@@ -67,6 +72,7 @@ type Controller struct {
 func (r *Controller) Listen() {
 	r.Loop = records.Loop{Store: r.Records, Workers: workers, Step: r.step}
 	r.longWaits = semaphore.NewWeighted(longWaiters)
+	r.went = lru.New(maxWent)
 	r.Loop.Listen()
 	r.Records.Listen(func(before, after *api.Cleanup) {
 		if before != nil && (after == nil || after.Finished()) {
@@ -79,6 +85,9 @@ func (r *Controller) Listen() {
 		},
 		Wants: func(e *index.Entry, _ bool) { r.Poke(e.Subject()) },
 		Downstream: func(before, after *downstream.Object) {
+			if before != nil && before.DeletedAt == nil && (after == nil || after.UID != before.UID || after.DeletedAt != nil) {
+				r.went.Add(before.UID, r.Judge.Clock.Now())
+			}
 			for _, o := range []*downstream.Object{before, after} {
 				if o != nil {
 					r.Poke(o.Subject)
@@ -159,7 +168,10 @@ func (r *Controller) lostAllTheSame(d *records.Draft, e *api.DownstreamStatus) {
 		message += "; Cleanup " + e.Repair + " is its repair"
 	}
 	set(e, api.OutcomeGone, "", message)
-	e.GoneAt = d.Now()
+	// Now is only when we stopped waiting for the update.
+	if at, seen := r.went.Get(e.UID); seen {
+		e.GoneAt = records.At(at.(time.Time))
+	}
 }
 
 // supersede hands on what Kyverno was refused for this change, since it may not ask again.

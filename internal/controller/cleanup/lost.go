@@ -3,12 +3,14 @@ package cleanup
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/controller/records"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
@@ -70,4 +72,21 @@ func (r *Controller) whoDeleted(d *records.Draft, e *api.DownstreamStatus) strin
 		return "The gate fails closed for this kind, so it was most likely not Kyverno; the API server's audit log has the user"
 	}
 	return "Kyverno did that while the gate did not answer, or someone else did; the API server's audit log has the user"
+}
+
+// nameKyverno says what is known of Kyverno's part in a deletion that did not pass the gate, as none does in observe mode.
+func (r *Controller) nameKyverno(d *records.Draft) {
+	if !r.Judge.Observe && r.GatesDeletion() {
+		return
+	}
+	deletes := slices.ContainsFunc(r.Theirs.For(d.Spec.Policy.Name, d.Spec.Trigger.UID), func(request kyverno.Request) bool { return request.Deletes })
+	for i := range d.Status.Downstreams {
+		switch e := &d.Status.Downstreams[i]; {
+		case e.Outcome != api.OutcomeGone || !strings.HasPrefix(e.Message, removedByOther):
+		case deletes && !d.RefusedDeletion(e.UID):
+			e.Message = "Kyverno most likely deleted it itself: it had a request of its own for this trigger"
+		default:
+			e.Message = removedByOther + ": a user, or Kyverno itself"
+		}
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
 
 // How long something that usually passes by itself may last before it is reported.
@@ -47,6 +48,18 @@ func merge(d *records.Draft, rulings []judge.Ruling) (orphans []judge.Ruling) {
 	return orphans
 }
 
+const removedByOther = "something else removed it"
+
+// reasons stand in for that of a deletion, once a finalizer or a failure has taken its place in the record.
+var reasons = map[api.Cause]api.Reason{api.MatchLost: api.TriggerUnmatched, api.TriggerDeleted: api.TriggerGone, api.NoLongerGenerated: api.Surplus}
+
+// unanswered reports whether a request ended without Kyverno's answer. Taking it back does not stop a Kyverno that has begun.
+func unanswered(d *records.Draft) bool {
+	return slices.ContainsFunc(d.Status.UpdateRequests, func(r api.UpdateRequest) bool {
+		return r.State != string(urwriter.Completed) && r.State != string(urwriter.Failed)
+	})
+}
+
 // gone claims a deletion only if ours was accepted.
 func gone(d *records.Draft, e *api.DownstreamStatus) {
 	switch ours := e.Answer == api.Accepted || e.Outcome == api.OutcomeDeleted; {
@@ -54,14 +67,18 @@ func gone(d *records.Draft, e *api.DownstreamStatus) {
 		set(e, api.OutcomeGone, "", "Kyverno deleted it")
 	case e.GoneAt != nil:
 		return
+	case !ours && e.Tried && unanswered(d):
+		set(e, api.OutcomeGone, "", "it is not known who removed it: Kyverno may have carried out gpol-reaper's request after gpol-reaper stopped waiting")
 	case !e.Tried || e.Answer == api.Refused:
-		set(e, api.OutcomeGone, "", "something else removed it")
+		set(e, api.OutcomeGone, "", removedByOther)
 	case !ours:
 		set(e, api.OutcomeGone, "", "it went while gpol-reaper was trying to delete it; no answer is on record, so it is not known who removed it")
 	case e.Outcome == api.OutcomePending && e.Reason != api.ForeignFinalizer && e.Reason != api.ReadFailed:
 		e.Outcome = api.OutcomeDeleted
+	case e.Reason == api.ForeignFinalizer:
+		set(e, api.OutcomeDeleted, reasons[d.Spec.Reason], d.Spec.Message+"; gpol-reaper deleted it, and it went once its finalizers were removed")
 	default:
-		set(e, api.OutcomeDeleted, "", "it went after a delay")
+		set(e, api.OutcomeDeleted, reasons[d.Spec.Reason], d.Spec.Message+"; gpol-reaper deleted it")
 	}
 	if e.GoneAt = cmp.Or(e.GoneAt, d.Now()); e.Outcome == api.OutcomeDeleted {
 		e.DeletedAt = cmp.Or(e.DeletedAt, e.GoneAt)
@@ -152,7 +169,7 @@ func terminating(d *records.Draft, e *api.DownstreamStatus, o *downstream.Object
 		state = "it is deleted"
 	} else if d.DeletedByKyverno(o.UID) {
 		state = "Kyverno has already begun to delete it"
-	} else if e.Tried && e.Answer == "" {
+	} else if e.Tried && (e.Answer == "" || unanswered(d)) {
 		state = "it is being deleted, perhaps after gpol-reaper's attempt"
 	}
 	set(e, outcome, api.ForeignFinalizer, state+", and it waits for "+waitsFor)

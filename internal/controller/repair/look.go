@@ -20,9 +20,6 @@ func (r *Controller) look(ctx context.Context, d *records.Draft, g *decide.Gener
 	if d.Spec.Reason == api.DownstreamMissing {
 		again, verb = "", "Kyverno generated"
 	}
-	if d.Status.Attempts == 0 {
-		verb = "sent no request, and now found"
-	}
 	if g != nil {
 		wanted = g.Keys
 	}
@@ -35,6 +32,11 @@ func (r *Controller) look(ctx context.Context, d *records.Draft, g *decide.Gener
 			missing = append(missing, key)
 		} else if e := records.EntryOf(d.Cleanup, key); e != nil {
 			e.UID, e.Outcome, e.Reason, e.Message = exists.UID, api.OutcomeRestored, api.Restored, "it exists"+again
+			if d.Status.Attempts == 0 && exists.Origin == downstream.Generated {
+				e.Message = "Kyverno generated it" + again + " before this Cleanup asked"
+			} else if d.Status.Attempts == 0 {
+				e.Message = "something other than this policy created it before this Cleanup asked"
+			}
 		}
 	}
 	lacking, restored := 0, 0
@@ -57,6 +59,9 @@ func (r *Controller) look(ctx context.Context, d *records.Draft, g *decide.Gener
 	}
 	switch {
 	case lacking > 0:
+	case restored > 0 && d.Status.Attempts == 0:
+		first := d.Status.Downstreams[slices.IndexFunc(d.Status.Downstreams, func(e api.DownstreamStatus) bool { return e.Outcome == api.OutcomeRestored })]
+		d.SetPhase(api.Done, api.Restored, fmt.Sprintf("sent no request. %s: %s", records.Names(d.Status.Downstreams, api.OutcomeRestored), first.Message))
 	case restored > 0:
 		d.SetPhase(api.Done, api.Restored, fmt.Sprintf("%s %d of %d downstreams: %s", verb, restored, len(d.Status.Downstreams), records.Names(d.Status.Downstreams, api.OutcomeRestored)))
 	default:

@@ -11,16 +11,14 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 )
 
-const (
-	// settle is how long a finding must be there, or be gone, before a report says so: two looks.
-	settle = interval - time.Second
-	// underWay replaces it for what is being deleted, generated or repaired, which in a mass event can take a while.
-	underWay = 2 * time.Minute
-)
+// underWay replaces settle for what is being deleted, generated or repaired, which in a mass event can take a while.
+const underWay = 2 * time.Minute
 
 // ledger decides what the reports say. It makes no call.
 type ledger struct {
-	shown map[place]result
+	// settle is how long a finding must be there, or be gone, before a report says so: two looks.
+	settle time.Duration
+	shown  map[place]result
 	// coming are seen and not shown yet. going are shown and no longer seen.
 	coming map[place]sighting
 	going  map[place]time.Time
@@ -34,8 +32,8 @@ type sighting struct {
 }
 
 // inherit starts from what an earlier leader wrote, so that the same findings give the same reports.
-func inherit(stored []*policyReport) *ledger {
-	l := &ledger{shown: map[place]result{}, cut: map[string]bool{}}
+func inherit(stored []*policyReport, pause time.Duration) *ledger {
+	l := &ledger{settle: pause - time.Second, shown: map[place]result{}, cut: map[string]bool{}}
 	for _, s := range stored {
 		for _, r := range s.Results {
 			if r.Rule == truncated {
@@ -60,7 +58,7 @@ func (l *ledger) advance(p picture, now time.Time) map[string][]result {
 		if seen.message != r.Message {
 			seen = sighting{r.Message, now}
 		}
-		if now.Sub(seen.since) < patience(r) && (shown || !l.cut[at.namespace]) {
+		if now.Sub(seen.since) < l.patience(r) && (shown || !l.cut[at.namespace]) {
 			coming[at] = seen
 			continue
 		}
@@ -76,7 +74,7 @@ func (l *ledger) advance(p picture, now time.Time) map[string][]result {
 			since = now
 		}
 		going[at] = since
-		return now.Sub(since) >= settle
+		return now.Sub(since) >= l.settle
 	})
 	l.coming, l.going, l.cut = coming, going, nil
 
@@ -90,11 +88,11 @@ func (l *ledger) advance(p picture, now time.Time) map[string][]result {
 // interrupt forgets for how long things have been so, since nobody was looking.
 func (l *ledger) interrupt() { l.coming, l.going = nil, nil }
 
-func patience(r result) time.Duration {
+func (l *ledger) patience(r result) time.Duration {
 	switch r.Properties["action"] {
 	case string(decide.Delete), report.Generate, string(decide.Repair), string(decide.Recreate):
 		return underWay
 	default:
-		return settle
+		return l.settle
 	}
 }

@@ -16,7 +16,7 @@ type picture struct {
 	results map[place]result
 	// doubted are the objects about which nothing can be proven for now.
 	doubted map[place]bool
-	// unevaluated are the policies whose lookups fail.
+	// unevaluated are the policies whose lookups fail, that do not compile, or that are still being evaluated.
 	unevaluated map[string]bool
 	unseen      []report.Unseen
 	resourceOf  func(schema.GroupKind) string
@@ -50,6 +50,9 @@ func (w *Writer) picture(sweep report.Sweep) picture {
 				p.doubted[place{namespace, resultOf(namespace, drifted, f).id()}] = true
 			}
 		}
+	}
+	for _, policy := range slices.Concat(sweep.Broken, sweep.Evaluating) {
+		p.unevaluated[policy] = true
 	}
 	for _, f := range sweep.Unevaluated {
 		if f.Reason == api.ReadFailed {

@@ -59,6 +59,8 @@ func grade(rule string, f report.Finding) (state, outcome, severity string) {
 		return "differs from what its policy renders, and could not be repaired", "fail", "high"
 	case f.Action == failed:
 		return "is an orphan, and could not be deleted", "fail", "high"
+	case f.Terminating:
+		return "is an orphan, and is being deleted", "warn", "medium"
 	case f.Reason == api.Delayed:
 		return "is an orphan, and is held for a while", "warn", "low"
 	case rule == held:

@@ -1,6 +1,7 @@
 package reports
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -20,6 +21,9 @@ import (
 // interval is the time between two looks. A look that finds no change makes no call.
 const interval = 5 * time.Second
 
+// leastInterval is longer than the findings take to follow a change.
+const leastInterval = 2 * time.Second
+
 // backoff is the pause after some earlier attempts: up to about five minutes.
 func backoff(attempts int) time.Duration { return interval << min(attempts, 6) }
 
@@ -37,7 +41,13 @@ type Writer struct {
 	Cleanups func() []*api.Cleanup
 	// Active reports whether a namespace exists and is not terminating.
 	Active func(namespace string) bool
-	Log    *slog.Logger
+	// SweepInterval, if it is shorter than five seconds, shortens the time between two looks too.
+	SweepInterval time.Duration
+	Log           *slog.Logger
+}
+
+func (w *Writer) pause() time.Duration {
+	return min(interval, max(leastInterval, cmp.Or(w.SweepInterval, interval)))
 }
 
 // term is what a Writer knows during one leadership.
@@ -59,7 +69,7 @@ func (w *Writer) Run(ctx context.Context) {
 	for {
 		served := w.served()
 		t.streams.Keep(ctx, served, t.follow)
-		if !kube.Sleep(ctx, interval) {
+		if !kube.Sleep(ctx, w.pause()) {
 			return
 		}
 		if !t.look(ctx, served) && t.ledger != nil {
@@ -109,7 +119,7 @@ func (t *term) look(ctx context.Context, served []API) bool {
 				}
 			}
 		}
-		t.ledger = inherit(inherited)
+		t.ledger = inherit(inherited, t.pause())
 	}
 	t.apply(ctx, t.plan(served[0], t.ledger.advance(t.picture(sweep), time.Now()), existing))
 	return true

@@ -51,6 +51,7 @@ func TestNoFalseAllClear(t *testing.T) {
 		"unlisted downstream": {orphans, func(r *rig) { r.sweep.Unseen = []report.Unseen{{Resource: "configmaps"}} }},
 		"unlisted trigger":    {gaps, func(r *rig) { r.sweep.Unseen = []report.Unseen{{Resource: "namespaces", Needed: true}} }},
 		"undecided":           {orphans, func(r *rig) { r.sweep.Undecided = []report.Finding{finding("a", "c", "keep", api.ReadFailed)} }},
+		"broken policy":       {gaps, func(r *rig) { r.sweep.Broken = []string{finding("a", "", "", "").Policy.Name} }},
 		"failed lookup":       {gaps, func(r *rig) { r.sweep.Unevaluated = []report.Finding{finding("a", "", report.None, api.ReadFailed)} }},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -58,7 +58,7 @@ func (s *Drifts) Survey(ctx context.Context, into *report.Sweep, history []*api.
 	unsure := sets.New[*cel.Policy]()
 	for _, d := range differences {
 		p, exists := s.Judge.Policies.Set().Get(d.Entry.Policy.Namespace, d.Entry.Policy.Name)
-		if !exists || !p.Compares(s.Judge.Drift) {
+		if !exists || p.Err != nil || !p.Compares(s.Judge.Drift) {
 			continue
 		}
 		if f, recorded := recordedDrift(open[d.Entry.Subject()], d); recorded {

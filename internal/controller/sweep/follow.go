@@ -43,7 +43,8 @@ func (s *Sweeper) Follow(connected, synced func() bool) func(context.Context) {
 				continue
 			}
 			now, current, inSync := s.Clock.Now(), inputs{s.Index.Changes(), written.Load(), s.Judge.Policies.Set()}, synced()
-			if due := s.lookupsDue(); current != last || len(due) > 0 || now.Sub(surveyedAt) >= anywayEvery*pause {
+			unfinished := s.last.Load().Searching || len(s.last.Load().Evaluating) > 0
+			if due := s.lookupsDue(); current != last || unfinished || len(due) > 0 || now.Sub(surveyedAt) >= anywayEvery*pause {
 				survey, err := s.survey(ctx, time.Time{})
 				if err != nil {
 					return

@@ -39,6 +39,8 @@ func Take(ctx context.Context, j *judge.Judge, x *index.Index, history []*api.Cl
 }
 
 func take(ctx context.Context, reads *readings, x *index.Index, history []*api.Cleanup) Survey {
+	// Asked first: what ends after this, the rest of the survey will see.
+	found := unchecked(reads.judge, x)
 	unwanted := x.Unwanted()
 	downstreams, owners := x.Count()
 	bySubject := map[downstream.Subject][]*api.Cleanup{}
@@ -48,11 +50,12 @@ func take(ctx context.Context, reads *readings, x *index.Index, history []*api.C
 		}
 	}
 	var (
-		survey = Survey{Report: report.Sweep{Downstreams: downstreams, Unseen: x.Unseen(), Orphans: []report.Finding{}, Undecided: []report.Finding{}, Gaps: report.NoGaps()}}
+		survey = Survey{Report: found}
 		group  errgroup.Group
 		mu     sync.Mutex
 		budget = newBudget(history, reads.now)
 	)
+	survey.Report.Downstreams = downstreams
 	group.SetLimit(workers)
 	for _, subject := range unwanted {
 		group.Go(func() error {
@@ -88,6 +91,23 @@ func take(ctx context.Context, reads *readings, x *index.Index, history []*api.C
 	report.Sort(survey.Report.Undecided)
 	survey.Report.FinishedAt = reads.now
 	return survey
+}
+
+// unchecked is a report that has no findings yet, and says what a survey cannot see.
+func unchecked(j *judge.Judge, x *index.Index) report.Sweep {
+	clusterPolicies, _ := x.ClusterPolicies()
+	found := report.Sweep{
+		Searching: x.Searching(), Unseen: x.Unseen(), ClusterPolicies: clusterPolicies.Generating(),
+		Orphans: []report.Finding{}, Undecided: []report.Finding{}, Gaps: report.NoGaps(),
+	}
+	for _, p := range j.Policies.Set().All {
+		if p.Err != nil {
+			found.Broken = append(found.Broken, p.Key())
+		} else if x.Beginning(p.Policy) {
+			found.Evaluating = append(found.Evaluating, p.Key())
+		}
+	}
+	return found
 }
 
 func (s *Survey) list(rulings ...judge.Ruling) {

@@ -49,6 +49,12 @@ function apply({ response, page }) {
     updatedAt = new Date();
   } else if (ours && response.status === 404) {
     return { label: "Expired", text: "This record has expired, or was deleted." };
+  } else if (response.status === 401 || response.status === 403 || (response.redirected && !ours)) {
+    // A proxy may send a reader whose session has ended to its login page.
+    const why = page.getElementById("refusal")?.textContent ?? "Sign in again.";
+    return { label: "No access", text: `Access was lost. ${why}` };
+  } else if (page.getElementById("refusal")) {
+    return { label: "Error", text: page.getElementById("refusal").textContent };
   } else {
     return { label: "Offline", text: `The request for this page got another answer, with status ${response.status}.` };
   }

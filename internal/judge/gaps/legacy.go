@@ -43,7 +43,8 @@ func legacyResource(policy api.PolicyRef) schema.GroupResource {
 
 func (s *search) legacyOf(o *downstream.Object) legacyPolicy {
 	known := s.legacy[*o.Legacy]
-	if now := s.Judge.Clock.Now(); known.readAt.IsZero() || now.Sub(known.readAt) > legacyFor {
+	exists, watched := s.Index.HasClusterPolicy(*o.Legacy)
+	if now := s.Judge.Clock.Now(); known.readAt.IsZero() || (watched && exists != known.exists && now.Sub(known.readAt) >= time.Second) || now.Sub(known.readAt) > legacyFor {
 		known.exists, known.err = s.LegacyExists(s.ctx, *o.Legacy)
 		known.readAt = now
 		s.legacy[*o.Legacy] = known

@@ -12,7 +12,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
-// legacyFor is how long it is remembered that a ClusterPolicy exists. No watch follows those.
+// legacyFor is how long it is remembered that a ClusterPolicy exists, unless a watch says otherwise.
 const legacyFor = 15 * time.Second
 
 // Memory holds what searches have read, so that the next need not. Its zero value is empty.

@@ -24,7 +24,7 @@
   verbs: [create]
 - apiGroups: [kyverno.io]
   resources: [clusterpolicies, policies]
-  verbs: [get]
+  verbs: [get, list, watch]
 {{- if include "gpol-reaper.writesReports" . }}
 {{ include "gpol-reaper.ownReports" "list, watch, update, delete" }}
 - apiGroups: [wgpolicyk8s.io]

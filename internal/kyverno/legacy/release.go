@@ -10,7 +10,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
@@ -21,7 +20,7 @@ func Object(ref api.PolicyRef) api.ObjectRef {
 	if ref.Namespace != "" {
 		kind = "Policy"
 	}
-	return api.ObjectRef{APIVersion: gaps.LegacyGroup + "/v1", Kind: kind, Namespace: ref.Namespace, Name: ref.Name}
+	return api.ObjectRef{APIVersion: Group + "/v1", Kind: kind, Namespace: ref.Namespace, Name: ref.Name}
 }
 
 // DeleteCommand is the command that deletes it.
@@ -84,7 +83,7 @@ func (r Release) edited(ctx context.Context) (object *unstructured.Unstructured,
 	ctx, cancel := context.WithTimeout(ctx, kube.Timeout)
 	defer cancel()
 	if object, err = r.client().Get(ctx, r.Policy.Name, metav1.GetOptions{}); err == nil {
-		p, err = parse(object)
+		p, err = Parse(object)
 	}
 	if err != nil {
 		return nil, p, false, err

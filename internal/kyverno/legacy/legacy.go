@@ -15,9 +15,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
-	"github.com/gpol-reaper/gpol-reaper/internal/judge/gaps"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 )
 
@@ -70,22 +68,37 @@ func (p Policy) ReadsSecrets() bool {
 // Policies are those that exist.
 type Policies map[api.PolicyRef]Policy
 
-// List reads them all.
-func List(ctx context.Context, s *snapshot.Snapshot) (Policies, error) {
-	all := Policies{}
+// Group is their API group.
+const Group = "kyverno.io"
+
+// Resources returns those of the two kinds that the cluster serves.
+func Resources(catalog *kube.Catalog) (served []schema.GroupVersionResource) {
 	for _, resource := range []string{"clusterpolicies", "policies"} {
-		kind, served := s.Catalog.ByResource(schema.GroupResource{Group: gaps.LegacyGroup, Resource: resource})
-		if !served {
-			continue
+		if kind, ok := catalog.ByResource(schema.GroupResource{Group: Group, Resource: resource}); ok {
+			served = append(served, kind.Preferred())
 		}
-		if _, err := kube.Each(ctx, s.Reader.Dynamic.Resource(kind.Preferred()), metav1.ListOptions{}, all.add); err != nil {
-			return nil, fmt.Errorf("finding out what the remaining %s generate: %w", resource, err)
+	}
+	return served
+}
+
+// List reads them all.
+func List(ctx context.Context, reader *kube.Reader, catalog *kube.Catalog) (Policies, error) {
+	all := Policies{}
+	for _, resource := range Resources(catalog) {
+		if _, err := kube.Each(ctx, reader.Dynamic.Resource(resource), metav1.ListOptions{}, all.add); err != nil {
+			return nil, fmt.Errorf("finding out what the remaining %s generate: %w", resource.Resource, err)
 		}
 	}
 	return all, nil
 }
 
-func parse(object *unstructured.Unstructured) (Policy, error) {
+// Ref names one.
+func Ref(object metav1.Object) api.PolicyRef {
+	return api.PolicyRef{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// Parse reads the rules of one.
+func Parse(object *unstructured.Unstructured) (Policy, error) {
 	var whole struct {
 		Spec Policy `json:"spec"`
 	}
@@ -94,8 +107,25 @@ func parse(object *unstructured.Unstructured) (Policy, error) {
 }
 
 func (all Policies) add(object *unstructured.Unstructured) (err error) {
-	all[api.PolicyRef{Namespace: object.GetNamespace(), Name: object.GetName()}], err = parse(object)
+	all[Ref(object)], err = Parse(object)
 	return err
+}
+
+// Generating names those that have a generate rule, in order.
+func (all Policies) Generating() (names []string) {
+	for ref, p := range all {
+		if p.Generates() {
+			names = append(names, ref.String())
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// MayGenerateKind reports whether its text leaves it possible that it generates objects of a kind.
+func (p Policy) MayGenerateKind(kind string) bool {
+	may := func(g generation) bool { return fits(g.Kind, kind) || g.clones(kind) }
+	return slices.ContainsFunc(p.Rules, func(r rule) bool { return may(r.Generate) || slices.ContainsFunc(r.Generate.ForEach, may) })
 }
 
 // Sharers names the policies whose text leaves it possible that they generate the object.
@@ -114,12 +144,11 @@ func (g generation) mayGenerate(key cel.Key) bool {
 	if key.Namespace != "" && g.Namespace != "" && !fits(g.Namespace, key.Namespace) {
 		return false
 	}
-	for _, kind := range g.CloneList.Kinds {
-		if fits(kind[strings.LastIndex(kind, "/")+1:], key.Kind) {
-			return true
-		}
-	}
-	return fits(g.Kind, key.Kind) && fits(g.Name, key.Name)
+	return g.clones(key.Kind) || (fits(g.Kind, key.Kind) && fits(g.Name, key.Name))
+}
+
+func (g generation) clones(kind string) bool {
+	return slices.ContainsFunc(g.CloneList.Kinds, func(listed string) bool { return fits(listed[strings.LastIndex(listed, "/")+1:], kind) })
 }
 
 var variables = regexp.MustCompile(`(?s)\{\{.*\}\}`)
