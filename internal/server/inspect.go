@@ -63,7 +63,7 @@ func (s *server) keepInspecting(ctx context.Context) {
 func (s *server) inspectEvery() time.Duration {
 	for _, missing := range ptr.Deref(s.missing.Load(), nil) {
 		if len(missing) > 0 {
-			return min(s.SweepInterval, 10*time.Second)
+			return min(s.SweepInterval, 5*time.Second)
 		}
 	}
 	return s.SweepInterval
@@ -128,6 +128,17 @@ func (s *server) checkPermissions(ctx context.Context, checker *rbac.Checker, du
 			return err
 		}
 	}
-	s.missing.Store(&missing)
+	for policy, before := range ptr.Deref(s.missing.Swap(&missing), nil) {
+		if countVerbs(missing[policy]) < countVerbs(before) {
+			s.cleaner.RetryPolicy(policy)
+		}
+	}
 	return nil
+}
+
+func countVerbs(permissions []report.Permission) (n int) {
+	for _, p := range permissions {
+		n += len(p.Verbs)
+	}
+	return n
 }

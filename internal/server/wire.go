@@ -59,7 +59,7 @@ func (s *server) wire(client *records.Client) {
 	s.repairer.Listen()
 	s.sweeper = &sweep.Sweeper{
 		Judge: s.Judge, Index: s.Index, Records: s.records, Clock: now, Leading: s.leading.Load, Witnessed: s.nominator.Recording,
-		Wants:  &sweep.Wants{Finder: s.Gaps(s.Judge, s.theirs.Failure), Busy: s.theirs.Busy, Backfill: s.repairer.Backfill, Clock: now},
+		Wants:  &sweep.Wants{Finder: s.Gaps(s.Judge, s.theirs.Failure), Busy: s.theirs.Busy, Backfill: s.repairer.Backfill, Mended: s.repairer.Mended, Clock: now},
 		Drifts: &sweep.Drifts{Judge: s.Judge, Comparisons: comparisons, Mending: s.repairer.Mending, Repair: s.repairer.Drifted},
 	}
 	s.Index.Listen(index.Listener{Planned: s.reregister.Raise})

@@ -38,6 +38,9 @@ func (r *Controller) carryOut(ctx context.Context, d *records.Draft, later []*ap
 	}
 	mayAsk := d.Status.Attempts == 0 && len(d.Status.UpdateRequests) == 0 && !r.ignored(d)
 	backoff := work.Backoff(d.Status.Attempts, r.Recheck) - d.SinceAttempt()
+	if r.Retrying(d) {
+		backoff = 0
+	}
 	var rulings []judge.Ruling
 	if read := func() []judge.Ruling { return r.read(ctx, d, cached, mayAsk) }; backoff > 0 {
 		rulings = read()

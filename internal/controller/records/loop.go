@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -24,6 +25,8 @@ type Loop struct {
 	Step func(ctx context.Context, d *Draft, later []*api.Cleanup) (time.Duration, error)
 
 	queue work.Queue[downstream.Subject]
+	// retries has, by UID, a record's number of attempts when Retry was called for it.
+	retries sync.Map
 }
 
 func (l *Loop) open(subject downstream.Subject) []*api.Cleanup {
@@ -39,6 +42,9 @@ func (l *Loop) Later(c *api.Cleanup) []*api.Cleanup {
 // Listen must be called before the Store runs.
 func (l *Loop) Listen() {
 	l.Store.Listen(func(before, after *api.Cleanup) {
+		if before != nil && (after == nil || after.Finished()) {
+			l.retries.Delete(before.UID)
+		}
 		if after != nil && (before == nil || before.Generation != after.Generation) {
 			l.Poke(downstream.SubjectOf(after))
 		}

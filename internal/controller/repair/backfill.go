@@ -29,6 +29,12 @@ func (r *Controller) Backfill(f report.Finding) {
 	r.unmet.Add(unmet{f.Policy, f.Trigger, api.Inferred}, 0)
 }
 
+// Mended takes a missing object whose cause has gone, and asks for it without waiting out an earlier failure.
+func (r *Controller) Mended(f report.Finding) {
+	r.loop.Retry(downstream.Subject{Policy: f.Policy.Name, Trigger: downstream.KeyOf(f.Trigger)})
+	r.Backfill(f)
+}
+
 // backfills is for a sure match only: generating grants access.
 func (r *Controller) backfills(e *index.Entry) bool {
 	p, exists := r.Policies.Set().Get(e.Policy.Namespace, e.Policy.Name)

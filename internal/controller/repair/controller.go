@@ -163,7 +163,7 @@ func (r *Controller) step(ctx context.Context, d *records.Draft, _ []*api.Cleanu
 		// Kyverno has never generated it, so the failure may well last.
 		limit = max(limit, maxBackoff)
 	}
-	if wait := work.Backoff(d.Status.Attempts+5, limit) - d.SinceAttempt(); wait > 0 {
+	if wait := work.Backoff(d.Status.Attempts+5, limit) - d.SinceAttempt(); wait > 0 && !r.loop.Retrying(d) {
 		return min(wait, r.Recheck), nil
 	}
 

@@ -22,7 +22,9 @@ type Wants struct {
 	Busy func(policy string) bool
 	// Backfill gets each missing object that may be generated, once two sweeps in a row have found it.
 	Backfill func(report.Finding)
-	Clock    clock.PassiveClock
+	// Mended gets one at once, when its cause has gone.
+	Mended func(report.Finding)
+	Clock  clock.PassiveClock
 
 	memory gaps.Memory
 	// absent says since when an object has been wanted and not in the inventory. That is zero once it has been looked for.
@@ -37,7 +39,7 @@ func (w *Wants) survey(ctx context.Context, into *report.Sweep, between bool) {
 	}
 	now, before, busy := w.Clock.Now(), w.absent, map[string]bool{}
 	w.absent = map[cel.Key]time.Time{}
-	found, unseen := w.Finder.Find(ctx, gaps.Search{Memory: &w.memory, Due: func(p *cel.Policy, key cel.Key) bool {
+	found, unseen := w.Finder.Find(ctx, gaps.Search{Memory: &w.memory, Mended: w.Mended, Due: func(p *cel.Policy, key cel.Key) bool {
 		since, known := before[key]
 		if !known {
 			since = now

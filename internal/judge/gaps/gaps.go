@@ -48,6 +48,8 @@ type Search struct {
 	*Memory
 	// Due reports whether an object that the inventory lacks has had its time to appear.
 	Due func(*cel.Policy, cel.Key) bool
+	// Mended gets each object that may be generated, when the cause that kept it missing has gone.
+	Mended func(report.Finding)
 }
 
 // search is one comparison. It makes each read at most once.
@@ -59,6 +61,9 @@ type search struct {
 	lookups cel.Cluster
 	Search
 	before Memory
+	absent []absence
+	// rechecks counts the calls that asked whether a cause still stands.
+	rechecks int
 }
 
 // want is an object that a policy's name is not on.
@@ -72,7 +77,7 @@ type want struct {
 
 func (f *Finder) newSearch(ctx context.Context, options Search) *search {
 	options.Memory = cmp.Or(options.Memory, &Memory{})
-	return &search{f, ctx, report.NoGaps(), map[string]report.Unseen{}, f.Reader.Lookups(f.Catalog), options, options.next()}
+	return &search{Finder: f, ctx: ctx, gaps: report.NoGaps(), unseen: map[string]report.Unseen{}, lookups: f.Reader.Lookups(f.Catalog), Search: options, before: options.next()}
 }
 
 // Find returns the gaps, and the resources that it could not read.
@@ -96,6 +101,7 @@ func (f *Finder) Find(ctx context.Context, options Search) (report.Gaps, []repor
 	for kind, wants := range unlabelled {
 		s.lookFor(kind, wants)
 	}
+	s.reportMissing()
 	if only == nil {
 		s.leftovers()
 	}
@@ -129,9 +135,12 @@ func (s *search) wants(only *cel.Policy) map[cel.Key]want {
 			known, read := s.before.sources[u.Entry]
 			if !read {
 				known.keys, known.source = s.withoutSources(w)
+				s.lacking[known.source] = answer{true, s.Judge.Clock.Now()}
 			}
 			if s.sources[u.Entry], w.Keys, w.source = known, known.keys, known.source; w.source.Name == "" {
 				s.unevaluated(w)
+			} else if read && s.sourceAppeared(w) {
+				s.Index.Reevaluate(u.Entry)
 			}
 		}
 		for _, key := range w.Keys {
@@ -209,10 +218,10 @@ func (s *search) lookFor(gk schema.GroupKind, wants map[cel.Key]want) {
 }
 
 func (s *search) found(w want, key cel.Key, o *downstream.Object) {
-	if s.objects[key] = o; o == nil {
-		s.missing(w, key)
-	} else {
+	if s.objects[key] = o; o != nil {
 		s.labelled(w, o)
+	} else if s.generatesOnCreate(w) {
+		s.absent = append(s.absent, s.absence(w, key))
 	}
 }
 

@@ -3,6 +3,7 @@ package gaps
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -13,6 +14,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/legacy"
 )
 
 // LegacyGroup is the API group of ClusterPolicy and Policy.
@@ -83,7 +85,30 @@ func (s *search) labelled(w want, o *downstream.Object) {
 	s.gaps.Unadopted = append(s.gaps.Unadopted, f)
 }
 
+// remaining returns the ClusterPolicies and Policies. Where no watch follows them, they are listed once a sweep.
+func (s *search) remaining() legacy.Policies {
+	if all, known := s.Index.ClusterPolicies(); known {
+		return all
+	}
+	if s.listed == nil {
+		s.listed = &listing{}
+		s.listed.all, s.listed.err = legacy.List(s.ctx, s.Reader, s.Catalog)
+	}
+	if resource := legacyResource(api.PolicyRef{}).String(); s.listed.err != nil {
+		s.unseen[resource] = report.Unseen{Resource: resource, Error: s.listed.err.Error(), Legacy: true}
+	}
+	return s.listed.all
+}
+
+type listing struct {
+	all legacy.Policies
+	err error
+}
+
+// leftovers gives each object the ruling that prune would.
 func (s *search) leftovers() {
+	remaining := sync.OnceValue(s.remaining)
+	pruning := judge.Case{By: decide.Prune, Add: func(f *decide.Facts) { f.Sharers = remaining().Sharers(f.Object.Key) }}
 	for _, o := range s.Index.Legacy() {
 		if s.Policies.Set().LooksAfter(o) {
 			continue
@@ -91,7 +116,7 @@ func (s *search) leftovers() {
 		if legacy := s.legacyOf(o); legacy.exists || legacy.err != nil || o.DeletedAt != nil {
 			continue
 		}
-		if r := s.Judge.CachedFor(judge.Case{By: decide.Prune}, o); r.Proof != decide.NoOrphan {
+		if r := s.Judge.CachedFor(pruning, o); r.Proof != decide.NoOrphan {
 			f := r.Finding()
 			if f.Action = report.None; r.Action == decide.Delete || r.Reason == api.ProtectedKind {
 				f.Action = report.Prune

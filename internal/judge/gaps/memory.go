@@ -22,7 +22,10 @@ type Memory struct {
 	sources map[*index.Entry]cloning
 	labels  map[revision]map[string]string
 	legacy  map[api.PolicyRef]legacyPolicy
-	denied  map[authorizationv1.ResourceAttributes]bool
+	denied  map[authorizationv1.ResourceAttributes]answer
+	listed  *listing
+	lacking map[cel.Key]answer
+	blocked map[request]blockage
 }
 
 // revision is one state of a trigger.
@@ -32,7 +35,14 @@ type revision struct {
 }
 
 // Expire forgets all that may have changed without a watch telling us.
-func (m *Memory) Expire() { *m = Memory{labels: m.labels} }
+func (m *Memory) Expire() {
+	for r, b := range m.blocked {
+		if m.blocked[r] = (blockage{stands: b.stands, failure: b.failure}); !b.seen {
+			delete(m.blocked, r)
+		}
+	}
+	*m = Memory{labels: m.labels, blocked: m.blocked}
+}
 
 // cloning is what a trigger would want if the objects that it reads existed, and the first that does not.
 type cloning struct {
@@ -46,7 +56,11 @@ func (m *Memory) next() (before Memory) {
 	m.objects, m.sources = map[cel.Key]*downstream.Object{}, map[*index.Entry]cloning{}
 	m.labels = map[revision]map[string]string{}
 	if m.legacy == nil {
-		m.legacy, m.denied = map[api.PolicyRef]legacyPolicy{}, map[authorizationv1.ResourceAttributes]bool{}
+		m.legacy, m.denied = map[api.PolicyRef]legacyPolicy{}, map[authorizationv1.ResourceAttributes]answer{}
+		m.lacking = map[cel.Key]answer{}
+	}
+	if m.blocked == nil {
+		m.blocked = map[request]blockage{}
 	}
 	return before
 }

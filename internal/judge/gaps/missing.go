@@ -3,15 +3,10 @@ package gaps
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
@@ -38,11 +33,20 @@ func (s *search) unevaluated(w want) {
 	}
 }
 
-// missing reports an object that does not exist, with the cause where one can be found.
-func (s *search) missing(w want, key cel.Key) {
-	if !s.generatesOnCreate(w) {
-		return
+// reportMissing comes when all absences are known, since the cause of one fails the request for the others.
+func (s *search) reportMissing() {
+	mended := s.noteBlockages()
+	for _, a := range s.absent {
+		f := s.missing(a)
+		if s.gaps.Missing = append(s.gaps.Missing, f); mended[a.request()] && f.Action == report.Generate && s.Mended != nil {
+			s.Mended(f)
+		}
 	}
+}
+
+// missing gives the cause where one can be found.
+func (s *search) missing(a absence) report.Finding {
+	w, key := a.want, a.key
 	action, automatic := report.Backfill, w.policy.Backfills() && !s.Judge.Observe
 	g, particulars := w.expected, s.particulars(w, key)
 	if w.source.Name != "" {
@@ -59,13 +63,9 @@ func (s *search) missing(w want, key cel.Key) {
 	}
 	exclusion, why := decide.Excluded(w.expected)
 	reason, message := api.Missing, "Kyverno did not generate it, or it was deleted"
-	switch failure, failed := s.Failure(w.Policy.Name, w.Trigger().UID); {
-	case w.source.Name != "":
-		action, reason, message = report.None, api.SourceMissing, w.source.String()+" does not exist, so nothing is generated for this trigger"
-	case key.Namespace != "" && s.Index.Namespace(key.Namespace) == nil:
-		action, reason, message = report.None, api.NamespaceMissing, "its namespace does not exist"
-	case s.kyvernoMayNotCreate(key):
-		action, reason, message = report.None, api.KyvernoNotPermitted, fmt.Sprintf("%s may not create a %s", s.Kyverno().BackgroundUser, key.GroupKind)
+	switch failure, failed := s.failure(w); {
+	case a.reason != "":
+		action, reason, message = report.None, a.reason, a.message
 	case failed && policies.TouchesSecrets(w.Policy):
 		reason, message = api.RequestFailed, "Kyverno's request failed; its message is withheld, because it could quote a Secret"
 	case failed:
@@ -83,7 +83,7 @@ func (s *search) missing(w want, key cel.Key) {
 	}
 	f := w.finding(s.Judge.Ref(key), action, reason, message)
 	f.Particulars = particulars
-	s.gaps.Missing = append(s.gaps.Missing, f)
+	return f
 }
 
 func (s *search) particulars(w want, key cel.Key) report.Particulars {
@@ -92,30 +92,6 @@ func (s *search) particulars(w want, key cel.Key) report.Particulars {
 		Resource: kind.GroupResource(),
 		NoUpdate: !w.policy.Admission || !w.policy.GeneratesOn(admissionregistrationv1.Update, w.expected.Resource),
 	}
-}
-
-// kyvernoMayNotCreate is false if we may not ask.
-func (s *search) kyvernoMayNotCreate(key cel.Key) bool {
-	kind, _ := s.Catalog.ByKind(key.GroupKind)
-	for _, namespace := range slices.Compact([]string{"", key.Namespace}) {
-		question := authorizationv1.ResourceAttributes{Verb: "create", Group: kind.Group, Resource: kind.Resource, Namespace: namespace}
-		denied, asked := s.denied[question]
-		if !asked {
-			ctx, cancel := context.WithTimeout(s.ctx, kube.Timeout)
-			user := s.Kyverno().BackgroundUser
-			home, _, _ := serviceaccount.SplitUsername(user)
-			review, err := s.Access.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-				User: user, Groups: append(serviceaccount.MakeGroupNames(home), "system:authenticated"), ResourceAttributes: &question,
-			}}, metav1.CreateOptions{})
-			cancel()
-			denied = err == nil && !review.Status.Allowed
-			s.denied[question] = denied
-		}
-		if !denied {
-			return false
-		}
-	}
-	return true
 }
 
 // withoutSources returns what a trigger would want if the objects that it clones existed, and the first that does not.
