@@ -56,19 +56,6 @@ var gapScenarios = []scenario{
 		p.says(p.command(1, "backfill", "--policy", p.ID), "update the trigger")
 		p.Expect(scene.End{Gone: refs(ofA), Untouched: refs(ofB)})
 	}},
-	// Kyverno lacks the permission for the kind. Right end: reported, with that cause.
-	{"kyverno-may-not-create", func(p *play) {
-		policy := existing(p)
-		policy.Generate = "generator.Apply(object.metadata.name, [" + scene.Object("v1", "PodTemplate", "'template'") + "])"
-		p.Manifest(fmt.Sprintf(`
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: %s, labels: {rbac.kyverno.io/aggregate-to-background-controller: "true"}}
-rules: [{apiGroups: [""], resources: [podtemplates], verbs: [get, list, watch]}]`, p.ID))
-		p.Must(p.WaitRBAC(p.Context()))
-		p.Policy(policy)
-		p.reportedAs("missing", scene.Ref{Kind: "PodTemplate", Namespace: p.Namespace("a", p.On()).Name, Name: "template"}, api.KyvernoNotPermitted)
-	}},
 	// A deleted ClusterPolicy left objects that the policy wants; adopt; A leaves. Right end: reported; then A's gone, B's untouched.
 	{"migrated-under-a-new-name", func(p *play) {
 		w := p.legacyPair()

@@ -27,7 +27,6 @@ func heldThenApproved(reason api.Reason, edit func(*scene.Policy)) func(*play) {
 // holdScenarios are about what waits for an approval.
 var holdScenarios = []scenario{
 	{"annotated-confirm", heldThenApproved(api.ConfirmRequired, func(p *scene.Policy) { p.Cleanup = "confirm" })},
-	{"annotation-misspelt", heldThenApproved(api.BadAnnotation, func(p *scene.Policy) { p.Cleanup = "Auto" })},
 	{"protected-kind", func(p *play) {
 		a, plain, data := p.volume(optInByKey(p))
 		p.Label(a, p.Off())

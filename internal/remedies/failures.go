@@ -40,7 +40,7 @@ func correctPolicy(p problem) report.Steps {
 }
 
 func removeRefusal(p problem) report.Steps {
-	return look("Remove the cause in the message, or exempt gpol-reaper's ServiceAccount from it. To try the deletion:", kubectl("delete", p.Downstream, "--dry-run=server"))
+	return look("Remove the cause in the message, or exempt gpol-reaper's ServiceAccount from it. It is then deleted within one sweep interval. To test that:", kubectl("delete", p.Downstream, "--dry-run=server"))
 }
 
 func mendFinalizer(p problem) report.Steps {

@@ -133,7 +133,8 @@ func cleanupOff(p problem) report.Steps {
 	for _, policy := range by.Policies {
 		undo = append(undo, run("To end that for all of the policy's objects:", unannotate(policyObject(policy))))
 	}
-	if by.Trigger {
+	// A ClusterPolicy's labels do not have the trigger's name.
+	if by.Trigger && p.Trigger.Name != "" {
 		undo = append(undo, run("To end that for all of the trigger's objects:", unannotate(p.Trigger)))
 	}
 	// Before the record: keep --undo refuses while the object has the annotation.

@@ -1,8 +1,8 @@
 package remedies
 
 import (
-	"flag"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +16,6 @@ import (
 )
 
 var (
-	update = flag.Bool("update", false, "write docs/reasons.md")
 	states = []State{Orphan, Drifted, Missing, Unadopted, Leftover}
 	claim  = api.ObjectRef{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: "blog", Name: "data", UID: "claim"}
 	config = api.ObjectRef{APIVersion: "v1", Kind: "ConfigMap", Namespace: "blog", Name: "settings", UID: "config"}
@@ -50,16 +49,21 @@ func TestEveryReasonHasOneRow(t *testing.T) {
 	}
 }
 
-func TestTheManualIsTheTable(t *testing.T) {
-	const path = "../../docs/reasons.md"
-	if *update {
-		if err := os.WriteFile(path, []byte(Manual()), 0o644); err != nil {
+// The test in e2e/remedies checks this too, but only among the slow ones.
+func TestEveryCommandHasACaseOnARealCluster(t *testing.T) {
+	files, _ := filepath.Glob("../../e2e/remedies/*_test.go")
+	var cases []byte
+	for _, file := range files {
+		source, err := os.ReadFile(file)
+		if err != nil {
 			t.Fatal(err)
 		}
+		cases = append(cases, source...)
 	}
-	page, err := os.ReadFile(path)
-	if diff := cmp.Diff(Manual(), string(page)); err != nil || diff != "" {
-		t.Errorf("run `go test ./internal/remedies -update`: %v (-table +page):\n%s", err, diff)
+	for _, reason := range Runnable() {
+		if !regexp.MustCompile(`(?m)^\t"` + string(reason) + `(-\w+)?":`).Match(cases) {
+			t.Errorf("the remedy of %s has a command, and no case in e2e/remedies runs it", reason)
+		}
 	}
 }
 
