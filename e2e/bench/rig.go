@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
@@ -44,10 +43,7 @@ func startWithoutKyverno(ctx context.Context) (rig, error) {
 	if err != nil {
 		return rig{}, err
 	}
-	api, its := r.Kube.AdmissionregistrationV1(), metav1.ListOptions{LabelSelector: "webhook.kyverno.io/managed-by"}
-	err = errors.Join(r.StopKyverno(ctx),
-		api.ValidatingWebhookConfigurations().DeleteCollection(ctx, metav1.DeleteOptions{}, its),
-		api.MutatingWebhookConfigurations().DeleteCollection(ctx, metav1.DeleteOptions{}, its),
+	err = errors.Join(r.RemoveKyverno(ctx),
 		// The API server calls a webhook for a moment after its configuration is gone.
 		pause(ctx, time.Second))
 	if err != nil {

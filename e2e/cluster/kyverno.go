@@ -32,6 +32,14 @@ func (c *Cluster) StopKyverno(ctx context.Context) error {
 	return errors.Join(c.stopController(ctx, admission), c.stopController(ctx, background))
 }
 
+// RemoveKyverno ends both controllers, and takes their webhooks out of the way of every write.
+func (c *Cluster) RemoveKyverno(ctx context.Context) error {
+	webhooks, its := c.Kube.AdmissionregistrationV1(), metav1.ListOptions{LabelSelector: "webhook.kyverno.io/managed-by"}
+	return errors.Join(c.StopKyverno(ctx),
+		webhooks.ValidatingWebhookConfigurations().DeleteCollection(ctx, metav1.DeleteOptions{}, its),
+		webhooks.MutatingWebhookConfigurations().DeleteCollection(ctx, metav1.DeleteOptions{}, its))
+}
+
 // StopAdmission ends the admission controller, so that Kyverno hears of no trigger.
 func (c *Cluster) StopAdmission(ctx context.Context) error { return c.stopController(ctx, admission) }
 

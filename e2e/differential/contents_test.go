@@ -48,7 +48,7 @@ func (b *bench) contents(all []*sample) {
 	objects := compared("after the hourly pass")
 
 	// It would revert the edits.
-	must(b.T, b.StopBackground(b.Context()))
+	must(b.T, b.RemoveKyverno(b.Context()))
 	edited, untouched := sets.New[cel.Key](), []string{}
 	for key, s := range objects {
 		live := b.live(key, s.rendered[key])

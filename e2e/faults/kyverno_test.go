@@ -42,10 +42,7 @@ func kyvernoUninstalled(r *rig) {
 	r.leader()
 
 	r.uninstalled = true
-	r.Must(r.StopKyverno(r.Context()))
-	webhooks, kyvernos := r.Kube.AdmissionregistrationV1(), metav1.ListOptions{LabelSelector: "webhook.kyverno.io/managed-by"}
-	r.Must(webhooks.ValidatingWebhookConfigurations().DeleteCollection(r.Context(), metav1.DeleteOptions{}, kyvernos))
-	r.Must(webhooks.MutatingWebhookConfigurations().DeleteCollection(r.Context(), metav1.DeleteOptions{}, kyvernos))
+	r.Must(r.RemoveKyverno(r.Context()))
 	crds := r.Dynamic.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
 	r.until("Kyverno's CRDs are gone", func() bool {
 		list, err := crds.List(r.Context(), metav1.ListOptions{})

@@ -45,17 +45,17 @@ func sharerLookupFails(r *rig) {
 	r.Expect(scene.End{Gone: []scene.Ref{shared}})
 }
 
-// sharerLooksUp has a lookup give an object to another trigger between two sweeps. Then its own
+// sharerLooksUp has a lookup give an object to another trigger between two sweeps, while the watch of what it reads lags. Then its own
 // trigger leaves: once in a way that Kyverno misses, and once in a way that makes Kyverno delete.
 func sharerLooksUp(r *rig) {
-	heirs := r.Create(scene.ConfigMap(r.Namespace("source").Name, "heirs"), "heir-of-missed=off", "heir-of-noticed=off")
+	heirs := r.Create(scene.Ref{APIVersion: "v1", Kind: "Secret", Namespace: r.Namespace("source").Name, Name: "heirs"}, "heir-of-missed=off", "heir-of-noticed=off")
 	own := r.configMaps(r.ID)
 	r.Policy(own)
 	r.Policy(scene.Policy{
 		Name: r.ID + "-other", Resource: "serviceaccounts", Constraints: own.Constraints,
 		Conditions: []string{
 			"object.metadata.name.startsWith('heir-of-')",
-			"resource.Get('v1', 'configmaps', '" + heirs.Namespace + "', 'heirs').metadata.?labels[?object.metadata.name].orValue('') == 'on'",
+			"resource.Get('v1', 'secrets', '" + heirs.Namespace + "', 'heirs').metadata.?labels[?object.metadata.name].orValue('') == 'on'",
 		},
 		Generate: "generator.Apply(object.metadata.namespace, " + scene.ConfigMaps("'"+r.ID+"-' + object.metadata.name.replace('heir-of-', '')") + ")",
 	})
@@ -68,6 +68,8 @@ func sharerLooksUp(r *rig) {
 	p := r.start("--sweep-interval=1h")
 	r.until("the only sweep ends", func() bool { return p.metric("gpol_reaper_last_sweep_timestamp_seconds") > 0 })
 	r.gated(shared[0])
+	catchUp := p.api.Lag("secrets")
+	defer catchUp()
 
 	for i, leave := range []string{r.Off(), r.ID + "=off"} {
 		r.Label(heirs, "heir-of-"+triggers[i].Name+"=on")
@@ -75,10 +77,11 @@ func sharerLooksUp(r *rig) {
 		r.Record(triggers[i], api.Withdrawn, api.WantedByOther)
 		r.Expect(scene.End{Untouched: shared})
 	}
+	catchUp()
 	r.Must(p.Stop())
 	r.start()
 	r.Label(heirs, "heir-of-missed=off", "heir-of-noticed=off")
-	// Only a sweep finds them now, and it holds an orphan whose condition reads a missing key.
+	// Nobody saw the first trigger lose its key, so its orphan is held.
 	held := r.Record(triggers[0], api.Held, api.MissingKey)
 	r.Expect(scene.End{Untouched: shared[:1], Gone: shared[1:]})
 	r.approve(held, held.Status.Downstreams[0].UID)
@@ -103,8 +106,7 @@ func mislabelled(r *rig) {
 	spare := r.Namespace("spare")
 	planted := r.Plant(scene.Ref{APIVersion: "v1", Kind: "Secret", Namespace: spare.Name, Name: "password"},
 		scene.Ref{APIVersion: "v1", Kind: "Namespace", Name: r.ID + "-0"}, scene.KyvernoManager, downstream.PolicyLabel+"="+r.ID+"-other")
-	r.Must(r.StopKyverno(r.Context()))
-	r.Must(r.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().DeleteCollection(r.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "webhook.kyverno.io/managed-by"}))
+	r.Must(r.RemoveKyverno(r.Context()))
 	r.Cleanup(func() { r.Must(r.StartKyverno(context.Background())) })
 	r.uninstalled = true
 	r.Label(spare, r.On())
