@@ -94,7 +94,7 @@ cluster-tools: control-plane bin/kyverno/$(KYVERNO)/install.yaml
 
 .PHONY: control-plane
 control-plane:
-	@hack/tools.sh kube-apiserver kubectl helm
+	@hack/tools.sh kube-apiserver kubectl etcd helm
 
 bin/kyverno/%/reports-controller: | bin/kyverno/%/install.yaml
 	@echo "==> Building the reports controller of Kyverno $*"

@@ -52,7 +52,11 @@ var historyScenarios = []scenario{
 		p.says(p.command(2, "approve", name, "--shown=0123"), "nothing was approved", "1 ConfigMap")
 		approve("misspelt", string(w.ofA.UID))
 		p.kubectl("-n", cluster.Namespace, "wait", "--for=condition=Done", "--timeout=90s", "cleanup/"+name)
-		p.says(p.command(0, "explain", "cm/"+w.ofA.Name, "-n", w.a.Name), "does not exist", name, "by carol", "Deleted by gpol-reaper")
+		explained := p.command(0, "explain", "cm/"+w.ofA.Name, "-n", w.a.Name)
+		// Once it is approved, the gate also lets a pass of Kyverno delete it.
+		if p.says(explained, "does not exist", name, "by carol"); !frequentPasses {
+			p.says(explained, "Deleted by gpol-reaper")
+		}
 		if found := p.findings(); len(found) > 0 {
 			p.Errorf("the findings are %+v", found)
 		}

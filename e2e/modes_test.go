@@ -17,7 +17,6 @@ import (
 // runModes runs the scenarios that need other flags, one after the other.
 func (st *stage) runModes(t *testing.T) {
 	st.restart(t)
-	st.play(t, burstOfVolumes, nil, nil)
 	// A's claim and ConfigMap are held. In observe mode A is updated, and B leaves; then gpol-reaper stops. Right end: A's untouched,
 	// and B's ConfigMap deleted by Kyverno; then A's claim untouched.
 	st.play(t, scenario{"enforce-then-observe", func(p *play) {
@@ -115,4 +114,12 @@ func (st *stage) runModes(t *testing.T) {
 			}
 		}
 	}}, nil, nil)
+
+	// Last, since its namespaces and Kyverno's queue would slow down every later scenario.
+	if only.MatchString(burstOfVolumes.name) {
+		must(t, st.reaper.Stop())
+		must(t, st.InstallReaper(t.Context()))
+		st.start(t)
+		st.play(t, burstOfVolumes, nil, nil)
+	}
 }

@@ -44,5 +44,9 @@ var stallScenarios = []scenario{
 		p.Label(neighbour, p.Off())
 		p.Expect(scene.End{Gone: revoked, There: wanted})
 		p.Record(other, api.Done, "")
+		// Every later policy on ServiceAccounts would read them.
+		for _, trigger := range heavy {
+			p.Delete(trigger)
+		}
 	}},
 }

@@ -35,7 +35,7 @@ control_plane() {
   if [[ -x ${KUBEBUILDER_ASSETS:-/nonexistent}/$1 ]]; then
     return # The harness looks there first.
   elif have micromamba; then
-    from_conda "etcd kubectl kube-controller-manager kube-apiserver" etcd "kubernetes-server=$kubernetes" "kubernetes-client=$kubernetes"
+    from_conda "kubectl kube-controller-manager kube-apiserver" "kubernetes-server=$kubernetes" "kubernetes-client=$kubernetes"
   else
     from_go sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.1
     echo "==> Downloading etcd and Kubernetes $kubernetes with setup-envtest"
@@ -43,6 +43,12 @@ control_plane() {
     assets=$("$tools/setup-envtest" use "$kubernetes.x" --bin-dir "$PWD/bin/envtest" --print path)
     ln -sf "$assets"/{etcd,kubectl,kube-apiserver} "$tools/"
   fi
+}
+
+etcd() {
+  [[ -x ${KUBEBUILDER_ASSETS:-/nonexistent}/etcd ]] && return
+  echo "==> Building etcd"
+  go -C hack/etcd build -ldflags='-s -w' -o "$tools/etcd" go.etcd.io/etcd/server/v3
 }
 
 # Only root and CI get their system changed by apt.
@@ -91,6 +97,7 @@ for name; do
   [[ -e $tools/$name ]] && continue
   case $name in
     kube-apiserver | kubectl) control_plane "$name" ;;
+    etcd) etcd ;;
     helm) conda_or_go helm kubernetes-helm=4.2 helm.sh/helm/v4/cmd/helm@v4.2.4 ;;
     golangci-lint) conda_or_go golangci-lint golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 ;;
     actionlint) conda_or_go actionlint actionlint=1.7.12 github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 ;;

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -97,10 +98,21 @@ func (c *Cluster) passProbe(ctx context.Context) error {
 		return fmt.Errorf("probing Kyverno: %w", err)
 	}
 	pending := []byte(`{"status":{"state":"Pending"}}`)
-	if _, err := requests.Patch(ctx, request.GetName(), types.MergePatchType, pending, metav1.PatchOptions{}, "status"); err != nil {
+	if request, err = requests.Patch(ctx, request.GetName(), types.MergePatchType, pending, metav1.PatchOptions{}, "status"); err != nil {
 		return fmt.Errorf("probing Kyverno: %w", err)
 	}
 	return waitFor(ctx, "Kyverno's background controller", func(ctx context.Context) error {
+		events, err := requests.Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + request.GetName(), ResourceVersion: request.GetResourceVersion()})
+		if err != nil {
+			return err
+		}
+		defer events.Stop()
+		for event := range events.ResultChan() {
+			if event.Type == watch.Deleted {
+				return nil
+			}
+		}
+		// The watch broke off, or no longer reaches back that far.
 		if _, err := requests.Get(ctx, request.GetName(), metav1.GetOptions{}); err != nil {
 			return client.IgnoreNotFound(err)
 		}

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Kyverno's controllers, by the name of their Deployment and ServiceAccount.
@@ -43,7 +45,7 @@ func (c *Cluster) installKyverno(ctx context.Context, version string) error {
 			}
 			continue
 		case kindCRD:
-			dropDescriptions(object.Object["spec"])
+			trim(object)
 			crds = append(crds, object)
 		}
 		if err := c.put(ctx, object); err != nil {
@@ -75,8 +77,28 @@ func (c *Cluster) putController(ctx context.Context, object *unstructured.Unstru
 	return c.Client.Create(ctx, &deployment)
 }
 
-// dropDescriptions removes the help texts, which are most of the CRDs' size
-// and so of the time that the API server takes to start serving them.
+// unused matches the kinds of Kyverno that no test writes.
+var unused = regexp.MustCompile(`Mutating|ImageValidating|NamespacedValidating|Deleting|CleanupPolicy|^Policy$`)
+
+// trim makes a CRD smaller. Most of a cluster's start is the API server going through the schemas.
+func trim(crd *unstructured.Unstructured) {
+	spec := crd.Object["spec"].(map[string]any)
+	dropDescriptions(spec)
+	if kind, _, _ := unstructured.NestedString(spec, "names", "kind"); !unused.MatchString(kind) {
+		return
+	}
+	for _, version := range spec["versions"].([]any) {
+		for _, part := range []string{"spec", "status"} {
+			found, _, _ := unstructured.NestedFieldNoCopy(version.(map[string]any), "schema", "openAPIV3Schema", "properties", part, "properties")
+			fields, _ := found.(map[string]any)
+			// Kyverno selects policies by spec.evaluation.mode.
+			for name := range sets.KeySet(fields).Delete("evaluation") {
+				fields[name] = map[string]any{"x-kubernetes-preserve-unknown-fields": true}
+			}
+		}
+	}
+}
+
 func dropDescriptions(node any) {
 	switch node := node.(type) {
 	case map[string]any:

@@ -22,6 +22,7 @@ func waitFor(ctx context.Context, what string, check func(context.Context) error
 	defer cancel()
 	var last error
 	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 200*time.Millisecond) {
+		began := time.Now()
 		err := check(ctx)
 		switch {
 		case err == nil:
@@ -34,9 +35,15 @@ func waitFor(ctx context.Context, what string, check func(context.Context) error
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("waiting for %s: %w: %w", what, ctx.Err(), last)
-		case <-time.After(pause):
+		case <-time.After(PauseAfter(began, pause)):
 		}
 	}
+}
+
+// PauseAfter is how long to wait before looking again. A slow answer means a busy API server, and
+// looking less often then leaves the cores to the work that is being waited for.
+func PauseAfter(began time.Time, atLeast time.Duration) time.Duration {
+	return max(atLeast, min(4*time.Since(began), time.Second))
 }
 
 // Like a kubelet's, these probes do not verify certificates.

@@ -20,12 +20,14 @@ const (
 // Eventually waits until complaint returns "".
 func (s *Scene) Eventually(complaint func() string) {
 	s.Helper()
-	for deadline := time.Now().Add(s.Patience); ; time.Sleep(pause) {
+	for deadline := time.Now().Add(s.Patience); ; {
+		began := time.Now()
 		if last := complaint(); last == "" {
 			return
 		} else if time.Now().After(deadline) {
 			s.Fatal(last)
 		}
+		time.Sleep(cluster.PauseAfter(began, pause))
 	}
 }
 
@@ -102,8 +104,8 @@ func (s *Scene) Cleanups() []api.Cleanup {
 func (s *Scene) Records() []api.Cleanup {
 	s.Helper()
 	var list api.CleanupList
-	s.Must(s.Client.List(s.Context(), &list, client.InNamespace(cluster.Namespace)))
-	return slices.DeleteFunc(list.Items, func(c api.Cleanup) bool { return c.Spec.Policy.Name != s.ID })
+	s.Must(s.Client.List(s.Context(), &list, client.InNamespace(cluster.Namespace), client.MatchingFields{"spec.policy.name": s.ID}))
+	return list.Items
 }
 
 // Record waits for a record about a trigger to reach a phase, with the reason if one is given.
