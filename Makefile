@@ -8,11 +8,18 @@ export PATH := $(CURDIR)/bin/tools:$(PATH)
 # The linter's cache has file paths in it, so one that another checkout filled gives false findings.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
+# The compiler, the linter and the tests spend about a fifth of their time collecting garbage otherwise.
+# The demo and the benchmark leave it alone, since gpol-reaper would inherit it.
+build control-plane lint test-unit test-e2e bin/kyverno/%: export GOGC ?= 300
+
 # Newest first; e2e/cluster has the same list.
 KYVERNO_VERSIONS := v1.19.1 v1.18.2
 KYVERNO ?= $(firstword $(KYVERNO_VERSIONS))
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+# The longest packages go first. One is busy and one mostly waits, so they share two cores well.
+E2E ?= ./e2e ./e2e/faults ./e2e/...
+SETUP ?= $(KYVERNO)
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.21.0
 
 .PHONY: help
@@ -31,23 +38,28 @@ build: ## Build bin/gpol-reaper
 
 .PHONY: test
 test: ## Run every test
-	@$(MAKE) test-unit
+	@$(MAKE) test-unit RACE=1
 	@$(MAKE) test-e2e
 
 .PHONY: test-unit
-test-unit: ## Run the unit tests with the race detector, and fuzz briefly
+test-unit: ## Run the unit tests, and fuzz briefly; RACE=1 adds the race detector, as make test does
 	@hack/tools.sh promtool
-	@echo "==> Unit tests, with the race detector"
-	CGO_ENABLED=1 go test -race -timeout=30m $$(go list ./... | grep -v '/e2e\(/\|$$\)')
+	@echo "==> Unit tests"
+	$(if $(RACE),CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race,go test) -vet=off -timeout=30m $$(go list ./... | grep -v '/e2e\(/\|$$\)')
 	@echo "==> Fuzzing the admission handler"
-	go test -run='^$$' -fuzz=FuzzReview -fuzztime=20000x -fuzzminimizetime=20x ./webhook
+	go test -vet=off -run='^$$' -fuzz=FuzzReview -fuzztime=20000x -fuzzminimizetime=20x ./webhook
 
 .PHONY: test-e2e
 test-e2e: tools build ## Run the scenarios and the install tests on real Kyverno
 	@hack/tools.sh chromium
 	@echo "==> Tests on a real API server with Kyverno $(KYVERNO_VERSIONS) (several minutes)"
 	CGO_ENABLED=1 go build -race -o bin/gpol-reaper-race ./cmd/gpol-reaper
-	GPOL_REAPER_RACE_BIN='$(CURDIR)/bin/gpol-reaper-race' go test -count=1 -timeout=45m ./e2e/...
+	GPOL_REAPER_RACE_BIN='$(CURDIR)/bin/gpol-reaper-race' go test -vet=off -count=1 -timeout=45m $(E2E)
+
+.PHONY: scenario
+scenario: cluster-tools build ## Run the scenarios whose names match NAME, such as NAME=role-is-lowered
+	@test -n '$(NAME)' || { echo "Say which: make scenario NAME=role-is-lowered"; exit 2; }
+	E2E_SCENARIOS='$(NAME)' go test -vet=off -count=1 -v ./e2e -run 'TestScenarios/^$(SETUP)$$'
 
 .PHONY: bench
 bench: cluster-tools build ## Measure speed and memory on a local cluster
@@ -88,6 +100,11 @@ release: dist
 .PHONY: tools
 tools: cluster-tools $(KYVERNO_VERSIONS:%=bin/kyverno/%/install.yaml) bin/kyverno/$(firstword $(KYVERNO_VERSIONS))/reports-controller ## Get the control plane and build each supported Kyverno, under bin/
 	@hack/tools.sh cert-manager-crds promtool
+
+.PHONY: downloads
+downloads:
+	@hack/tools.sh kube-apiserver kubectl helm golangci-lint actionlint cert-manager-crds promtool chromium
+	@for module in hack/etcd $(KYVERNO_VERSIONS:%=hack/kyverno/%); do go -C $$module mod download || exit; done
 
 .PHONY: cluster-tools
 cluster-tools: control-plane bin/kyverno/$(KYVERNO)/install.yaml

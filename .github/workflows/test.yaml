@@ -9,11 +9,41 @@ on:
 permissions:
   contents: read
 
+env:
+  # A test whose tool is missing fails where it would have skipped.
+  CI: "true"
+
 jobs:
-  test:
+  lint:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make lint
+
+  unit:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - run: make test-unit RACE=1
+
+  e2e:
+    needs: [lint, unit]
     runs-on: ubuntu-24.04
     # Twice what a run takes that has to build Kyverno.
-    timeout-minutes: 120
+    timeout-minutes: 90
     env:
       # AppArmor denies the runner's chromium the user namespaces that its sandbox needs. It has a profile for Chrome.
       CHROMIUM: google-chrome
@@ -34,4 +64,4 @@ jobs:
           key: kyverno-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('hack/kyverno/*/go.sum') }}
       - name: Check that the browser starts, before the long part
         run: timeout 60 "$CHROMIUM" --headless --disable-gpu --dump-dom about:blank
-      - run: .ci/run
+      - run: make test-e2e
