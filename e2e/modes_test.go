@@ -118,6 +118,8 @@ func (st *stage) runModes(t *testing.T) {
 	// Last, since its namespaces and Kyverno's queue would slow down every later scenario.
 	if only.MatchString(burstOfVolumes.name) {
 		must(t, st.reaper.Stop())
+		// Helm would not take over the one that the server registered by itself.
+		must(t, client.IgnoreNotFound(st.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(t.Context(), "gpol-reaper", metav1.DeleteOptions{})))
 		must(t, st.InstallReaper(t.Context()))
 		st.start(t)
 		st.play(t, burstOfVolumes, nil, nil)
