@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
@@ -40,6 +41,9 @@ func eventually(t *testing.T, check func() error) {
 
 // tab is one tab of a browser.
 type tab struct{ ctx context.Context }
+
+// hurry has the page's own timer fire sooner, so that a test does not wait two seconds for each update.
+const hurry = `(real => window.setTimeout = (run, ms) => real(run, run.name === "refresh" ? Math.min(ms, 400) : ms))(setTimeout)`
 
 // startBrowser fails the test on any error in the console: an exception, a breach of the
 // Content-Security-Policy, a failed request. Only a fetch of a page may fail, and only as expected.
@@ -77,6 +81,8 @@ func startBrowser(t *testing.T, expected ...string) tab {
 		<-done
 	})
 	must(t, chromedp.Do(ctx))
+	_, err = chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: hurry})
+	must(t, err)
 	return tab{ctx}
 }
 

@@ -26,6 +26,7 @@ func (b tab) showsItsAddress(t *testing.T, s *site, path, query string) (total i
 }
 
 func TestEveryFilterOfEveryList(t *testing.T) {
+	t.Parallel()
 	s, b := startSite(t), startBrowser(t)
 	for _, path := range listPages {
 		t.Run(path[1:], func(t *testing.T) {
@@ -59,6 +60,7 @@ func TestEveryFilterOfEveryList(t *testing.T) {
 }
 
 func TestEveryPager(t *testing.T) {
+	t.Parallel()
 	s, b := startSite(t), startBrowser(t)
 	for _, path := range append([]string{"/cleanups/team-0"}, listPages...) {
 		b.open(t, s.URL+path+"?perPage=1")
@@ -74,6 +76,7 @@ func TestEveryPager(t *testing.T) {
 }
 
 func TestEveryLinkOfTheFrame(t *testing.T) {
+	t.Parallel()
 	s, b := startSite(t), startBrowser(t)
 	b.open(t, s.URL)
 	for _, link := range [][2]string{
@@ -97,6 +100,7 @@ func TestEveryLinkOfTheFrame(t *testing.T) {
 }
 
 func TestEveryButtonOfEveryPage(t *testing.T) {
+	t.Parallel()
 	s, b := startSite(t), startBrowser(t)
 	const background = "getComputedStyle(document.body).backgroundColor"
 	copied := 0
@@ -127,6 +131,7 @@ func TestEveryButtonOfEveryPage(t *testing.T) {
 }
 
 func TestEveryPageFitsAPhone(t *testing.T) {
+	t.Parallel()
 	s, b := startSite(t), startBrowser(t)
 	b.do(t, chromedp.EmulateViewport(360, 720))
 	for _, path := range allPages {

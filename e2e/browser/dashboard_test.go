@@ -21,8 +21,9 @@ const (
 
 // TestDashboard is one visit: each step starts where the last one ended.
 func TestDashboard(t *testing.T) {
-	b := startBrowser(t, "net::ERR_", "status of 503")
-	c := startCluster(t, cluster.Versions[0])
+	t.Parallel()
+	b := startBrowser(t, "net::ERR_", "status of 503", "status of 401")
+	c := startCluster(t, cluster.Versions[0], "dashboard.expose=true")
 	reaper, err := c.StartReaper(t.Context(), cluster.ReaperOptions{})
 	must(t, err)
 	step := func(name string, test func(*testing.T)) {
@@ -135,6 +136,9 @@ func TestDashboard(t *testing.T) {
 	step("an unwatched lookup is no fault, and the printed rule ends it", func(t *testing.T) { lookUpWithGetAlone(t, b, c, reaper.DashboardURL) })
 	step("an approval of drift does what the page says, and no more", func(t *testing.T) { approveDrift(t, b, c, reaper.DashboardURL) })
 	step("drift appears, and the printed commands show and mend it", func(t *testing.T) { lowerRole(t, b, c, reaper.DashboardURL) })
+
+	step("the dashboard, audit, the metrics and the reports count the same", func(t *testing.T) { compareCounts(t, b, c, reaper) })
+	step("a bearer token admits whoever may list Cleanups, until it is revoked", func(t *testing.T) { bearerTokens(t, b, c) })
 
 	step("a foreign Host is refused", func(t *testing.T) {
 		status, body := fetch(t, reaper.DashboardURL+"/api/v1/cleanups", func(r *http.Request) { r.Host = "dashboard.example" })

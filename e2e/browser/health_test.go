@@ -16,6 +16,7 @@ func (b tab) inSight(t *testing.T, selector string) {
 }
 
 func TestAProblemStaysInSightUntilItEnds(t *testing.T) {
+	t.Parallel()
 	s, b := startSite(t), startBrowser(t)
 	b.open(t, s.URL)
 	b.sees(t, "#attention", "gpol-reaper approve")
@@ -35,6 +36,7 @@ func TestAProblemStaysInSightUntilItEnds(t *testing.T) {
 }
 
 func TestAnOfflinePageAlwaysRecovers(t *testing.T) {
+	t.Parallel()
 	s, b := startSite(t), startBrowser(t, "net::ERR_")
 	b.open(t, s.URL)
 	s.down.Store(true)
@@ -59,6 +61,7 @@ func TestAnOfflinePageAlwaysRecovers(t *testing.T) {
 }
 
 func TestALoadingPageBecomesWhatWasAskedFor(t *testing.T) {
+	t.Parallel()
 	s, b := startSite(t), startBrowser(t, "status of 503", "status of 404")
 	for path, want := range map[string]string{"/cleanups/team-0": "Namespace team-0", "/cleanups/expired": "Not Found"} {
 		s.change(func() { s.status.Health.Loading = true })
@@ -72,6 +75,7 @@ func TestALoadingPageBecomesWhatWasAskedFor(t *testing.T) {
 }
 
 func TestWhatIsNotThereKeepsTheFrame(t *testing.T) {
+	t.Parallel()
 	s, b := startSite(t), startBrowser(t, "status of 404")
 	b.open(t, s.URL+"/cleanups/team-1")
 	b.click(t, "#theme")

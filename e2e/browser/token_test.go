@@ -5,9 +5,13 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/chromedp/chromedp"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -19,6 +23,8 @@ import (
 
 const readers = `
 {apiVersion: v1, kind: ServiceAccount, metadata: {namespace: gpol-reaper, name: viewer}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: gpol-reaper, name: leaver}}
 ---
 {apiVersion: v1, kind: ServiceAccount, metadata: {namespace: default, name: tenant}}
 ---
@@ -47,9 +53,8 @@ func (onePolicy) Status() report.Status {
 	return report.Status{Policies: []report.Policy{{Name: "private-policy"}}}
 }
 
-func TestBearerTokens(t *testing.T) {
+func bearerTokens(t *testing.T, b tab, c *cluster.Cluster) {
 	ctx := t.Context()
-	c := startCluster(t, "", "dashboard.expose=true", "kyvernoNamespace=default")
 	must(t, c.Apply(ctx, readers))
 	must(t, c.WaitRBAC(ctx))
 
@@ -93,4 +98,27 @@ func TestBearerTokens(t *testing.T) {
 			}
 		}
 	}
+
+	// A token that has passed is remembered for ten seconds, so the proxy changes to one that was revoked before its first use.
+	revoked := bearer(cluster.Namespace, "leaver")
+	kubectl(t, c, "delete", "serviceaccount", "leaver", "-n", cluster.Namespace)
+	target, err := url.Parse(chart)
+	must(t, err)
+	var token atomic.Pointer[string]
+	token.Store(&viewer)
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(target)
+		// The browser fetches the icon when it likes.
+		if r.Out.Header.Set("Authorization", *token.Load()); strings.HasPrefix(r.In.URL.Path, "/static/") {
+			r.Out.Header.Set("Authorization", viewer)
+		}
+	}})
+	defer proxy.Close()
+	b.open(t, proxy.URL+"/policies")
+	token.Store(&revoked)
+	b.sees(t, "#live", "No access")
+	b.sees(t, "#connection", "Access was lost. The API server does not accept this token.")
+	token.Store(&viewer)
+	b.until(t, `document.querySelector("#connection").hidden && window.notReloaded`)
+	b.do(t, chromedp.Navigate("about:blank"))
 }

@@ -12,6 +12,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
@@ -22,11 +25,16 @@ const (
 	reps = "reports.openreports.io"
 )
 
+var versions = map[string]string{polr: "v1alpha2", reps: "v1alpha1"}
+
 type play struct {
 	*scene.Scene
 	reaper *cluster.Reaper
 	// red has a held orphan and a missing object. blue has an unadopted one, and an orphan of a trigger in red.
 	red, blue scene.Ref
+	// first is red's report as it was first written.
+	first       report
+	stopReports func()
 }
 
 // TestReports is one story, since the CRDs and the server's flags are the whole cluster's.
@@ -102,9 +110,19 @@ func (r report) String() string {
 // shows waits until a viewer of the namespace finds these results in our report, or with "" no report.
 func (p *play) shows(resource string, namespace scene.Ref, want string) (found report) {
 	p.Helper()
+	config := rest.CopyConfig(p.Config)
+	config.Impersonate.UserName = "view-of-" + namespace.Name
+	viewer := dynamic.NewForConfigOrDie(config).Resource(schema.ParseGroupResource(resource).WithVersion(versions[resource])).Namespace(namespace.Name)
 	p.Eventually(func() string {
+		stored, err := viewer.List(p.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/managed-by=gpol-reaper"})
+		if err != nil {
+			// A CRD that has just been applied is not served at once.
+			return err.Error()
+		}
+		text, err := stored.MarshalJSON()
+		p.Must(err)
 		var list struct{ Items []report }
-		p.Must(json.Unmarshal([]byte(p.as("view", namespace, "get", resource, "-o=json", "-l=app.kubernetes.io/managed-by=gpol-reaper")), &list))
+		p.Must(json.Unmarshal(text, &list))
 		if want == "" && len(list.Items) == 0 {
 			return ""
 		} else if want != "" && len(list.Items) == 1 && list.Items[0].String() == want {

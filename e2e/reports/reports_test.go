@@ -3,6 +3,7 @@ package reports_test
 import (
 	"fmt"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -34,6 +35,7 @@ func (p *play) setUp() {
 	p.Label(p.red, p.On())
 	p.Generated(p.DownstreamOf(p.red))
 	p.Generated(scene.ConfigMap(p.blue.Name, "abroad"))
+	p.startKyvernos()
 	p.serve()
 	p.Label(p.red, p.Off())
 	p.Record(p.red, api.Held, api.ConfirmRequired)
@@ -42,12 +44,13 @@ func (p *play) setUp() {
 }
 
 func tenantsReadThem(p *play) {
-	red := p.shows("polr", p.red, inRed)
+	red := p.shows(polr, p.red, inRed)
 	if hold := red.Results[1]; red.Summary["fail"] != 2 || hold.Source != "gpol-reaper" || hold.Policy != "rep" || hold.Result != "fail" ||
 		hold.Severity != "medium" || !strings.HasSuffix(hold.Message, "ask them to approve its deletion.") {
 		p.Errorf("summary %v, results %+v", red.Summary, red.Results)
 	}
-	p.shows("polr", p.blue, inBlue)
+	p.first = red
+	p.shows(polr, p.blue, inBlue)
 	p.namesNoOther("polr")
 }
 
@@ -87,7 +90,7 @@ func drift(p *play) {
 	p.kubectl("create", "rolebinding", "view", "--clusterrole=view", "--user=view-of-"+green.Name, "--namespace="+green.Name)
 	p.Generated(scene.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "RoleBinding", Namespace: green.Name, Name: "team"})
 	p.Label(green, "role=edit")
-	if message := p.shows(polr, green, "drifted team").Results[0].Message; !strings.Contains(message, "roleRef") || strings.Contains(message, "admin") {
+	if message := p.shows(polr, green, "drifted team").Results[0].Message; !strings.Contains(message, "roleRef") || regexp.MustCompile(`\badmin\b`).MatchString(message) {
 		p.Errorf("the result should name the field, and no value: %s", message)
 	}
 	p.kubectl("annotate", "generatingpolicy", "access", "--overwrite", "gpol-reaper.io/drift=repair")
@@ -113,12 +116,11 @@ func healedAndInherited(p *play) {
 	}
 }
 
-// besideKyvernos has Kyverno write a report about the held object too, and then tidy it away.
-func besideKyvernos(p *play) {
-	before := p.shows(polr, p.red, inRed)
-	stop, err := p.StartReports(p.Context())
+// startKyvernos comes long before besideKyvernos, since Kyverno waits 40 seconds before it writes a report.
+func (p *play) startKyvernos() {
+	var err error
+	p.stopReports, err = p.StartReports(p.Context())
 	p.Must(err)
-	defer stop()
 	p.Must(p.Apply(p.Context(), fmt.Sprintf(`
 apiVersion: policies.kyverno.io/v1
 kind: ValidatingPolicy
@@ -127,6 +129,12 @@ spec:
   validationActions: [Audit]
   matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps], resourceNames: [%s]}]}
   validations: [{expression: "false"}]`, p.ID)))
+}
+
+// besideKyvernos has Kyverno write a report about the held object too, and then tidy it away.
+func besideKyvernos(p *play) {
+	defer p.stopReports()
+	before := p.first
 	kyvernoReportsOn := func(want string) {
 		p.Eventually(func() string {
 			if got := p.as("view", p.red, "get", polr, "-l=app.kubernetes.io/managed-by=kyverno", "-o=jsonpath={.items[*].scope.name}"); got != want {

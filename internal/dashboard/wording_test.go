@@ -28,8 +28,8 @@ func TestAListIsClearOnlyIfAllOfItWasChecked(t *testing.T) {
 		"a failing trigger":      {report.Status{Sweep: report.Sweep{Gaps: report.Gaps{Unevaluated: []report.Finding{{}}}}}, "missing unadopted"},
 	} {
 		c.status.Health = healthy
-		source := fixed{status: c.status}
-		body := func(path string) string { return get(source.handler(), path).Body.String() }
+		h := fixed{status: c.status}.handler()
+		body := func(path string) string { return get(h, path).Body.String() }
 		for list, signs := range map[string][2]string{
 			"orphans": {"<h2>No orphans", "Orphans 0"}, "drifted": {"<h2>No drift", "Drifted 0"},
 			"missing": {"<h2>None</h2>", "Missing 0"}, "unadopted": {"<h2>None</h2>", "Unadopted 0"}, "leftovers": {"<h2>None</h2>", "Left over 0"},

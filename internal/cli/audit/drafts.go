@@ -141,7 +141,7 @@ func (r *Report) comparePolicies(before *Report) {
 		switch now, stays := r.outlooks[key]; {
 		case !stays:
 			r.Deleted = append(r.Deleted, key)
-			r.Notes = append(r.Notes, fmt.Sprintf("Policy %s is not among the files. When it is deleted, what Kyverno does not remove with it is stranded, as listed.", key))
+			r.Notes = append(r.Notes, fmt.Sprintf("Policy %s is not among the files. When it is deleted, what Kyverno does not remove with it is left behind, as listed.", key))
 		case now.Cleaning == report.Never && before.outlooks[key].Cleaning != report.Never:
 			r.CleanupEnds = append(r.CleanupEnds, key)
 			r.Notes = append(r.Notes, fmt.Sprintf("This ends cleanup under policy %s. %s", key, now.Why[0]))

@@ -58,7 +58,7 @@ func (l *ledger) advance(p picture, now time.Time) map[string][]result {
 		if seen.message != r.Message {
 			seen = sighting{r.Message, now}
 		}
-		if now.Sub(seen.since) < l.patience(r) && (shown || !l.cut[at.namespace]) {
+		if now.Sub(seen.since) < l.patience(r, shown) && (shown || !l.cut[at.namespace]) {
 			coming[at] = seen
 			continue
 		}
@@ -88,7 +88,11 @@ func (l *ledger) advance(p picture, now time.Time) map[string][]result {
 // interrupt forgets for how long things have been so, since nobody was looking.
 func (l *ledger) interrupt() { l.coming, l.going = nil, nil }
 
-func (l *ledger) patience(r result) time.Duration {
+// patience is short for a result that replaces another, which is no longer true.
+func (l *ledger) patience(r result, replaces bool) time.Duration {
+	if replaces {
+		return l.settle
+	}
 	switch r.Properties["action"] {
 	case string(decide.Delete), report.Generate, string(decide.Repair), string(decide.Recreate):
 		return underWay

@@ -57,6 +57,8 @@ func grade(rule string, f report.Finding) (state, outcome, severity string) {
 		return "has drifted", "fail", "medium"
 	case rule == drifted:
 		return "differs from what its policy renders, and could not be repaired", "fail", "high"
+	case f.Action == failed && f.Terminating:
+		return "is an orphan, and is being deleted, but waits for a finalizer", "fail", "high"
 	case f.Action == failed:
 		return "is an orphan, and could not be deleted", "fail", "high"
 	case f.Terminating:

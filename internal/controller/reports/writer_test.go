@@ -39,6 +39,21 @@ func TestWhatPassesIsNotWritten(t *testing.T) {
 	})
 }
 
+func TestAHoldThatHasEndedIsNotShownForLong(t *testing.T) {
+	run(t, func(r *rig) {
+		r.writes(soon, func() { r.sweep.Orphans = holds("a") }, "create policyreports a")
+		r.writes(soon, func() { r.sweep.Orphans = []report.Finding{finding("a", "c", "delete", api.TriggerGone)} }, "update policyreports a")
+	})
+}
+
+func TestShorterSweepsShortenTheLooks(t *testing.T) {
+	for sweep, want := range map[time.Duration]time.Duration{0: interval, time.Second: leastInterval, 3 * time.Second: 3 * time.Second, time.Hour: interval} {
+		if got := (&Writer{SweepInterval: sweep}).pause(); got != want {
+			t.Errorf("with sweeps every %s, it looks every %s", sweep, got)
+		}
+	}
+}
+
 func TestNoFalseAllClear(t *testing.T) {
 	orphans := func(s *report.Sweep) { s.Orphans = holds("a") }
 	gaps := func(s *report.Sweep) { s.Missing = []report.Finding{finding("a", "c", report.Backfill, api.Missing)} }
