@@ -54,6 +54,9 @@ func caution(state State, reason api.Reason) string {
 // cautions has that of a protected kind first, if the command would delete one.
 func (p problem) cautions() report.Steps {
 	own, kinds := say(caution(p.state, p.Reason)), p.releases()
+	if p.Reason == api.Delayed {
+		own = steps(say("Nothing, unless it cannot wait for the delay."), own)
+	}
 	protected := p.protected() || (len(kinds) > 0 && kinds[0].Protected)
 	if protected && p.Reason != api.ProtectedKind && deletes(p.state, p.Reason) {
 		return steps(say(caution(p.state, api.ProtectedKind)), own)
@@ -115,7 +118,7 @@ func (p problem) orKeep() report.Steps {
 
 func policyGone(p problem) report.Steps {
 	switch skips := p.Particulars.PruneSkips; {
-	case p.state == Unadopted:
+	case p.state == Unadopted, p.state == Drifted:
 		return run("Hand it over:", p.adopt())
 	case skips != "":
 		p.state, p.Reason = Leftover, skips
@@ -145,11 +148,14 @@ func cleanupOff(p problem) report.Steps {
 		undo = append(undo, run("To take the request back:", p.Keep(p.Downstream, "--undo")))
 	}
 	if len(undo) == 0 {
-		return steps(say(stays), look("Otherwise see what keeps it, and how to end that:", Explain(p.Downstream)))
+		return steps(say(stays+" Otherwise remove the annotation that the message names."), instead("If it names a request to keep, take that back:", p.Keep(p.Downstream, "--undo")))
 	}
 	return steps(slices.Insert(undo, 0, say(stays))...)
 }
 
 func deleteByHand(p problem) report.Steps {
+	if p.state == Drifted {
+		return steps(run("If nothing in it is needed, delete it yourself:", kubectl("delete", p.Downstream)), p.generate("Then"))
+	}
 	return run("If it should go, delete it yourself:", kubectl("delete", p.Downstream))
 }

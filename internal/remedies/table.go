@@ -34,7 +34,7 @@ func always(text string) func(problem) report.Steps {
 }
 
 var table = []section{
-	{"Deleted", "", Orphan, []*row{{
+	{"Deleted", "If that was a mistake, make the trigger match again, and the object comes back.", Orphan, []*row{{
 		causes: []cause{
 			{api.TriggerUnmatched, "The trigger fails a rule, a selector or a condition, or was seen to lose a key that a condition reads."},
 			{api.TriggerGone, "The API server said that the trigger does not exist."},
