@@ -55,7 +55,7 @@ type Trigger struct {
 	// cluster-scoped object. If it is nil, what depends on it is unknown.
 	Namespace *corev1.Namespace
 	// Background judges it as Kyverno does for an UpdateRequest with an empty
-	// context: as a CREATE by nobody, of which every part is known.
+	// context: as a CREATE with an empty userInfo, of which every part is known.
 	Background bool
 	// Unverified is for an object that anyone could have made up, as in an admission review.
 	// What it costs has no effect on the evaluation of any other.

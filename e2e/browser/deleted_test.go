@@ -26,7 +26,7 @@ func TestADeletedPolicyIsNoDeadEnd(t *testing.T) {
 	b.open(t, s.URL+"/leftovers")
 	b.click(t, `#rows td[data-label="Policy"] a`)
 	onlyItsRow()
-	if command := b.command(t, "gpol-reaper prune"); !strings.Contains(command, "--policy retired -n blog --kinds PersistentVolumeClaim") {
+	if command := b.command(t, "gpol-reaper prune"); !strings.Contains(command, "--policy retired persistentvolumeclaim/data -n blog --kinds PersistentVolumeClaim") {
 		t.Errorf("the row offers %s", command)
 	}
 

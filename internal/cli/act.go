@@ -13,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/gpol-reaper/gpol-reaper/cel"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/cli/explain"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/migrate"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 )
@@ -47,6 +49,26 @@ func addAct(cmd *cobra.Command, policy string, asks bool) *act {
 
 func (a *act) addBackup(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&a.backup, "backup", "", "first write the objects to this new file, for kubectl apply; it may hold Secrets")
+}
+
+// objects resolves arguments of the form KIND/NAME.
+func (a *act) objects(cmd *cobra.Command, s *snapshot.Snapshot, names []string) (keys []cel.Key, _ error) {
+	for _, name := range names {
+		kind, object, found := strings.Cut(name, "/")
+		if !found || object == "" {
+			return nil, fmt.Errorf("%s takes objects as KIND/NAME, with their namespace in -n, not %q", cmd.Name(), name)
+		}
+		home, err := a.namespaceOr(a.scope.Namespace)
+		if err != nil {
+			return nil, err
+		}
+		key, err := explain.Resolve(s, kind, home, object)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
 }
 
 func isPolicyName(text string) bool {

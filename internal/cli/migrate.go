@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
-	"github.com/gpol-reaper/gpol-reaper/internal/cli/explain"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/migrate"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/takeover"
@@ -21,16 +20,20 @@ const exitsOfActs = "It exits 0 if nothing is left to do, 1 if it skipped an obj
 
 func backfillCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "backfill --policy POLICY",
-		Short:   "Have Kyverno generate the objects that a policy wants and that do not exist",
-		Long:    "Have Kyverno generate the objects that a policy wants and that do not exist. It needs no running server.\n" + exitsOfActs,
+		Use:   "backfill --policy POLICY [KIND/NAME...]",
+		Short: "Have Kyverno generate the objects that a policy wants and that do not exist",
+		Long: "Have Kyverno generate the objects that a policy wants and that do not exist. It needs no running server.\n" +
+			"If you name objects, it generates only those, and the other missing objects of their triggers.\n" + exitsOfActs,
 		Example: "  gpol-reaper backfill --policy default-deny --dry-run",
-		Args:    cobra.NoArgs,
 	}
 	a := addAct(cmd, "the policy whose objects are missing", false)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		return a.run(cmd, "Generate", func(ctx context.Context, s *snapshot.Snapshot) (*migrate.Plan, error) {
-			return migrate.Backfill(ctx, s, a.scope)
+			named, err := a.objects(cmd, s, names)
+			if err != nil {
+				return nil, err
+			}
+			return migrate.Backfill(ctx, s, a.scope, named...)
 		})
 	}
 	return cmd
@@ -69,23 +72,11 @@ func adoptCommand() *cobra.Command {
 			verb = "Delete and generate"
 		}
 		return a.run(cmd, verb, func(ctx context.Context, s *snapshot.Snapshot) (*migrate.Plan, error) {
-			adoption := migrate.Adoption{Scope: a.scope, From: *from, Replace: *replace, Backup: a.backup, KyvernoUser: s.Kyverno().BackgroundUser}
-			for _, name := range names {
-				kind, object, found := strings.Cut(name, "/")
-				if !found || object == "" {
-					return nil, fmt.Errorf("adopt takes objects as KIND/NAME, with their namespace in -n, not %q", name)
-				}
-				home, err := a.namespaceOr(a.scope.Namespace)
-				if err != nil {
-					return nil, err
-				}
-				key, err := explain.Resolve(s, kind, home, object)
-				if err != nil {
-					return nil, err
-				}
-				adoption.Named = append(adoption.Named, key)
+			named, err := a.objects(cmd, s, names)
+			if err != nil {
+				return nil, err
 			}
-			return migrate.Adopt(ctx, s, adoption)
+			return migrate.Adopt(ctx, s, migrate.Adoption{Scope: a.scope, Named: named, From: *from, Replace: *replace, Backup: a.backup, KyvernoUser: s.Kyverno().BackgroundUser})
 		})
 	}
 	return cmd
@@ -120,23 +111,27 @@ func (a *act) useDrafts(cmd *cobra.Command, files []string) (err error) {
 
 func pruneCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "prune --policy POLICY",
+		Use:   "prune --policy POLICY [KIND/NAME...]",
 		Short: "Delete what a deleted policy left, and no policy wants",
 		Long: "Delete what a deleted ClusterPolicy, Policy or GeneratingPolicy left, except what some policy wants.\n" +
+			"If you name objects, it deletes only those.\n" +
 			"Each object is checked again right before it is deleted, and afterwards in case it comes back.\n" + exitsOfActs,
 		Example: "  gpol-reaper prune --policy old-defaults --backup old-defaults.yaml",
-		Args:    cobra.NoArgs,
 	}
 	a := addAct(cmd, "the deleted policy", true)
 	kinds := cmd.Flags().StringSlice("kinds", nil, "kinds in --hold-kinds to delete too, as Kind or Kind.group")
 	a.addBackup(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		named, err := parseKinds("--kinds", *kinds)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		protected, err := parseKinds("--kinds", *kinds)
 		if err != nil {
 			return err
 		}
 		return a.run(cmd, "Delete", func(ctx context.Context, s *snapshot.Snapshot) (*migrate.Plan, error) {
-			return migrate.Prune(ctx, s, migrate.Pruning{Scope: a.scope, Kinds: named, Backup: a.backup})
+			named, err := a.objects(cmd, s, names)
+			if err != nil {
+				return nil, err
+			}
+			return migrate.Prune(ctx, s, migrate.Pruning{Scope: a.scope, Named: named, Kinds: protected, Backup: a.backup})
 		})
 	}
 	return cmd

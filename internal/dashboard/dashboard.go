@@ -35,6 +35,8 @@ type Options struct {
 	Source Source
 	// Namespace is gpol-reaper's own.
 	Namespace string
+	// RuleFlags are the server's flags that the printed commands need too.
+	RuleFlags []string
 	// Addr is the bound address. Unless it is loopback, requests need a bearer token.
 	Addr net.Addr
 	// TrustProxy waives that token, because a proxy in front authenticates.
@@ -112,7 +114,7 @@ func (v view[T]) mount(s *server, router chi.Router, pagePath, apiPath string) {
 			return
 		}
 		asked := request{query: q, name: chi.URLParam(r, "name"), namespace: s.Namespace, status: frame.Status, cleanups: s.Source.Cleanups()}
-		asked.advisor = remedies.NewAdvisor(remedies.Site{Namespace: s.Namespace, Cleanups: asked.cleanups, Unled: !asked.led()})
+		asked.advisor = remedies.NewAdvisor(remedies.Site{Namespace: s.Namespace, Cleanups: asked.cleanups, RuleFlags: s.RuleFlags, Unled: !asked.led()})
 		q.policies = asked.policyNames
 		data, err := v.load(asked)
 		switch {

@@ -17,7 +17,7 @@ func TestEachGapIsListedWithItsCommandAndNoPageIsAnAllClear(t *testing.T) {
 		Leftovers: []report.Finding{finding("l", "old", report.Prune, v1alpha1.ClusterPolicyGone)},
 	}
 	for path, command := range map[string]string{
-		"/missing":   "gpol-reaper backfill --policy pull -n m --reaper-namespace reaper",
+		"/missing":   "gpol-reaper backfill --policy pull configmap/settings -n m --reaper-namespace reaper",
 		"/unadopted": "gpol-reaper adopt --policy pull configmap/settings -n u --reaper-namespace reaper --backup pull-$(date +%s).yaml",
 		"/leftovers": "gpol-reaper prune --policy old --reaper-namespace reaper --backup old-$(date +%s).yaml",
 	} {

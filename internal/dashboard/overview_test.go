@@ -56,6 +56,13 @@ func TestAttentionPutsFailuresFirstWithTheirCommands(t *testing.T) {
 	}
 }
 
+func TestAFailedCleanupsRemedyNamesItsReason(t *testing.T) {
+	source := only(record("refused", "pull", 0, v1alpha1.Failed, v1alpha1.DeleteRefused))
+	if got := getJSON[overview](t, source.handler(), "/overview").Attention.Items[0].Remedy; len(got.Reasons) != 1 || got.Reasons[0].Reason != v1alpha1.DeleteRefused {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestAttentionShowsWhatHasStalled(t *testing.T) {
 	source := fixed{cleanups: []*v1alpha1.Cleanup{
 		record("fresh", "pull", 0, v1alpha1.Pending, ""),

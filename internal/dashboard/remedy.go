@@ -17,7 +17,7 @@ type remedy struct {
 	Rules []string `json:"rules,omitempty"`
 	// Steps, if there are any, are Advice in parts. Command is the first of theirs that changes something.
 	Steps report.Steps `json:"steps,omitempty"`
-	// Reasons is what to make sure of before an approval.
+	// Reasons is what to make sure of before an approval, or else the remedy of the Cleanup's reason.
 	Reasons []remedies.Caution `json:"reasons,omitempty"`
 	// Releases counts everything that Command releases, if it is an approval.
 	Releases v1alpha1.KindCounts `json:"releases,omitempty"`
@@ -51,19 +51,24 @@ func (r request) remedies(c *v1alpha1.Cleanup) (all []remedy, err error) {
 }
 
 // remedy takes Cleanups of one stuckKey.
-func (r request) remedy(group []*v1alpha1.Cleanup) remedy {
-	switch c := group[0]; phase(c) {
+func (r request) remedy(group []*v1alpha1.Cleanup) (answer remedy) {
+	c := group[0]
+	switch phase(c) {
 	case v1alpha1.Failed:
-		answer := following(r.advisor.ForCleanup(c))
+		answer = following(r.advisor.ForCleanup(c))
 		i := slices.IndexFunc(r.status.Policies, func(p report.Policy) bool { return p.Key() == c.Spec.Policy.String() })
 		if i >= 0 && (c.Status.Reason == v1alpha1.PermissionDenied || c.Status.Reason == v1alpha1.ReadFailed) {
 			answer.Rules = missingRules(r.status.Policies[i])
 		}
-		return answer
 	case v1alpha1.Pending:
-		return r.askWhoLeads("This has not moved for minutes. If it names no cause, no replica may be leading:")
+		answer = r.askWhoLeads("This has not moved for minutes. If it names no cause, no replica may be leading:")
+	default:
+		return r.release(group)
 	}
-	return r.release(group)
+	if text := r.advisor.ForCleanup(c).String(); text != "" {
+		answer.Reasons = []remedies.Caution{{Reason: c.Status.Reason, Text: text}}
+	}
+	return answer
 }
 
 func (r request) askWhoLeads(advice string) remedy {

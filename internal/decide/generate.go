@@ -73,7 +73,7 @@ func Obstacle(g *Generation, cause api.Cause, missing []cel.Key) string {
 	case g.Admitted.Wanted.Incomplete != "":
 		return g.Admitted.Wanted.Detail + instead
 	case g.Requested.Verdict.Result != cel.Match:
-		return "Kyverno evaluates our request as a CREATE by nobody, and then " + g.Requested.Verdict.String() + instead
+		return "Kyverno evaluates our request as a CREATE with an empty userInfo, and then " + g.Requested.Verdict.String() + instead
 	case g.Requested.Wanted.Incomplete != "":
 		return "our request has no admission request behind it, and then " + g.Requested.Wanted.Detail + instead
 	case !sets.New(g.Requested.Wanted.Keys...).Equal(sets.New(g.Admitted.Wanted.Keys...)):

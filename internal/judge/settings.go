@@ -2,11 +2,14 @@ package judge
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // DefaultHoldKinds returns the kinds that wait for approval unless a flag says otherwise.
@@ -25,6 +28,24 @@ type Settings struct {
 	Delay     time.Duration
 	Overrides annotation.Overrides
 	Drift     annotation.Drift
+}
+
+// Flags are what a command needs to decide as these settings and Kyverno's field managers do.
+func (s Settings) Flags(managers []string) (flags []string) {
+	var kinds []string
+	for _, kind := range s.HoldKinds {
+		kinds = append(kinds, kind.String())
+	}
+	if !sets.New(DefaultHoldKinds()...).Equal(sets.New(kinds...)) {
+		flags = append(flags, "--hold-kinds="+strings.Join(kinds, ","))
+	}
+	if more := sets.New(managers...).Delete(downstream.Managers()...); len(more) > 0 {
+		flags = append(flags, "--field-managers="+strings.Join(sets.List(more), ","))
+	}
+	if s.Overrides != "" {
+		flags = append(flags, "--overrides="+string(s.Overrides))
+	}
+	return flags
 }
 
 // Protects reports whether a kind always waits for approval.

@@ -28,6 +28,8 @@ type Site struct {
 	// Namespace is gpol-reaper's own.
 	Namespace string
 	Cleanups  []*api.Cleanup
+	// RuleFlags are those of the server, or of the command that made the findings, which differ from the defaults.
+	RuleFlags []string
 	// OwnReads is set for a command, whose findings come from reads with its user's rights.
 	OwnReads bool
 	// Unled is set if it is known that nothing would carry an approval out.

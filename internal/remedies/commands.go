@@ -40,6 +40,14 @@ func (s Site) reaper(words ...string) string {
 	return Shell(append([]string{"gpol-reaper"}, words...)...)
 }
 
+// judging is a command that applies the rules itself. With other flags than the finding had, it could delete what that protects.
+func (s Site) judging(words ...string) string { return s.reaper(append(words, s.RuleFlags...)...) }
+
+// Prune is the command that deletes all that a deleted policy left, except for protected kinds.
+func (s Site) Prune(policy api.PolicyRef) string {
+	return s.judging("prune", "--policy", policy.String()) + backup(policy)
+}
+
 // Approve is the command that approves Cleanups, given by their names or by --policy.
 func (s Site) Approve(which []string, flags ...string) string {
 	if s.Namespace != usualNamespace {
@@ -60,7 +68,15 @@ func (p problem) home() string { return cmp.Or(p.Downstream.Home(), p.Trigger.Ho
 
 // here is a command for the policy's objects in that namespace.
 func (p problem) here(verb string) string {
-	return p.reaper(inNamespace(p.home(), verb, "--policy", p.Policy.String())...)
+	return p.judging(inNamespace(p.home(), verb, "--policy", p.Policy.String())...)
+}
+
+// only is a command for the finding's own object, if it has one.
+func (p problem) only(verb string) string {
+	if p.Downstream.Name == "" {
+		return p.here(verb)
+	}
+	return p.judging(append([]string{verb, "--policy", p.Policy.String()}, Target(p.Downstream)...)...)
 }
 
 func (p problem) diff() string { return Diff(p.Policy.String(), p.home()) }
@@ -87,23 +103,23 @@ func touch(trigger api.ObjectRef) string {
 }
 
 // backup names a file that does not exist yet.
-func (p problem) backup() string {
-	return " --backup " + quote(strings.ReplaceAll(p.Policy.String(), "/", "-")) + "-" + now + ".yaml"
+func backup(policy api.PolicyRef) string {
+	return " --backup " + quote(strings.ReplaceAll(policy.String(), "/", "-")) + "-" + now + ".yaml"
 }
 
 func (p problem) adopt(words ...string) string {
 	if user := p.Particulars.LabelledAs; user != "" {
 		words = append(words, "--as="+user)
 	}
-	return p.reaper(append([]string{"adopt", "--policy", p.Policy.String()}, words...)...)
+	return p.judging(append([]string{"adopt", "--policy", p.Policy.String()}, words...)...)
 }
 
 func (p problem) prune() string {
 	if !p.protected() {
-		return p.reaper("prune", "--policy", p.Policy.String()) + p.backup()
+		return p.Prune(p.Policy)
 	}
-	// Only this namespace: its data is the one that the reader was asked to save.
-	return p.here("prune") + " " + Shell("--kinds", p.Downstream.GroupVersionKind().GroupKind().String()) + p.backup()
+	// Only this object: its data is the one that the reader was asked to save.
+	return p.only("prune") + " " + Shell("--kinds", p.Downstream.GroupVersionKind().GroupKind().String()) + backup(p.Policy)
 }
 
 func (p problem) protected() bool { return p.Particulars.Protected || p.Reason == api.ProtectedKind }

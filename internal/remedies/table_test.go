@@ -123,14 +123,17 @@ func TestARemedyFitsItsFinding(t *testing.T) {
 		"drift of a deleted policy's object": {Drifted, finding(config, api.PolicyGone, p{}), nil, "adopt --policy disks", "prune"},
 		"a hold with no Cleanup":             {Orphan, finding(config, api.MissingKey, p{}), nil, "no Cleanup", "gpol-reaper approve|kubectl delete"},
 		"a leftover volume": {Leftover, finding(claim, api.ProtectedKind, p{}), nil,
-			"^Save the data.*prune --policy disks -n blog --reaper-namespace reaper --kinds PersistentVolumeClaim --backup", "approve"},
+			"^Save the data.*prune --policy disks persistentvolumeclaim/data -n blog --overrides=allow --reaper-namespace reaper --kinds PersistentVolumeClaim --backup", "approve"},
 		"a copy that prune would skip": {Orphan, finding(config, api.PolicyGone, p{PruneSkips: api.UnprovenOrigin}), nil, "kubectl delete configmap/settings -n blog", "gpol-reaper prune"},
 		"an object of a ClusterPolicy": {Unadopted, finding(config, api.ClusterPolicyExists, p{ClusterPolicy: api.PolicyRef{Name: "old"}, LabelledAs: "kyverno"}), nil,
 			"adopt --policy disks --from old --as=kyverno", "kubectl delete"},
-		"Kyverno cannot be asked": {Missing, finding(config, api.Missing, p{NoBackfill: true}), nil, "kubectl annotate --overwrite serviceaccount/app -n blog", "backfill"},
-		"nor hears of an update":  {Missing, finding(config, api.Missing, p{NoBackfill: true, NoUpdate: true}), nil, "create the trigger again", "`"},
+		"a copy of a ClusterPolicy's object":               {Unadopted, finding(config, api.ClusterPolicyExists, p{Copied: true}), nil, "kubectl delete configmap/settings.*backfill", "--from"},
+		"a tenant's policy wants a ClusterPolicy's object": {Unadopted, finding(config, api.ClusterPolicyExists, p{}), nil, "Leave it", "`"},
+		"one missing object":                               {Missing, finding(config, api.Missing, p{}), nil, "backfill --policy disks configmap/settings -n blog", "kubectl"},
+		"Kyverno cannot be asked":                          {Missing, finding(config, api.Missing, p{NoBackfill: true}), nil, "kubectl annotate --overwrite serviceaccount/app -n blog", "backfill"},
+		"nor hears of an update":                           {Missing, finding(config, api.Missing, p{NoBackfill: true, NoUpdate: true}), nil, "create the trigger again", "`"},
 	} {
-		got := NewAdvisor(Site{Namespace: "reaper", Cleanups: c.cleanups}).For(c.state, c.finding).String()
+		got := NewAdvisor(Site{Namespace: "reaper", Cleanups: c.cleanups, RuleFlags: []string{"--overrides=allow"}}).For(c.state, c.finding).String()
 		if !regexp.MustCompile(c.says).MatchString(got) || regexp.MustCompile(c.avoids).MatchString(got) {
 			t.Errorf("%s: %s", name, got)
 		}

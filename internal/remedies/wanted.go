@@ -11,7 +11,7 @@ import (
 func (p problem) generate(lead string) report.Steps {
 	switch {
 	case !p.Particulars.NoBackfill:
-		return run(lead+" generate it:", p.here("backfill"))
+		return run(lead+" generate it:", p.only("backfill"))
 	case p.Particulars.NoUpdate:
 		return say(lead + " create the trigger again, or add UPDATE to the policy and update the trigger.")
 	}
@@ -53,19 +53,25 @@ func updateUnexcluded(p problem) report.Steps {
 
 // adoptFrom prints no command that deletes the old policy. Run too early, that would take the objects along.
 func adoptFrom(p problem) report.Steps {
-	if p.state == Leftover {
+	switch {
+	case p.state == Leftover:
 		return say("Do not delete the old policy before `adopt --from` says that you can. After that, `prune` removes this.")
+	case p.Particulars.Copied:
+		return steps(say("Kyverno did not write its labels, so check who made it."),
+			run("If they do not need it, delete it:", kubectl("delete", p.Downstream)), p.generate("Then"))
+	case p.Particulars.ClusterPolicy.Name == "":
+		return say("Leave it with the ClusterPolicy. Have the namespaced policy generate another name.")
 	}
 	return steps(run("Hand it over:", p.adopt("--from", p.Particulars.ClusterPolicy.String())),
 		say("Delete the old policy only when that says you can, or its objects go with it."))
 }
 
 func adoptNamed(p problem) report.Steps {
-	return run("If the policy may overwrite it, hand it over:", p.adopt(Target(p.Downstream)...)+p.backup())
+	return run("If the policy may overwrite it, hand it over:", p.adopt(Target(p.Downstream)...)+backup(p.Policy))
 }
 
 func askAgain(p problem) report.Steps {
-	ask := p.here("backfill")
+	ask := p.only("backfill")
 	if p.state == Drifted {
 		ask = p.here("repair")
 	}

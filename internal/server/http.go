@@ -71,7 +71,7 @@ func (s *server) serve(ctx context.Context, l *listeners) error {
 	}))
 	admission.TLSConfig = &tls.Config{GetCertificate: s.certs.GetCertificate, MinVersion: tls.VersionTLS12}
 	pages := newServer(dashboard.New(dashboard.Options{
-		Source: s, Namespace: s.Namespace, Addr: l.dashboard.Addr(), TrustProxy: s.DashboardTrustProxy,
+		Source: s, Namespace: s.Namespace, RuleFlags: s.Flags(s.Managers), Addr: l.dashboard.Addr(), TrustProxy: s.DashboardTrustProxy,
 		Kube: s.Kube, Version: version.String(), Log: s.log,
 	}))
 	probes := newServer(s.probes())

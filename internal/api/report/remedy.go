@@ -60,8 +60,10 @@ type Particulars struct {
 	PruneSkips v1alpha1.Reason
 	// KeptBy says where cleanup is off.
 	KeptBy KeptBy
-	// ClusterPolicy is the ClusterPolicy or Policy that has an unadopted object.
+	// ClusterPolicy is the ClusterPolicy or Policy that has an unadopted object, if the finding's policy could take its place.
 	ClusterPolicy v1alpha1.PolicyRef
+	// Copied is set if Kyverno did not write that policy's labels on the object.
+	Copied bool
 	// LabelledAs is the only user who may change Kyverno's labels, if those are protected.
 	LabelledAs string
 

@@ -55,6 +55,8 @@ type Report struct {
 	// uncompared are the undecided downstreams whose contents matter, and flaggedOff is set by --drift=off.
 	uncompared []report.Finding
 	flaggedOff bool
+	// changed counts what a plan changes, and what will not count as drift. --fail-on=drifted stops those too.
+	changed int
 	// broken are the policies that do not compile, and legacyErr is why the ClusterPolicies could not be listed.
 	broken    []string
 	legacyErr error
@@ -139,7 +141,7 @@ const FailOnAll = "all"
 
 // Count is the number of findings under a value of FailOn.
 func (r *Report) Count(what string) int {
-	counts := []int{len(r.Orphans) + len(r.Escalated), len(r.Missing), len(r.Unadopted), len(r.Leftovers), len(r.Undecided), len(r.CleanupEnds), len(r.Drifted)}
+	counts := []int{len(r.Orphans) + len(r.Escalated), len(r.Missing), len(r.Unadopted), len(r.Leftovers), len(r.Undecided), len(r.CleanupEnds), len(r.Drifted) + r.changed}
 	return counts[slices.Index(FailOn, what)]
 }
 
@@ -150,12 +152,13 @@ func (r *Report) LeftoversKnown() bool {
 
 // Doubt says why findings other than orphans may have been missed, or returns "".
 func (r *Report) Doubt(failOn []string) string {
+	wanted := slices.Contains(failOn, "missing") || slices.Contains(failOn, "unadopted")
 	switch {
 	case slices.Contains(failOn, "leftovers") && len(r.Unseen) > 0:
 		return "leftovers can be of any kind, and " + r.Unseen[0].Resource + " could not be read"
-	case slices.Contains(failOn, "missing") && len(r.Unevaluated) > 0:
+	case wanted && len(r.Unevaluated) > 0:
 		return "what " + display.Count(len(r.Unevaluated), "trigger lacks", "triggers lack") + " is not known"
-	case len(r.Drafts) == 0 && len(r.broken) > 0 && (slices.Contains(failOn, "missing") || slices.Contains(failOn, "unadopted")):
+	case wanted && len(r.Drafts) == 0 && len(r.broken) > 0:
 		return "what policy " + r.broken[0] + " wants is not known, since it does not compile"
 	case slices.Contains(failOn, "drifted"):
 		return r.driftDoubt()

@@ -44,7 +44,11 @@ func (r *Report) addPlan(ctx context.Context, before *Report, drafted, stored *s
 	for _, f := range r.Plan.Changed {
 		key := downstream.KeyOf(f.Downstream)
 		d, already := r.Plan.Differences[key].Drift, was[key].Drift
-		if p, _ := drafted.Policies.Set().Get(f.Policy.Namespace, f.Policy.Name); d == nil || !p.Compares(drafted.Judge.Drift) || (already != nil && already.Rendered == d.Rendered) {
+		if was[key].Summary == r.Plan.Differences[key].Summary && (d == nil || (already != nil && already.Rendered == d.Rendered)) {
+			continue
+		}
+		if p, _ := drafted.Policies.Set().Get(f.Policy.Namespace, f.Policy.Name); d == nil || !p.Compares(drafted.Judge.Drift) {
+			r.changed++
 			continue
 		}
 		f.Action, f.Reason, f.Fields = string(decide.Repair), api.Drifted, d.Fields
@@ -77,7 +81,7 @@ func (r *Report) noteClusterPolicies(ctx context.Context, s *snapshot.Snapshot) 
 		}
 		r.Notes = append(r.Notes, fmt.Sprintf("Did not check %s with generate rules, since gpol-reaper evaluates only GeneratingPolicies: %s. "+
 			"To review a translation, run `gpol-reaper audit -f FILE`.", countLegacy(r.ClusterPolicies), strings.Join(named, ", ")))
-	case r.Plan == nil && len(r.Missing) > 0:
+	case r.Plan == nil:
 		r.Notes = append(r.Notes, "The files want no object of any ClusterPolicy. If they are meant to replace one, add `--from NAME` to see which objects that would leave.")
 	}
 }

@@ -2,12 +2,14 @@ package audit
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
@@ -25,12 +27,14 @@ type migration struct {
 	*testing.T
 	cluster *kubetest.Server
 	options snapshot.Options
+	// data is what a draft renders.
+	data string
 }
 
 func migrating(t *testing.T, name string, test func(m *migration)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			m := &migration{T: t, cluster: kubetest.New(), options: snapshot.Options{Namespace: "reaper", Options: engine.Options{
+			m := &migration{T: t, cluster: kubetest.New(), data: "{'level': 'low'}", options: snapshot.Options{Namespace: "reaper", Options: engine.Options{
 				Managers: downstream.Managers(), Kyverno: kyverno.Options{Overrides: kyverno.Overrides{Version: version.MustParseSemantic("1.19.1")}},
 			}}}
 			m.cluster.Apply(kubetest.Plain("Namespace", "a"))
@@ -66,7 +70,7 @@ func (m *migration) must(err error) {
 }
 
 func (m *migration) draft(names string) *unstructured.Unstructured {
-	policy := kubetest.Policy{Name: "new", Names: names, Data: "{'level': 'low'}"}.Object()
+	policy := kubetest.Policy{Name: "new", Names: names, Data: m.data}.Object()
 	policy.SetAPIVersion("policies.kyverno.io/v1")
 	var err error
 	m.options.Drafts, err = Drafts([]input.Policy{{Object: policy.DeepCopy()}}, "")
@@ -113,7 +117,7 @@ func TestThePlanOfAMigration(t *testing.T) {
 		}
 		m.lists(plan, r.Plan.Unchanged, r.Plan.Changed, r.Plan.Generated, r.Plan.Unwanted)
 		m.lists("[[edited:data.level] [dropped]]", r.Drifted, r.Leftovers)
-		want := "gpol-reaper adopt --policy new --from old; kubectl delete clusterpolicies.kyverno.io old; gpol-reaper prune --policy old"
+		want := "gpol-reaper adopt --policy new --from old"
 		if got := strings.Join(r.Plan.Commands, "; "); got != want {
 			m.Errorf("the commands are %s", got)
 		}
@@ -138,12 +142,52 @@ func TestThePlanOfAMigration(t *testing.T) {
 	})
 	migrating(t, "needs --from if every name is wrong", func(m *migration) {
 		m.draft("'misspelt'")
+		m.cluster.Label("serviceaccounts", "a/app", "new=off")
 		if r := m.preview(""); r.Plan != nil || !strings.Contains(fmt.Sprint(r.Notes), "--from NAME") {
 			m.Errorf("got %+v", r)
 		}
 		m.lists("[[dropped edited same unlabelled]]", m.preview("old").Plan.Unwanted)
 		if _, err := Preview(m.Context(), m.cluster.Config(), m.options, "", "odl"); err == nil {
 			m.Error("a misspelt --from passes")
+		}
+	})
+	migrating(t, "fails on a change that is no drift", func(m *migration) {
+		m.draft("'unlabelled'")
+		if r := m.preview(""); len(r.Drifted) > 0 || r.Count("drifted") != 1 {
+			m.Errorf("%d are drifted, and --fail-on counts %d", len(r.Drifted), r.Count("drifted"))
+		}
+	})
+	migrating(t, "warns of a new password, and of rules that generate nothing", func(m *migration) {
+		m.cluster.Apply(kubetest.Parse("{kind: ClusterPolicy, metadata: {name: old}, spec: {rules: [{generate: {kind: ConfigMap}}, {validate: {}}]}}"))
+		m.data = "{'level': random('[a-z]{3}')}"
+		m.draft("'same'")
+		plan := m.preview("").Plan
+		m.lists("[[] [same]]", plan.Unchanged, plan.Changed)
+		if got := fmt.Sprint(plan.Warnings); !strings.Contains(got, "password") || !strings.Contains(got, "generate nothing") {
+			m.Errorf("it warns %s", got)
+		}
+	})
+	migrating(t, "has no commands if it shows one namespace", func(m *migration) {
+		r, err := Preview(m.Context(), m.cluster.Config(), m.options, "a", "")
+		if m.must(err); len(r.Plan.Unchanged) != 1 || len(r.Plan.Commands) > 0 {
+			m.Errorf("got %+v", r.Plan)
+		}
+	})
+	migrating(t, "suggests no --from on a tenant's word", func(m *migration) {
+		suggests := func() (names []string) {
+			m.options.Drafts = nil
+			r, err := Run(m.Context(), m.cluster.Config(), m.options, "")
+			m.must(err)
+			for _, f := range r.Unadopted {
+				names = append(names, fmt.Sprint(f.Downstream.Name, ":", strings.Contains(f.Remedy, "--from")))
+			}
+			return names
+		}
+		m.cluster.Edit("configmaps", "a/others", func(o *kubetest.Object) { o.SetManagedFields(nil) })
+		m.cluster.Apply(m.draft("'same'; 'others'"))
+		m.cluster.Apply(kubetest.Policy{Namespace: "a", Name: "own", Condition: "true", Names: "'edited'"}.Object())
+		if got := fmt.Sprint(slices.Sorted(slices.Values(suggests()))); got != "[edited:false others:false same:true]" {
+			m.Errorf("got %s", got)
 		}
 	})
 	migrating(t, "does not name a policy on a tenant's word", func(m *migration) {
@@ -165,6 +209,26 @@ func TestThePlanOfAMigration(t *testing.T) {
 		r, err := Run(m.Context(), m.cluster.Config(), m.options, "")
 		if m.must(err); !strings.HasPrefix(r.summary(), "2 ClusterPolicies not checked. 0 orphans.") {
 			m.Errorf("it says %s", r.summary())
+		}
+	})
+}
+
+func TestATenantIsToldWhereToLook(t *testing.T) {
+	migrating(t, "audit -n", func(m *migration) {
+		m.cluster.Fail("list generatingpolicies", kubetest.ErrForbidden)
+		if _, err := Run(m.Context(), m.cluster.Config(), m.options, "a"); err == nil || !strings.Contains(err.Error(), "kubectl get policyreports") {
+			m.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestARemedyHasTheFlagsOfItsFinding(t *testing.T) {
+	migrating(t, "prune", func(m *migration) {
+		m.cluster.Delete("clusterpolicies", "old")
+		m.options.Drafts, m.options.HoldKinds, m.options.Managers = nil, []schema.GroupKind{{Kind: "Secret"}}, append(m.options.Managers, "fork")
+		r, err := Run(m.Context(), m.cluster.Config(), m.options, "")
+		if m.must(err); !strings.Contains(r.Leftovers[0].Remedy, "prune --policy old --hold-kinds=Secret --field-managers=fork ") {
+			m.Errorf("got %s", r.Leftovers[0].Remedy)
 		}
 	})
 }

@@ -152,6 +152,9 @@ func (r *Report) gaps() string {
 	if n := len(r.Drifted); n > 0 {
 		parts = append(parts, fmt.Sprint(n, " ", drifted))
 	}
+	if r.changed > 0 {
+		parts = append(parts, fmt.Sprint(r.changed, " would change"))
+	}
 	for i, what := range []string{missing, "unadopted", "left over"} {
 		if n := r.Count(FailOn[i+1]); n > 0 {
 			parts = append(parts, fmt.Sprint(n, " ", what))

@@ -59,6 +59,9 @@ func Adopt(ctx context.Context, s *snapshot.Snapshot, a Adoption) (*Plan, error)
 			}
 		}
 	}
+	if len(a.Named) == 0 {
+		plan.addUnevaluated(advisor, found)
+	}
 	// A run that was interrupted has relabelled some that Kyverno has not heard of.
 	relabelled := map[cel.Key]bool{}
 	for _, o := range s.Index.Adopted(p.Name) {
@@ -93,7 +96,7 @@ func (a Adoption) withFrom(s *snapshot.Snapshot, f report.Finding) report.Findin
 	case f.Reason != api.ClusterPolicyExists || o == nil || o.Legacy == nil:
 	case o.Legacy.String() == a.From:
 		f.Action, f.Message = report.Adopt, legacy.Object(*o.Legacy).String()+" generated it"
-	default:
+	case f.Particulars.ClusterPolicy.Name != "":
 		f.Message += ": pass --from " + o.Legacy.String()
 	}
 	return f

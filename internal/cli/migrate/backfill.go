@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -18,9 +19,12 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/urwriter"
 )
 
-// Backfill plans to have Kyverno generate what a policy lacks.
-func Backfill(ctx context.Context, s *snapshot.Snapshot, scope Scope) (*Plan, error) {
+// Backfill plans to have Kyverno generate what a policy lacks: for every trigger, or for those of the named objects.
+func Backfill(ctx context.Context, s *snapshot.Snapshot, scope Scope, named ...cel.Key) (*Plan, error) {
 	p, found, err := scope.gaps(ctx, s)
+	if err == nil && len(named) > 0 {
+		found, err = forTriggersOf(s, found, named)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -33,9 +37,7 @@ func Backfill(ctx context.Context, s *snapshot.Snapshot, scope Scope) (*Plan, er
 		}
 		plan.add(Item{Object: f.Downstream, Trigger: f.Trigger, Message: f.Message}, obstacle).advise(advisor, remedies.Missing, f)
 	}
-	for _, f := range found.Unevaluated {
-		plan.add(Item{Object: f.Trigger, Trigger: f.Trigger}, "what this trigger lacks is not known: "+f.Message).advise(advisor, remedies.Missing, f)
-	}
+	plan.addUnevaluated(advisor, found)
 	plan.byTrigger(func(trigger api.ObjectRef, items []*Item) {
 		confirm(ctx, s, p, trigger, items, true)
 	})
@@ -45,6 +47,19 @@ func Backfill(ctx context.Context, s *snapshot.Snapshot, scope Scope) (*Plan, er
 		return ctx.Err()
 	}
 	return plan, nil
+}
+
+// forTriggersOf keeps the named objects' siblings too, since Kyverno generates all of a trigger's objects or none.
+func forTriggersOf(s *snapshot.Snapshot, found report.Gaps, named []cel.Key) (report.Gaps, error) {
+	triggers := sets.New[api.ObjectRef]()
+	for _, key := range named {
+		if i := slices.IndexFunc(found.Missing, func(f report.Finding) bool { return downstream.KeyOf(f.Downstream) == key }); i >= 0 {
+			triggers.Insert(found.Missing[i].Trigger)
+		} else if s.Index.Labelled(key) == nil {
+			return found, fmt.Errorf("%s is not known to be missing under this policy: see `gpol-reaper audit`", key)
+		}
+	}
+	return found.Without(func(f report.Finding) bool { return !triggers.Has(f.Trigger) }), nil
 }
 
 const notWanted = "its trigger is no longer known to want it"

@@ -63,6 +63,8 @@ func (h handover) foresee(ctx context.Context, g *decide.Generation, items []*It
 		if _, _, err := h.reaper.TryUpdate(ctx, o, rendered[key], g.Policy.ServerSideApply); reap.Refused(err) {
 			f.asIs[key] = "it keeps its contents, and is not synchronized; gpol-reaper cleans it with its trigger. Kyverno's update would be refused: " + firstLine(err)
 			f.others = fmt.Sprintf("Kyverno has rendered it, but later changes of the policy or the trigger may not reach it: each of its updates will fail on %s", key)
+		} else if slices.Contains(g.Random, key) {
+			f.asIs[key] = notYet + "The policy renders a value that cannot be repeated, such as a password, and Kyverno makes a new one when it next updates the object"
 		} else if o.CleanupByUser {
 			f.asIs[key] = notYet + fmt.Sprintf("Kyverno's next update strips its annotation %s, so use `gpol-reaper keep` if no server is running to record it", annotation.Key)
 		}

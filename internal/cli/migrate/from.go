@@ -3,6 +3,7 @@ package migrate
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -11,6 +12,8 @@ import (
 
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
+	"github.com/gpol-reaper/gpol-reaper/internal/judge"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/legacy"
@@ -33,6 +36,8 @@ type Predecessor struct {
 	edit legacy.Release
 	// otherRules generate nothing, and otherObjects are not wanted by the new policy.
 	otherRules, otherObjects int
+	// doubt says why the new policy may not do the old one's job, and prune is the command for otherObjects.
+	doubt, prune string
 }
 
 // Planned reports whether Run would change it.
@@ -42,12 +47,18 @@ func (p *Predecessor) Planned() bool { return p.Outcome == planned }
 func (h handover) succeed(ctx context.Context, plan *Plan) error {
 	// Under the same name, Kyverno takes objects over by itself, and the two policies then fight over them.
 	edit := legacy.Release{Client: h.s.Reader.Dynamic, Policy: h.leaving, StopsSync: plan.Planned() > 0 || h.leaving.Name == h.policy.Name}
-	from := &Predecessor{Policy: legacy.Object(h.leaving), edit: edit}
+	from := &Predecessor{Policy: legacy.Object(h.leaving), edit: edit, prune: h.s.Advisor().Prune(h.leaving)}
 	its := slices.DeleteFunc(h.s.Index.Legacy(), func(o *downstream.Object) bool { return *o.Legacy != h.leaving })
 	for _, o := range its {
 		if !slices.ContainsFunc(plan.Items, func(item *Item) bool { return item.Object.UID == o.UID }) && !h.s.Policies.Set().LooksAfter(o) && o.DeletedAt == nil {
 			from.otherObjects++
+			if r := h.s.Judge.CachedFor(judge.Case{By: decide.Prune}, o); r.Proof == decide.Undecided || r.Reason == api.PossibleSharer {
+				from.doubt = fmt.Sprintf("it is not known whether %s is wanted: %s", o.Ref(), r.Message)
+			}
 		}
+	}
+	if from.doubt == "" && from.otherObjects > 0 && len(plan.Items) == 0 && !h.hasObjects() {
+		from.doubt = fmt.Sprintf("policy %s wants none of its objects, and has none of its own. Check what that matches, and the names that it generates", h.policy.Key())
 	}
 	old, due, err := edit.Read(ctx)
 	from.otherRules = old.OtherRules()
@@ -79,6 +90,10 @@ func (h handover) succeed(ctx context.Context, plan *Plan) error {
 		return err
 	}
 	return nil
+}
+
+func (h handover) hasObjects() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(h.s.Index.Holdings(h.policy.Policy))), func(n int) bool { return n > 0 })
 }
 
 // try finds by a dry run whether the policy can be changed.
@@ -123,26 +138,32 @@ func (p *Predecessor) readBack(ctx context.Context) {
 func (p *Predecessor) advise(plan *Plan) {
 	p.Advice, p.Commands = nil, nil
 	switch {
-	case p.Outcome == "gone":
 	case p.Outcome == failed:
 		p.Advice = []string{"Do not delete it yet: it may take its objects along."}
 		return
+	case p.doubt != "" && p.Outcome == "gone":
+		p.Advice = []string{"Do not prune what it left: " + p.doubt + "."}
+		return
+	case p.doubt != "":
+		p.Advice = []string{"Do not delete it yet: " + p.doubt + "."}
+		return
+	case p.Outcome == "gone":
 	case plan.Acts():
 		p.Advice = []string{"Do not delete it before this has run."}
 	case plan.Remaining() > 0:
 		p.Advice = []string{"Before you delete it, see to the objects that were skipped or failed, and run this again."}
 		return
-	default:
+	case p.otherRules == 0:
 		p.Advice, p.Commands = []string{"You can delete it now."}, []string{legacy.DeleteCommand(p.edit.Policy)}
 	}
 	if p.otherRules > 0 {
-		p.Advice = append(p.Advice, fmt.Sprintf("It also has %s. Move that to another policy first.", display.Count(p.otherRules, "rule that generates nothing", "rules that generate nothing")))
+		p.Advice = append(p.Advice, fmt.Sprintf("It also has %s. Delete it only once another policy does that job.", display.Count(p.otherRules, "rule that generates nothing", "rules that generate nothing")))
 	}
 	if p.otherObjects > 0 {
 		p.Advice = append(p.Advice, fmt.Sprintf("It leaves %s that this policy does not want, and that nothing cleans up. Once it is deleted, prune removes what no other policy wants.",
 			display.Count(p.otherObjects, "object", "objects")))
 		if !plan.Acts() {
-			p.Commands = append(p.Commands, "gpol-reaper prune --policy "+p.edit.Policy.String())
+			p.Commands = append(p.Commands, p.prune)
 		}
 	}
 }

@@ -18,7 +18,7 @@ const clusterPolicies = "clusterpolicies"
 
 func oldPolicy() *kubetest.Object {
 	return kubetest.Parse(`{kind: ClusterPolicy, metadata: {name: old}, spec: {rules: [
-		{generate: {kind: ConfigMap, name: one, synchronize: true}}, {validate: {}, generate: {clone: {}}}, {generate: {cloneList: {kinds: [v1/Secret]}}}]}}`)
+		{generate: {kind: ConfigMap, name: one, synchronize: true}}, {generate: {cloneList: {kinds: [v1/Secret]}}}]}}`)
 }
 
 // migrating has the ClusterPolicy "old" with two objects, of which the policy "new" wants one.
@@ -53,7 +53,7 @@ func (r *rig) advises(plan *Plan, outcome string, mayDelete bool, words ...strin
 
 func TestAdoptFrom(t *testing.T) {
 	from := Adoption{From: "old"}
-	inBubble(t, "changes every generate rule first, and no other", func(r *rig) {
+	inBubble(t, "changes every generate rule first", func(r *rig) {
 		r.migrating()
 		r.ends(r.adopt(Adoption{}), "one skipped: pass --from old")
 		var plan *Plan
@@ -67,12 +67,39 @@ func TestAdoptFrom(t *testing.T) {
 		r.ends(plan, "one adopted")
 		r.is("one", "new", "new")
 		r.is("other", "old", "team")
-		if got := fmt.Sprint(r.oldRules()); got != "[true/false false/false true/false]" {
+		if got := fmt.Sprint(r.oldRules()); got != "[true/false true/false]" {
 			r.Errorf("orphan/synchronize of the rules: %s", got)
 		}
-		r.advises(plan, "changed", true, "1 rule that generates nothing", "1 object that this policy does not want", "prune --policy old")
+		r.advises(plan, "changed", true, "1 object that this policy does not want", "prune --policy old", "--backup")
 		r.advises(r.adopt(from), "unchanged", true)
 	})
+	inBubble(t, "keeps a policy that also validates", func(r *rig) {
+		r.migrating()
+		r.cluster.Apply(kubetest.Parse(`{kind: ClusterPolicy, metadata: {name: old}, spec: {rules: [{generate: {kind: ConfigMap}}, {validate: {}, generate: {clone: {}}}]}}`))
+		r.advises(r.run(r.adopt(from)), "changed", false, "1 rule that generates nothing")
+		if got := fmt.Sprint(r.oldRules()); got != "[true/false false/false]" {
+			r.Errorf("orphan/synchronize of the rules: %s", got)
+		}
+	})
+	inBubble(t, "keeps a password", func(r *rig) {
+		r.migrating()
+		r.cluster.Apply(kubetest.Policy{Name: "new", Names: "'one'", Data: "{'from': random('[a-z]{3}')}"}.Object())
+		r.ends(r.run(r.adopt(from)), "one adopted: cannot be repeated")
+		r.is("one", "new", "team")
+	})
+	for fault, policy := range map[string]kubetest.Policy{
+		"wants none of its objects": {Name: "new", Names: "'one'", Condition: "false"},
+		"is not known whether":      {Name: "new", Names: "object.metadata.nmae"},
+	} {
+		inBubble(t, "gives no all-clear if it "+fault, func(r *rig) {
+			r.migrating()
+			r.cluster.Apply(policy.Object())
+			plan := r.run(r.adopt(from))
+			if r.advises(plan, "changed", false, fault); plan.Complete() || len(plan.From.Commands) > 0 {
+				r.Errorf("it reports success, or offers %q", plan.From.Commands)
+			}
+		})
+	}
 	inBubble(t, "under the same name", func(r *rig) {
 		r.migrating()
 		namesake := oldPolicy()

@@ -112,6 +112,13 @@ func (p *Plan) add(item Item, obstacle string) *Item {
 	return &item
 }
 
+// addUnevaluated keeps a command from reporting success while it does not know what a trigger wants.
+func (p *Plan) addUnevaluated(a *remedies.Advisor, found report.Gaps) {
+	for _, f := range found.Unevaluated {
+		p.add(Item{Object: f.Trigger, Trigger: f.Trigger}, "what this trigger lacks is not known: "+f.Message).advise(a, remedies.Missing, f)
+	}
+}
+
 func (p *Plan) count(outcomes ...string) int {
 	return len(slices.DeleteFunc(slices.Clone(p.Items), func(item *Item) bool { return !slices.Contains(outcomes, item.Outcome) }))
 }
@@ -122,9 +129,9 @@ func (p *Plan) Planned() int { return p.count(planned) }
 // Acts reports whether Run would change anything.
 func (p *Plan) Acts() bool { return p.Planned() > 0 || (p.From != nil && p.From.Planned()) }
 
-// Complete reports whether nothing was skipped, and nothing failed.
+// Complete reports whether nothing was skipped, nothing failed, and nothing is in doubt.
 func (p *Plan) Complete() bool {
-	return p.Remaining() == 0 && (p.From == nil || p.From.Outcome != failed)
+	return p.Remaining() == 0 && (p.From == nil || (p.From.Outcome != failed && p.From.doubt == ""))
 }
 
 // Remaining is the number of objects that were skipped, or failed.

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/snapshot"
@@ -24,6 +25,8 @@ import (
 // Pruning says what to delete of what a deleted policy left.
 type Pruning struct {
 	Scope
+	// Named, if there are any, are the only objects.
+	Named []cel.Key
 	// Kinds are the protected kinds to delete too.
 	Kinds []schema.GroupKind
 	// Backup, if set, is a new file that first gets every object.
@@ -92,6 +95,12 @@ func (pr Pruning) objects(s *snapshot.Snapshot, remaining legacy.Policies) (obje
 	case len(objects) == 0:
 		return nil, fmt.Errorf("no object has the labels of a policy %q: `gpol-reaper audit` names the policies that left something", pr.Policy)
 	}
+	for _, key := range pr.Named {
+		if !slices.ContainsFunc(objects, func(o *downstream.Object) bool { return o.Key == key }) {
+			return nil, fmt.Errorf("%s is not among what policy %s left: see `gpol-reaper audit`", key, pr.Policy)
+		}
+	}
+	objects = slices.DeleteFunc(objects, func(o *downstream.Object) bool { return len(pr.Named) > 0 && !slices.Contains(pr.Named, o.Key) })
 	slices.SortFunc(objects, func(a, b *downstream.Object) int { return cmp.Compare(a.String(), b.String()) })
 	return objects, nil
 }

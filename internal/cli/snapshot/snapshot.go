@@ -112,5 +112,5 @@ func (s *Snapshot) FindGaps(ctx context.Context) (report.Gaps, []report.Unseen) 
 
 // Advisor has the remedies for what this reading finds.
 func (s *Snapshot) Advisor() *remedies.Advisor {
-	return remedies.NewAdvisor(remedies.Site{Namespace: s.options.Namespace, Cleanups: s.History, OwnReads: true})
+	return remedies.NewAdvisor(remedies.Site{Namespace: s.options.Namespace, Cleanups: s.History, RuleFlags: s.options.Flags(s.options.Managers), OwnReads: true})
 }

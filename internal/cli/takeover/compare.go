@@ -32,6 +32,8 @@ type Difference struct {
 	Drift *judge.Compared
 	// Dropped has the "labels" and "annotations" that the old policy wrote, and that Kyverno's update will remove.
 	Dropped map[string]map[string]string
+	// Random is set if the policy renders a value that cannot be repeated, and so not the one that the object has.
+	Random bool
 	// FromSecret is set if its ClusterPolicy may have put a Secret's value in it.
 	FromSecret bool
 }
@@ -104,6 +106,9 @@ func (c Comparer) fill(ctx context.Context, d *Difference, comparison *judge.Com
 				d.Fields = append(d.Fields, path)
 			}
 		}
+	}
+	if d.Random = slices.Contains(comparison.Random, key); d.Random {
+		sentences = append(sentences, "the policy renders a value that cannot be repeated, such as a random password")
 	}
 	d.Summary = strings.Join(sentences, "; ")
 }

@@ -39,6 +39,9 @@ func (p *Plan) Write(page *display.Page) {
 		for _, command := range p.Commands {
 			page.Linef("  %s", command)
 		}
+		if len(p.From) > 0 {
+			page.Linef("That says when you can delete the old policy, and how to prune what it leaves.")
+		}
 		page.Gap()
 	}
 	p.WriteSummary(page)

@@ -23,6 +23,7 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/legacy"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/policies"
+	"github.com/gpol-reaper/gpol-reaper/internal/remedies"
 )
 
 // atOnce bounds the triggers whose objects are in memory whole.
@@ -42,7 +43,7 @@ type Plan struct {
 	Unwanted []report.Finding `json:"unwanted"`
 	// Warnings say what will not work.
 	Warnings []string `json:"warnings,omitempty"`
-	// Commands carry the plan out, once the policies are applied.
+	// Commands hand the objects over, once the policies are applied. A plan for one namespace has none.
 	Commands []string `json:"commands"`
 
 	// Differences has those that will be adopted.
@@ -97,6 +98,7 @@ func Of(ctx context.Context, s *snapshot.Snapshot, drafts []policies.Policy, fou
 	p.Generated = found.Missing
 	p.compare(ctx, adopted)
 	p.warnOfNamesakes(adopted)
+	p.warnOfLosses()
 	p.findUnwanted()
 	p.addCommands(adopted)
 	for _, f := range slices.Concat(adopted, p.Generated, p.Unwanted) {
@@ -206,6 +208,8 @@ func (p planner) whatFollows(policy policies.Policy, d Difference) string {
 		return ". The policy is not synchronized, so adopt leaves that as it is; Kyverno 1.19 may change it when the trigger is updated"
 	case d.Drift != nil && d.Drift.Immutable:
 		return ". No update can change that, so a repair of drift will delete it and have it generated"
+	case d.Random:
+		return ". Kyverno makes a new one when it next updates the object, which is within the hour"
 	}
 	return ""
 }
@@ -220,6 +224,18 @@ func (p planner) warnOfNamesakes(adopted []report.Finding) {
 		if stuck && o != nil && o.Legacy != nil && o.Legacy.Name == f.Policy.Name && p.draft(f.Policy).Synchronized && !warned[f.Policy] {
 			warned[f.Policy] = true
 			p.Warnings = append(p.Warnings, fmt.Sprintf("give policy %s a new name before you apply it. Kyverno may be unable to update %s, and under the old name it then reverts the adoption.", f.Policy, f.Downstream))
+		}
+	}
+}
+
+// warnOfLosses names what a migration takes away, and what no diff shows.
+func (p planner) warnOfLosses() {
+	if i := slices.IndexFunc(p.Changed, func(f report.Finding) bool { return p.Plan.Differences[downstream.KeyOf(f.Downstream)].Random }); i >= 0 {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("policy %s will replace a value such as a password, in %s for one. Save it first, or have the policy read it from a Secret.", p.Changed[i].Policy, p.Changed[i].Downstream))
+	}
+	for _, name := range p.Plan.From {
+		if old := api.ParsePolicyRef(name); p.legacy[old].OtherRules() > 0 {
+			p.Warnings = append(p.Warnings, fmt.Sprintf("%s also has rules that generate nothing. Move those to another policy before you delete it.", legacy.Object(old)))
 		}
 	}
 }
@@ -253,31 +269,27 @@ func (p planner) exists(old api.PolicyRef) bool {
 	return exists || p.legacy == nil
 }
 
+// addCommands leaves out the old policy's deletion. If adopt had stopped early, that would take the objects along.
 func (p planner) addCommands(adopted []report.Finding) {
-	var (
-		as                      string
-		adopts, deletes, prunes []string
-		adopting                = map[string]bool{}
-	)
-	if settings := p.s.Kyverno(); settings.LabelProtection == kyverno.On {
-		as = " --as=" + settings.BackgroundUser
+	if p.Commands = []string{}; p.Namespace != "" {
+		// They would act on objects that the plan does not show.
+		return
+	}
+	adopting := map[string]bool{}
+	adopt := func(heir string, flags ...string) {
+		if settings := p.s.Kyverno(); settings.LabelProtection == kyverno.On {
+			flags = append(flags, "--as="+settings.BackgroundUser)
+		}
+		p.Commands, adopting[heir] = append(p.Commands, remedies.Shell(append([]string{"gpol-reaper", "adopt", "--policy", heir}, flags...)...)), true
 	}
 	for _, name := range p.Plan.From {
-		old := api.ParsePolicyRef(name)
-		if p.exists(old) {
-			for _, heir := range p.heirs[old] {
-				adopts, adopting[heir] = append(adopts, "gpol-reaper adopt --policy "+heir+" --from "+name+as), true
-			}
-			deletes = append(deletes, legacy.DeleteCommand(old))
-		}
-		if slices.ContainsFunc(p.Unwanted, func(f report.Finding) bool { return f.Policy == old }) {
-			prunes = append(prunes, "gpol-reaper prune --policy "+name)
+		for _, heir := range p.heirs[api.ParsePolicyRef(name)] {
+			adopt(heir, "--from", name)
 		}
 	}
 	for _, f := range adopted {
 		if heir := f.Policy.String(); !adopting[heir] {
-			adopts, adopting[heir] = append(adopts, "gpol-reaper adopt --policy "+heir+as), true
+			adopt(heir)
 		}
 	}
-	p.Commands = append([]string{}, slices.Concat(adopts, deletes, prunes)...)
 }

@@ -76,7 +76,8 @@ func (s *search) labelled(w want, o *downstream.Object) {
 		reason, message = api.Unlabelled, "no policy generated it, so Kyverno leaves it alone; it is adopted only if it is named"
 	}
 	f := w.finding(o.Ref(), action, reason, message)
-	if o.Legacy != nil {
+	// adopt --from changes the old policy in every namespace, so neither a tenant's labels nor a tenant's policy may suggest it.
+	if f.Particulars.Copied = o.Legacy != nil && o.LegacyCopied; o.Legacy != nil && !o.LegacyCopied && (f.Policy.Namespace == "" || o.Legacy.Namespace != "") {
 		f.Particulars.ClusterPolicy = *o.Legacy
 	}
 	if settings := s.Kyverno(); settings.LabelProtection == kyverno.On {
