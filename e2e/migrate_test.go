@@ -29,6 +29,19 @@ var migrateScenarios = []scenario{
 		p.has(w.ofA, p.ID, "team", "data", "from")
 		p.Expect(scene.End{Untouched: refs(w.ofA, w.ofB)})
 	}},
+	// An object is adopted by a policy that renders random(). Right end: adopt causes no new value.
+	{"adopt-keeps-a-password", func(p *play) {
+		if frequentPasses {
+			p.Skip("skipped: each of Kyverno's own passes makes a new password")
+		}
+		a := p.Namespace("a", p.On())
+		db := p.Create(scene.ConfigMap(a.Name, "db"))
+		p.set(db, "old", "data", "password")
+		p.Policy(p.generating(scene.Object("v1", "ConfigMap", "'db'", "'data': dyn({'password': random('[a-z]{16}')})")))
+		p.says(p.adopt(0, "-n", a.Name, "cm/db"), "1 adopted", "keeps its contents")
+		p.Must(p.Drain(p.Context()))
+		p.has(db, p.ID, "old", "data", "password")
+	}},
 	// adopt --replace, where the trigger's name has 70 characters. Right end: refused; untouched.
 	{"replace-under-a-long-name", func(p *play) {
 		namespace := p.Namespace("ns")

@@ -133,6 +133,14 @@ var gapCases = map[string]func(*play){
 		}
 		p.Expect(scene.End{Untouched: []scene.Ref{object}})
 	},
+	// A tenant has put a ClusterPolicy's labels on its own object, which must not get that policy changed.
+	"ClusterPolicyExists-copy": func(p *play) {
+		trigger := p.Account(p.home(), "app", p.On())
+		old := p.clusterPolicy(p.ID+"-old", core("ConfigMap", trigger.Namespace, "other"), someData)
+		object := p.Plant(p.DownstreamOf(trigger), trigger, "kubectl-create", "generate.kyverno.io/rule-name=generate", "generate.kyverno.io/policy-name="+old.Name)
+		p.policy(scene.Policy{})
+		p.mend("unadopted", object, there, "kubectl delete")
+	},
 	"ClusterPolicyGone-unadopted": func(p *play) {
 		old, object := p.inherited("ConfigMap", someData+staying)
 		p.Delete(old)
