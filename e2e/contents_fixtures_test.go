@@ -79,6 +79,24 @@ func (p *play) patch(ref scene.Ref, patch, manager string) {
 	p.Must(p.Client.Patch(p.Context(), p.Get(ref), client.RawPatch(types.MergePatchType, []byte(patch)), client.FieldOwner(manager)))
 }
 
+// awaitKyvernosWatch returns once Kyverno has handled every earlier event of a downstream's kind.
+// It then strips an annotation, which is no drift, and so is left alone by gpol-reaper.
+func (p *play) awaitKyvernosWatch(downstream scene.Ref) {
+	p.Helper()
+	p.Eventually(func() string {
+		if err := p.Edit(downstream, "annotations", []string{"probe=x"}); err != nil {
+			return err.Error()
+		}
+		return ""
+	})
+	p.Eventually(func() string {
+		if o := p.Get(downstream); o != nil && o.GetAnnotations()["probe"] != "" {
+			return "Kyverno has not stripped the annotation"
+		}
+		return ""
+	})
+}
+
 func (p *play) file(text string) string {
 	p.Helper()
 	name := filepath.Join(p.TempDir(), "policy.yaml")

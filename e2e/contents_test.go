@@ -145,6 +145,9 @@ var contentScenarios = []scenario{
 		p.Must(p.Client.Create(p.Context(), probe))
 		p.reach(contents{{APIVersion: "v1", Kind: "Secret", Namespace: clone.Namespace, Name: "probe"}: "missing"})
 		p.rotate(source, "new")
+		// A busy Kyverno copies the owner only after our repair has brought the new password.
+		p.settle(contents{clone: "password=new"})
+		p.awaitKyvernosWatch(clone)
 		p.settle(contents{clone: "password=new"})
 		p.settle(contents{clone: "password=new"}, p.Generated(clone))
 	}},

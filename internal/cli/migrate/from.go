@@ -52,8 +52,8 @@ func (h handover) succeed(ctx context.Context, plan *Plan) error {
 	for _, o := range its {
 		if !slices.ContainsFunc(plan.Items, func(item *Item) bool { return item.Object.UID == o.UID }) && !h.s.Policies.Set().LooksAfter(o) && o.DeletedAt == nil {
 			from.otherObjects++
-			if r := h.s.Judge.CachedFor(judge.Case{By: decide.Prune}, o); r.Proof == decide.Undecided || r.Reason == api.PossibleSharer {
-				from.doubt = fmt.Sprintf("it is not known whether %s is wanted: %s", o.Ref(), r.Message)
+			if why := h.mayWant(o); why != "" {
+				from.doubt = fmt.Sprintf("it is not known whether policy %s wants %s: %s", h.policy.Key(), o.Ref(), why)
 			}
 		}
 	}
@@ -90,6 +90,17 @@ func (h handover) succeed(ctx context.Context, plan *Plan) error {
 		return err
 	}
 	return nil
+}
+
+// mayWant says why the policy may want an object that it is not known to want, or returns "".
+func (h handover) mayWant(o *downstream.Object) string {
+	r := h.s.Judge.CachedFor(judge.Case{By: decide.Prune}, o)
+	for _, sharer := range r.Sharers {
+		if sharer.Policy.String() == h.policy.Key() && !r.Ignores(sharer) {
+			return sharer.Doubt
+		}
+	}
+	return ""
 }
 
 func (h handover) hasObjects() bool {
