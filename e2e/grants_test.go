@@ -44,15 +44,17 @@ func (p *play) feed(next map[string]string) {
 	}
 	namespace := p.Namespace("ns")
 	for name, label := range next {
-		// Kyverno's own first pass generates for whatever exists by then, output included. This shows when that is over.
+		// Kyverno's own first pass generates for whatever exists by then, output included. This shows when that is over,
+		// as long as our backfill cannot get there first.
 		p.Account(namespace, "before"+name[len(p.ID):], name+"=on")
 		p.Policy(scene.Policy{
-			Name: name, Resource: "serviceaccounts", GenerateExisting: true,
+			Name: name, Resource: "serviceaccounts", GenerateExisting: true, Backfill: "off",
 			Conditions: []string{fmt.Sprintf("object.metadata.?labels[?'%s'].orValue('') == 'on'", name)},
 			Generate: fmt.Sprintf("generator.Apply(object.metadata.namespace, [{'apiVersion': dyn('v1'), 'kind': dyn('ServiceAccount'), "+
 				"'metadata': dyn({'name': dyn(object.metadata.name + '-x'), 'labels': dyn({'%s': 'on'})})}])", label),
 		})
 		p.Generated(scene.Ref{APIVersion: "v1", Kind: "ServiceAccount", Namespace: namespace.Name, Name: "before" + name[len(p.ID):] + "-x"})
+		p.kubectl("annotate", "generatingpolicy", name, "gpol-reaper.io/backfill-")
 	}
 	p.Account(namespace, "app", p.On())
 	output := p.Generated(scene.Ref{APIVersion: "v1", Kind: "ServiceAccount", Namespace: namespace.Name, Name: "app-x"})

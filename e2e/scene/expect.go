@@ -63,13 +63,17 @@ type End struct {
 // Expect waits until the end holds, and has held for some seconds.
 func (s *Scene) Expect(end End) {
 	s.Helper()
-	var since time.Time
-	s.Eventually(func() string {
+	// A UID does not come back, so one look at the end is as good as many. It is also taken if the end never holds.
+	defer func() {
+		s.Helper()
 		for _, ref := range end.Untouched {
 			if o := s.Get(ref); o == nil || o.GetUID() != ref.UID || o.GetDeletionTimestamp() != nil {
 				s.Fatalf("loss: %s was deleted", ref)
 			}
 		}
+	}()
+	var since time.Time
+	s.Eventually(func() string {
 		complaint := ""
 		if end.Also != nil {
 			complaint = end.Also()

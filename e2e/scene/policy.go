@@ -25,7 +25,9 @@ type Policy struct {
 	// Delay is the value of the annotation gpol-reaper.io/delay.
 	Delay string
 	// Drift is the value of the annotation gpol-reaper.io/drift.
-	Drift            string
+	Drift string
+	// Backfill is the value of the annotation gpol-reaper.io/backfill.
+	Backfill         string
 	GenerateExisting bool
 	// NoAdmission switches evaluation.admission off.
 	NoAdmission bool
@@ -69,14 +71,10 @@ func (p Policy) YAML() string {
 		generate = strings.Replace(generate, "object.metadata.namespace, ", "", 1)
 	}
 	var annotations []string
-	if p.Cleanup != "" {
-		annotations = append(annotations, fmt.Sprintf("gpol-reaper.io/cleanup: %q", p.Cleanup))
-	}
-	if p.Delay != "" {
-		annotations = append(annotations, fmt.Sprintf("gpol-reaper.io/delay: %q", p.Delay))
-	}
-	if p.Drift != "" {
-		annotations = append(annotations, fmt.Sprintf("gpol-reaper.io/drift: %q", p.Drift))
+	for _, a := range [][2]string{{"cleanup", p.Cleanup}, {"delay", p.Delay}, {"drift", p.Drift}, {"backfill", p.Backfill}} {
+		if a[1] != "" {
+			annotations = append(annotations, fmt.Sprintf("gpol-reaper.io/%s: %q", a[0], a[1]))
+		}
 	}
 	metadata += ", annotations: {" + strings.Join(annotations, ", ") + "}"
 	evaluation := fmt.Sprintf("synchronize: {enabled: %t}", !p.Unsynchronized)
