@@ -463,6 +463,10 @@ spec:
                         back.
                       format: date-time
                       type: string
+                    difference:
+                      description: Difference says how it differs, with a binding's
+                        role and subjects. Unlike Message, it outlasts the repair.
+                      type: string
                     enforced:
                       description: Enforced is set once enforce mode has held it against
                         Kyverno. Observe mode goes on doing that.

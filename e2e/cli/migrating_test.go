@@ -96,6 +96,8 @@ func migrate(t *testing.T, c *cluster.Cluster) {
 	plan, _, _ = strings.Cut(plan, "```")
 	o.says(o.pipe(wrong, 1, "audit", "-f", "-", "--fail-on=drifted").stdout, strings.Join(strings.Fields(plan), " "))
 	o.says(o.pipe(wrong, 1, "diff", "-f", "-").stdout, "- name: view + name: admin", "LIVE/v1.ConfigMap.team-retired.defaults")
+	o.Must(os.WriteFile(filepath.Join(dir, "wrong.yaml"), []byte(wrong), 0o600))
+	o.says(o.shell(dir, "gpol-reaper adopt --dry-run -f wrong.yaml --from add-defaults\n"), "WARNING: this changes access", "a repair replaces it")
 	o.says(o.shell(dir, "gpol-reaper adopt --dry-run -f team-defaults.yaml --from add-defaults\n"), "2 planned", "Do not delete it")
 
 	// The second keeps its name.

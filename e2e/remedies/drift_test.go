@@ -58,6 +58,20 @@ var driftCases = map[string]func(*play){
 		p.until(served)
 		p.drifts(p.page("drifted", object), setting, object)
 	},
+	// The repair command would skip it. The first remedy leads to a hold, and the second releases that.
+	"ReportOnly-held": func(p *play) {
+		setting, read := p.setting("view")
+		home := p.home()
+		p.policy(scene.Policy{Cleanup: "confirm", Drift: "report", Generate: generating(scene.Binding("'"+p.ID+"'", "'ada'", read))})
+		p.Account(home, "app", p.On())
+		binding := p.Generated(scene.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "RoleBinding", Namespace: home.Name, Name: p.ID})
+		p.until(served)
+		p.Label(setting, "value=edit")
+		v := p.page("drifted", binding)
+		p.follow(p.sees(v, "drift=repair"))
+		p.reason = api.ConfirmRequired
+		p.mended(v, p.sees(v, approve), binding, "edit", "roleRef", "name")
+	},
 	"RandomValue": func(p *play) {
 		setting, object := p.following(scene.Policy{}, scene.Object("v1", "Secret", "'"+p.ID+"'", "'stringData': dyn({'password': random('[a-z]{16}')})"))
 		p.until(served)

@@ -36,6 +36,8 @@ type Decision struct {
 	Message string
 	// Until is when a delay runs out, if that is known.
 	Until time.Time
+	// WouldHold is set for drift that is only reported, and whose repair would need an approval.
+	WouldHold bool
 }
 
 // Transient reports whether asking again soon may give another decision.

@@ -35,7 +35,7 @@ func Mend(f Drifted) Decision {
 	d := mend(f)
 	if why := reportsOnly(f); why != "" && d.Action != Report {
 		would := map[Action]string{Repair: "it would be updated", Recreate: "it would be replaced", Hold: "it would wait for an approval"}
-		return Decision{Action: Report, Reason: api.ReportOnly, Message: fmt.Sprintf("%s; otherwise %s", why, would[d.Action])}
+		return Decision{Action: Report, Reason: api.ReportOnly, Message: fmt.Sprintf("%s; otherwise %s", why, would[d.Action]), WouldHold: d.Action == Hold}
 	}
 	return d
 }

@@ -67,6 +67,6 @@ func (j *Judge) mend(c *Comparison, o *Compared, m Mending, rule func(Case) Ruli
 func (c *Comparison) Finding(o *Compared, d decide.Decision) report.Finding {
 	return report.Finding{
 		Policy: policies.Ref(c.Policy.Policy), Trigger: c.Trigger, Downstream: o.Object.Ref(), Fields: o.Fields,
-		Action: string(d.Action), Reason: d.Reason, Message: d.Message,
+		Action: string(d.Action), Reason: d.Reason, Message: d.Message, Particulars: report.Particulars{WouldHold: d.WouldHold},
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 )
 
 // State is what is wrong with an object. One reason can call for different steps in two states.
@@ -40,15 +41,22 @@ type Site struct {
 type Advisor struct {
 	Site
 	holding map[types.UID]*api.Cleanup
+	// observed are the objects that a server would have deleted, if it did not only observe.
+	observed map[types.UID]bool
 	// digests has, by policy, that of all which is held under it.
 	digests map[string]string
 }
 
 // NewAdvisor returns an Advisor.
 func NewAdvisor(site Site) *Advisor {
-	a := &Advisor{site, map[types.UID]*api.Cleanup{}, map[string]string{}}
+	a := &Advisor{site, map[types.UID]*api.Cleanup{}, map[types.UID]bool{}, map[string]string{}}
 	byPolicy := map[string][]api.DownstreamStatus{}
 	for _, c := range site.Cleanups {
+		for _, d := range c.Status.Downstreams {
+			if d.Outcome == api.OutcomeHeld && d.Reason == api.ObserveMode && !c.Finished() {
+				a.observed[d.UID] = true
+			}
+		}
 		for _, d := range c.Releasable() {
 			a.holding[d.UID], byPolicy[c.Spec.Policy.String()] = c, append(byPolicy[c.Spec.Policy.String()], d)
 		}
@@ -81,6 +89,11 @@ func (p problem) remedy() report.Steps {
 // For returns the remedy of a finding.
 func (a *Advisor) For(state State, f report.Finding) report.Steps {
 	p := problem{Advisor: a, Finding: f, state: state}
+	if state == Orphan && f.Action == string(decide.Delete) && a.observed[f.Downstream.UID] {
+		// A command predicts enforce mode, and so has not given it that reason.
+		p.Reason = api.ObserveMode
+		return steps(say("The server holds it, because it only observes."), p.remedy())
+	}
 	if state == Orphan || state == Drifted {
 		p.record = a.holding[f.Downstream.UID]
 	}

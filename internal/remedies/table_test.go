@@ -129,9 +129,12 @@ func TestARemedyFitsItsFinding(t *testing.T) {
 			"adopt --policy disks --from old --as=kyverno", "kubectl delete"},
 		"a copy of a ClusterPolicy's object":               {Unadopted, finding(config, api.ClusterPolicyExists, p{Copied: true}), nil, "kubectl delete configmap/settings.*backfill", "--from"},
 		"a tenant's policy wants a ClusterPolicy's object": {Unadopted, finding(config, api.ClusterPolicyExists, p{}), nil, "Leave it", "`"},
-		"one missing object":                               {Missing, finding(config, api.Missing, p{}), nil, "backfill --policy disks configmap/settings -n blog", "kubectl"},
-		"Kyverno cannot be asked":                          {Missing, finding(config, api.Missing, p{NoBackfill: true}), nil, "kubectl annotate --overwrite serviceaccount/app -n blog", "backfill"},
-		"nor hears of an update":                           {Missing, finding(config, api.Missing, p{NoBackfill: true, NoUpdate: true}), nil, "create the trigger again", "`"},
+		"drift that the command would skip":                {Drifted, finding(config, api.ReportOnly, p{WouldHold: true}), nil, "generatingpolicy/disks gpol-reaper.io/drift=repair", "gpol-reaper repair"},
+		"an orphan under a server that observes": {Orphan, report.Finding{Downstream: config, Action: "delete", Reason: api.TriggerUnmatched},
+			held(api.MatchLost, api.ObserveMode), "mode=enforce", "Nothing"},
+		"one missing object":      {Missing, finding(config, api.Missing, p{}), nil, "backfill --policy disks configmap/settings -n blog", "kubectl"},
+		"Kyverno cannot be asked": {Missing, finding(config, api.Missing, p{NoBackfill: true}), nil, "kubectl annotate --overwrite serviceaccount/app -n blog", "backfill"},
+		"nor hears of an update":  {Missing, finding(config, api.Missing, p{NoBackfill: true, NoUpdate: true}), nil, "create the trigger again", "`"},
 	} {
 		got := NewAdvisor(Site{Namespace: "reaper", Cleanups: c.cleanups, RuleFlags: []string{"--overrides=allow"}}).For(c.state, c.finding).String()
 		if !regexp.MustCompile(c.says).MatchString(got) || regexp.MustCompile(c.avoids).MatchString(got) {

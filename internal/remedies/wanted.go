@@ -1,6 +1,7 @@
 package remedies
 
 import (
+	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
@@ -80,6 +81,12 @@ func askAgain(p problem) report.Steps {
 }
 
 func repair(p problem) report.Steps {
+	if p.Particulars.WouldHold {
+		return steps(look("See what differs:", p.diff()),
+			run("Its repair needs an approval, which takes a server in enforce mode. Have that repair all of this policy's drift:",
+				kubectl("annotate", policyObject(p.Policy), "--overwrite")+" "+annotation.DriftKey+"="+string(annotation.DriftRepair)),
+			look("Then see how to approve it:", Explain(p.Downstream)))
+	}
 	text := "If the trigger should have what the policy renders, repair it:"
 	switch p.Reason {
 	case api.Drifted:

@@ -58,6 +58,8 @@ type Particulars struct {
 	Protected bool
 	// PruneSkips is why prune would leave the orphan of a deleted policy, if it would.
 	PruneSkips v1alpha1.Reason
+	// WouldHold is set for drift that is only reported, and that the repair command skips for lack of an approval.
+	WouldHold bool
 	// KeptBy says where cleanup is off.
 	KeptBy KeptBy
 	// ClusterPolicy is the ClusterPolicy or Policy that has an unadopted object, if the finding's policy could take its place.

@@ -90,6 +90,8 @@ type DownstreamStatus struct {
 	Message string  `json:"message,omitempty"`
 	// Fields are the paths in which it differs from what its policy renders. There are at most 20, and no values.
 	Fields []string `json:"fields,omitempty"`
+	// Difference says how it differs, with a binding's role and subjects. Unlike Message, it outlasts the repair.
+	Difference string `json:"difference,omitempty"`
 	// Protected is set for a kind in --hold-kinds.
 	Protected bool `json:"protected,omitempty"`
 	// Enforced is set once enforce mode has held it against Kyverno. Observe mode goes on doing that.

@@ -144,9 +144,9 @@ func (r *Report) summary() string {
 
 // gaps begins the summary, or is empty.
 func (r *Report) gaps() string {
-	missing, drifted := "missing", "drifted"
+	missing, drifted, unadopted := "missing", "drifted", "unadopted"
 	if len(r.Drafts) > 0 {
-		missing, drifted = "newly wanted", "would drift"
+		missing, drifted, unadopted = "newly wanted", "would drift", "to adopt"
 	}
 	var parts []string
 	if n := len(r.Drifted); n > 0 {
@@ -155,7 +155,7 @@ func (r *Report) gaps() string {
 	if r.changed > 0 {
 		parts = append(parts, fmt.Sprint(r.changed, " would change"))
 	}
-	for i, what := range []string{missing, "unadopted", "left over"} {
+	for i, what := range []string{missing, unadopted, "left over"} {
 		if n := r.Count(FailOn[i+1]); n > 0 {
 			parts = append(parts, fmt.Sprint(n, " ", what))
 		}

@@ -103,7 +103,11 @@ func (o object) unified() (string, error) {
 		}
 	}
 	live, merged := "LIVE/"+o.fileName(), "MERGED/"+o.fileName()
-	return fmt.Sprintf("diff -u -N %s %s\n%s", live, merged, udiff.Unified(live, merged, display.Lines(texts[0].String()), display.Lines(texts[1].String()))), nil
+	var note string
+	if o.after == nil {
+		note = "# Not wanted any more. It stays until you prune it.\n"
+	}
+	return note + fmt.Sprintf("diff -u -N %s %s\n%s", live, merged, udiff.Unified(live, merged, display.Lines(texts[0].String()), display.Lines(texts[1].String()))), nil
 }
 
 // named adds what identifies the object, which is never masked.

@@ -101,6 +101,9 @@ func eventOf(c *api.Cleanup, d api.DownstreamStatus) (_ Event, happened bool) {
 	default:
 		return e, false
 	}
+	if d.Difference != "" {
+		e.Why += "; the finding was that " + d.Difference
+	}
 	if went != nil {
 		e.Time = went.UTC()
 	}

@@ -124,10 +124,13 @@ func (h handover) prepare(ctx context.Context, plan *Plan, relabelled map[cel.Ke
 		for _, item := range items {
 			key := downstream.KeyOf(item.Object)
 			if d := differences[key]; d.Summary != "" {
-				item.Message, item.Fields = item.Message+"; "+d.Summary, d.Fields
+				item.Message, item.Fields, item.difference = item.Message+"; "+d.Summary, d.Fields, d.Summary
 			}
 			if why := f.asIs[key]; why != "" {
 				item.Message, item.asIs = item.Message+"; "+why, true
+			}
+			if d := differences[key].Drift; d != nil && d.Immutable && h.policy.Synchronized {
+				item.Message += ". It then counts as drifted, and a repair replaces it with what the policy renders"
 			}
 		}
 	})
@@ -140,6 +143,7 @@ func (h handover) prepare(ctx context.Context, plan *Plan, relabelled map[cel.Ke
 	plan.Items = slices.DeleteFunc(plan.Items, func(item *Item) bool {
 		return relabelled[downstream.KeyOf(item.Object)] && (item.asIs || item.Message == notWanted)
 	})
+	plan.warnOfAccess()
 	plan.Run = func(ctx context.Context) (err error) {
 		if h.saved, err = backUp(ctx, h.s, h.Backup, plan.Items); err != nil {
 			return fmt.Errorf("nothing was changed: %w", err)
@@ -155,6 +159,17 @@ func (h handover) prepare(ctx context.Context, plan *Plan, relabelled map[cel.Ke
 		return plan.readBack(ctx, h.s, adopted, h.lookAgain)
 	}
 	return nil
+}
+
+// warnOfAccess gives the warning of audit -f, for whoever reviews only with adopt.
+func (p *Plan) warnOfAccess() {
+	var changed []report.Finding
+	for _, item := range having(p.Items, isPlanned) {
+		changed = append(changed, report.Finding{Downstream: item.Object, Fields: item.Fields, Message: item.difference})
+	}
+	if warning := takeover.AccessWarning(changed, func(f report.Finding) string { return f.Message }); warning != "" {
+		p.Notes = append(p.Notes, warning)
+	}
 }
 
 // prepare skips what Kyverno is not proven to generate again, and gives the plan its Run.

@@ -41,6 +41,8 @@ type Item struct {
 	// Steps are the remedy for one that was skipped, where it has a reason.
 	Steps  report.Steps `json:"steps,omitempty"`
 	reason api.Reason
+	// difference is Fields in a sentence.
+	difference string
 	// asIs is set if it was adopted without being rendered, and unsettled says why a rendering did not last.
 	asIs      bool
 	unsettled string
@@ -92,7 +94,7 @@ const (
 // Plan is what a command would do and, once it has run, what it did. The JSON names are part of the public contract.
 type Plan struct {
 	Items []*Item `json:"items"`
-	// Notes say what may be missing from the items.
+	// Notes say what may be missing from the items, or needs a second look.
 	Notes []string `json:"notes,omitempty"`
 	// From is the ClusterPolicy or Policy of adopt --from.
 	From *Predecessor `json:"from,omitempty"`

@@ -56,7 +56,7 @@ func (p *Plan) record(ctx context.Context, s *snapshot.Snapshot, spec api.Cleanu
 		if e.Outcome == api.OutcomePruned || e.Outcome == api.OutcomeReplaced {
 			e.DeletedAt = records.At(item.done.at)
 		} else if !item.asIs {
-			e.Fields = item.Fields
+			e.Fields, e.Difference = item.Fields, records.Clip(item.difference)
 		}
 		entries = append(entries, e)
 	}

@@ -155,7 +155,7 @@ func (r *repairer) decide(ctx context.Context, c *judge.Comparison, o *judge.Com
 		m.NotAdmitted = r.reaper.WhyNotAdmitted(ctx, o.Object, judge.AsWritten(c.Generation, o.Object.Key, c.Rendered[o.Object.Key]))
 	}
 	d := r.s.Judge.MendLive(ctx, c, o, m)
-	item.Message, item.Fields = d.Message, o.Fields
+	item.Message, item.Fields, item.difference = d.Message, o.Fields, o.Summary
 	switch {
 	case d.Action == decide.Repair:
 	case d.Action == decide.Recreate && item.asked && !item.replaces && !m.ReplacementApproved:
@@ -169,7 +169,8 @@ func (r *repairer) decide(ctx context.Context, c *judge.Comparison, o *judge.Com
 	case d.Action == decide.Hold && record != nil:
 		item.stop(refusal(fmt.Sprintf("%s. To go on, run `%s`, and then this again if no server runs", d.Message, r.site.Approve([]string{record.Name}))))
 	case d.Action == decide.Hold:
-		item.stop(refusal(fmt.Sprintf("%s. To go on, let a server with drift=repair open a Cleanup for it, and run `%s`", d.Message, r.site.Approve([]string{"--policy", c.Policy.Key()}))))
+		item.stop(refusal(fmt.Sprintf("%s. An approval needs a Cleanup. A server in enforce mode opens one, unless its --drift or the policy's annotation "+
+			"gpol-reaper.io/drift says otherwise. Then run `%s`", d.Message, r.site.Approve([]string{"--policy", c.Policy.Key()}))))
 	default:
 		item.stop(refusal(d.Message))
 	}

@@ -135,7 +135,7 @@ func (v server) conclude(ctx context.Context, record *api.Cleanup, items []*Item
 	status.Trigger, status.FinishedAt, status.Downstreams = now.Spec.Trigger.String(), at, nil
 	status.Phase, status.Reason, status.Message = api.Withdrawn, api.NeverLanded, "the repair command did not replace it"
 	for i, item := range items {
-		e := api.DownstreamStatus{ObjectRef: record.Spec.Downstreams[i], Fields: item.Fields, Outcome: api.OutcomeKept, Reason: api.NeverLanded, Message: records.Clip(item.Message)}
+		e := api.DownstreamStatus{ObjectRef: record.Spec.Downstreams[i], Fields: item.Fields, Difference: records.Clip(item.difference), Outcome: api.OutcomeKept, Reason: api.NeverLanded, Message: records.Clip(item.Message)}
 		if item.Outcome == replaced {
 			e.Outcome, e.Reason, e.Message, e.DeletedAt = api.OutcomeRestored, api.Replaced, "it was deleted, and Kyverno generated it with the new contents", at
 		}

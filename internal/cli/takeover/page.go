@@ -49,13 +49,8 @@ func (p *Plan) Write(page *display.Page) {
 
 // WriteSummary adds the counts, and a warning if access changes.
 func (p *Plan) WriteSummary(page *display.Page) {
-	access := slices.DeleteFunc(slices.Clone(p.Changed), func(f report.Finding) bool {
-		return !decide.KeepsAccess(downstream.KeyOf(f.Downstream).GroupKind) ||
-			!slices.ContainsFunc(f.Fields, func(field string) bool { return !strings.HasPrefix(field, "metadata.") })
-	})
-	if len(access) > 0 {
-		first := access[0].Downstream
-		page.Linef("WARNING: this changes access, in %s. %s: %s.", display.Count(len(access), "object", "objects"), first, p.Differences[downstream.KeyOf(first)].Summary)
+	if warning := AccessWarning(p.Changed, func(f report.Finding) string { return p.Differences[downstream.KeyOf(f.Downstream)].Summary }); warning != "" {
+		page.Linef("%s", warning)
 	}
 	grants := slices.DeleteFunc(slices.Clone(p.Generated), func(f report.Finding) bool { return !decide.GrantsAccess(downstream.KeyOf(f.Downstream).GroupKind) })
 	if len(grants) > 0 {
@@ -73,4 +68,16 @@ func (p *Plan) WriteSummary(page *display.Page) {
 		uncompared = fmt.Sprintf(", %d not compared", n)
 	}
 	page.Linef("%s: %d adopted unchanged, %d changed, %d generated, %d not wanted%s.", title, len(p.Unchanged), len(p.Changed), len(p.Generated), len(p.Unwanted), uncompared)
+}
+
+// AccessWarning is empty unless one of the changes is to what a role, a binding, a Secret or the like grants.
+func AccessWarning(changed []report.Finding, summary func(report.Finding) string) string {
+	access := slices.DeleteFunc(slices.Clone(changed), func(f report.Finding) bool {
+		return !decide.KeepsAccess(downstream.KeyOf(f.Downstream).GroupKind) ||
+			!slices.ContainsFunc(f.Fields, func(field string) bool { return !strings.HasPrefix(field, "metadata.") })
+	})
+	if len(access) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("WARNING: this changes access, in %s, such as %s: %s.", display.Count(len(access), "object", "objects"), access[0].Downstream, summary(access[0]))
 }

@@ -191,7 +191,7 @@ func (m *mending) missing(e *api.DownstreamStatus) {
 
 func (m *mending) drifted(ctx context.Context, e *api.DownstreamStatus, o *judge.Compared) {
 	c := m.comparison
-	e.Fields, e.Protected = o.Fields, m.Judge.Protects(o.Object.GroupKind)
+	e.Fields, e.Difference, e.Protected = o.Fields, records.Clip(o.Summary), m.Judge.Protects(o.Object.GroupKind)
 	if m.Spec.Evidence == api.Commanded {
 		if set(e, api.OutcomePending, api.Drifted, o.Summary+"; the repair command is replacing it"); m.Since(m.CreationTimestamp.Time) > commandFor {
 			set(e, api.OutcomeKept, api.NeverLanded, o.Summary+"; the repair command did not replace it")
