@@ -17,8 +17,12 @@ KYVERNO_VERSIONS := v1.19.1 v1.18.2
 KYVERNO ?= $(firstword $(KYVERNO_VERSIONS))
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-# The longest packages go first. One is busy and one mostly waits, so they share two cores well.
-E2E ?= ./e2e ./e2e/faults ./e2e/...
+# Two packages run at once. Those that mostly wait go beside the scenarios, which keep the cores busy, and the short ones go last.
+E2E ?= $(addprefix ./e2e,/ /settings /install /cli /faults /browser /reports /remedies /...)
+# Half of Kyverno's code is clients for clouds and signatures. No test runs those, and they compile quicker without optimization.
+UNUSED_BY_TESTS := buf.build cloud.google.com cuelang.org gitlab.com oras.land $(addprefix github.com/,Azure AzureAD ProtonMail alibabacloud-go aliyun aws \
+	google/certificate-transparency-go google/go-github hashicorp/vault lestrrat-go open-policy-agent sigstore syndtr)
+BUILD_KYVERNO := build -ldflags='-s -w' $(UNUSED_BY_TESTS:%=-gcflags='%/...=-N -l -dwarf=false')
 SETUP ?= $(KYVERNO)
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.21.0
 
@@ -45,7 +49,7 @@ test: ## Run every test
 test-unit: ## Run the unit tests, and fuzz briefly; RACE=1 adds the race detector, as make test does
 	@hack/tools.sh promtool
 	@echo "==> Unit tests"
-	$(if $(RACE),CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race,go test) -vet=off -timeout=30m $$(go list ./... | grep -v '/e2e\(/\|$$\)')
+	$(if $(RACE),CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -count=1,go test) -vet=off -timeout=30m $$(go list ./... | grep -v '/e2e\(/\|$$\)')
 	@echo "==> Fuzzing the admission handler"
 	go test -vet=off -run='^$$' -fuzz=FuzzReview -fuzztime=20000x -fuzzminimizetime=20x ./webhook
 
@@ -115,11 +119,11 @@ control-plane:
 
 bin/kyverno/%/reports-controller: | bin/kyverno/%/install.yaml
 	@echo "==> Building the reports controller of Kyverno $*"
-	@go -C hack/kyverno/$* build -ldflags='-s -w' -o '$(CURDIR)/$@' github.com/kyverno/kyverno/cmd/reports-controller
+	@go -C hack/kyverno/$* $(BUILD_KYVERNO) -o '$(CURDIR)/$@' github.com/kyverno/kyverno/cmd/reports-controller
 
 # install.yaml comes last, so an interrupted build is taken up again.
 bin/kyverno/%/install.yaml:
 	@echo "==> Building Kyverno $* from source (once; 5 to 8 minutes on two cores)"
 	@mkdir -p $(@D)
-	@go -C hack/kyverno/$* build -ldflags='-s -w' -o '$(CURDIR)/$(@D)/' tool
+	@go -C hack/kyverno/$* $(BUILD_KYVERNO) -o '$(CURDIR)/$(@D)/' tool
 	@cp "$$(go -C hack/kyverno/$* list -m -f '{{.Dir}}' github.com/kyverno/kyverno)/config/install-latest-testing.yaml" $@

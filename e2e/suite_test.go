@@ -204,7 +204,9 @@ func (st *stage) play(t *testing.T, s scenario, outage, recovery func()) {
 	}
 	t.Run(s.name, func(t *testing.T) {
 		p := &play{scene.New(t, st.Cluster, s.name), st, outage, recovery}
-		if alone {
+		if alone && frequentPasses {
+			p.Patience = 40 * time.Second
+		} else if alone {
 			p.Patience = 15 * time.Second
 		}
 		// Runs before the scene deletes its policies.

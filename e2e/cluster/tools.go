@@ -8,15 +8,18 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
+	"sync"
 )
 
 // Root is the repository that this package was built from.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
-}
+func Root() string { return root() }
+
+// The path of this file will not do, since -trimpath removes it.
+var root = sync.OnceValue(func() string {
+	module, _ := exec.Command("go", "env", "GOMOD").Output() // On a failure, the first use of a path says what is not there.
+	return filepath.Dir(strings.TrimSpace(string(module)))
+})
 
 // Chart is the path of the Helm chart.
 func Chart() string { return filepath.Join(Root(), "manifests", "chart") }
