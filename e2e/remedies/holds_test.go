@@ -123,6 +123,8 @@ var holdCases = map[string]func(*play){
 		p.Record(trigger, api.Held, api.ConfirmRequired)
 		p.kubectl("annotate", "generatingpolicy", p.ID, "gpol-reaper.io/cleanup-")
 		p.mend("orphans", object, gone, approve)
+		// Kyverno still has it in its cache.
+		p.Expect(scene.End{Gone: []scene.Ref{object}})
 	},
 	"HoldLost": func(p *play) {
 		trigger, object := p.planted(scene.Policy{Cleanup: "confirm"})

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpol-reaper/gpol-reaper/cel"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 )
 
@@ -102,10 +103,12 @@ func deletion(f *Facts, own Decision) Decision {
 }
 
 // RefusesRecreation reports whether the gate stops Kyverno from putting an object back, given the table's decision d:
-// it is a proven orphan that we would delete, now or once the operator lets us. A doubt of our own does not stop Kyverno.
+// it is a proven orphan, or a clone of something that is gone, that we would delete, now or once the operator lets us. A doubt of our own does not stop Kyverno.
 func RefusesRecreation(f Facts, d Decision) bool {
 	_, left := OwnTriggerLeft(f)
-	return left && (d.Action == Delete || BindsKyverno(d.Reason) || d.Reason == api.UnapprovedOverride)
+	// Kyverno itself wanted such a clone gone, and can have it only from its cache.
+	stale := f.By == Owed && f.sourceGone() && !f.anyPolicy(func(c Candidate) bool { return c.Wanted.Incomplete != cel.Failed })
+	return (left || stale) && (d.Action == Delete || BindsKyverno(d.Reason) || d.Reason == api.UnapprovedOverride || d.Reason == api.UnprovenDeletion)
 }
 
 // OwnTriggerLeft reports whether the trigger on the object's labels is proven not to want it, whoever else does.

@@ -33,6 +33,8 @@ type deletedObject struct {
 type deletedUnder struct {
 	record string
 	policy api.PolicyRef
+	// owed is set if Kyverno had been refused that deletion.
+	owed bool
 }
 
 // Listen must be called before the index and the records run.
@@ -49,7 +51,7 @@ func (g *Gate) Listen() {
 		}
 		for _, e := range after.Status.Downstreams {
 			if e.GoneAt != nil && (e.Tried || after.Landed() || after.Status.Phase == api.Done) {
-				g.deleted.Add(deletedObject{downstream.KeyOf(e.ObjectRef), downstream.SubjectOf(after)}, deletedUnder{after.Name, after.Spec.Policy})
+				g.deleted.Add(deletedObject{downstream.KeyOf(e.ObjectRef), downstream.SubjectOf(after)}, deletedUnder{after.Name, after.Spec.Policy, after.RefusedDeletion(e.UID)})
 			}
 		}
 	})
@@ -103,5 +105,9 @@ func (g *Gate) caseOfReturning(o *downstream.Object) (_ judge.Case, record strin
 	}
 	value, _ := g.deleted.Get(deletedObject{o.Key, o.Subject})
 	under, found := value.(deletedUnder)
-	return judge.Case{Subject: o.Subject, Witnessed: true, Under: under.policy, LostMatch: true}, under.record, found && g.Judge.Harmless(under.policy)
+	cs := judge.Case{Subject: o.Subject, Witnessed: true, Under: under.policy, LostMatch: true}
+	if under.owed {
+		cs.Add = (*decide.Facts).Owe
+	}
+	return cs, under.record, found && g.Judge.Harmless(under.policy)
 }

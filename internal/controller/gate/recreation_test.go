@@ -8,6 +8,7 @@ import (
 
 	rig "github.com/gpol-reaper/gpol-reaper/internal/controller/controllertest"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
+	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
 )
 
 // cleanedUp has the trigger x lose its match, and returns its downstream as Kyverno would create it again.
@@ -84,5 +85,34 @@ func TestKyvernoMayNotPutBackWhatItHasJustDeleted(t *testing.T) {
 		r.WantResult(admissionv1.Create, o, rig.Refused)
 		r.Update("x", "p=on")
 		r.WantResult(admissionv1.Create, o, rig.Allowed)
+	})
+}
+
+func TestKyvernoMayNotPutBackTheCloneOfWhatIsGone(t *testing.T) {
+	rig.Run(t, func(r *rig.Rig) {
+		source := r.Cluster.Apply(kubetest.Plain("Secret", "a/source"))
+		clone := func() *kubetest.Object {
+			o := rig.Downstream("ConfigMap", r.Cluster.Get(rig.Accounts, "a/x"))
+			labels := o.GetLabels()
+			labels[downstream.SourceLabel] = string(source.GetUID())
+			o.SetLabels(labels)
+			return o
+		}
+		r.Trigger("x", "p=on")
+		o := r.Cluster.Apply(clone())
+		r.Start(kubetest.Policy{Name: "p", Annotations: "gpol-reaper.io/cleanup: confirm", Names: "dyn(resource.Get('v1', 'secrets', 'a', 'source')).kind == 'Secret' ? 'p-x' : ''"})
+		r.Cluster.Delete("secrets", "a/source")
+		rig.Pass(time.Second)
+		r.WantResult(admissionv1.Delete, o, rig.Refused)
+		rig.Pass(10 * time.Second)
+		held := r.Records.All()[0]
+		r.Cluster.Edit("cleanups", held.Namespace+"/"+held.Name, func(c *kubetest.Object) {
+			c.Object["spec"].(map[string]any)["approved"] = []any{string(o.GetUID())}
+		})
+		rig.Pass(time.Minute)
+		r.WantExists(o, false)
+		r.WantResult(admissionv1.Create, clone(), rig.Refused)
+		source = r.Cluster.Apply(kubetest.Plain("Secret", "a/source"))
+		r.WantResult(admissionv1.Create, clone(), rig.Allowed)
 	})
 }
