@@ -80,8 +80,8 @@ var keptCases = map[string]func(*play){
 	"SetIncomplete": func(p *play) {
 		trigger := p.Account(p.home(), "app", p.On())
 		object := p.Plant(p.DownstreamOf(trigger), trigger, scene.KyvernoManager)
-		p.policy(scene.Policy{Generate: generating(scene.Object("v1", "ConfigMap", "'"+p.ID+"-' + object.metadata.nmae"))})
-		p.edit = "s/nmae/name/"
+		p.policy(scene.Policy{Generate: generating(scene.Object("v1", "ConfigMap", "'"+p.ID+"-' + object.metadata.title"))})
+		p.edit = "s/title/name/"
 		p.mend("orphans", object, there)
 	},
 	// A policy that does not compile may want anything, so this one is confined to a namespace.

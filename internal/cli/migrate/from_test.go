@@ -89,7 +89,7 @@ func TestAdoptFrom(t *testing.T) {
 	})
 	for fault, policy := range map[string]kubetest.Policy{
 		"wants none of its objects": {Name: "new", Names: "'one'", Condition: "false"},
-		"is not known whether":      {Name: "new", Names: "object.metadata.nmae"},
+		"is not known whether":      {Name: "new", Names: "object.metadata.title"},
 	} {
 		inBubble(t, "gives no all-clear if it "+fault, func(r *rig) {
 			r.migrating()
