@@ -12,7 +12,7 @@ import (
 	"sync"
 )
 
-// Root is the repository that this package was built from.
+// Root is the repository that the working directory is in.
 func Root() string { return root() }
 
 // The path of this file will not do, since -trimpath removes it.

@@ -103,7 +103,8 @@ func deletion(f *Facts, own Decision) Decision {
 }
 
 // RefusesRecreation reports whether the gate stops Kyverno from putting an object back, given the table's decision d:
-// it is a proven orphan, or a clone of something that is gone, that we would delete, now or once the operator lets us. A doubt of our own does not stop Kyverno.
+// it is a proven orphan, or a clone of something that is gone, that we would delete, now or once the operator lets us.
+// A doubt of our own does not stop Kyverno.
 func RefusesRecreation(f Facts, d Decision) bool {
 	_, left := OwnTriggerLeft(f)
 	// Kyverno itself wanted such a clone gone, and can have it only from its cache.
