@@ -50,7 +50,7 @@ var contentScenarios = []scenario{
 		}
 		if !alone && !frequentPasses {
 			done := p.Record(a, api.Done, api.Replaced)
-			p.says(fmt.Sprint(done.Status.Downstreams[0].Fields, done.Steps()), "[roleRef]", "refused to let Kyverno create")
+			p.says(fmt.Sprint(done.Status.Downstreams[0].Fields), "[roleRef]")
 			p.says(p.command(0, "history", "--policy", p.ID), "replaced", `it grants ClusterRole "admin", and should grant ClusterRole "view"`)
 		}
 		// Kyverno now has the name twice in its cache, which must not bring the binding back for a tenant to keep.

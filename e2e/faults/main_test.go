@@ -19,6 +19,7 @@ func TestReaperFaults(t *testing.T) {
 		{"outstanding", outstandingRequests},
 		{"crash-asking", crashWhileAsking},
 		{"crash-deleting", crashWhileDeleting},
+		{"old-contents-first", oldContentsComeFirst},
 		{"crash-replacing", crashWhileReplacing},
 		{"unmarked-request", unmarkedRequest},
 		{"takeover", takeover},

@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"context"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -19,20 +18,12 @@ func permissionRevoked(r *rig) {
 	triggers, p := r.triggers(2), r.start()
 	defer r.bind(true, "defaults", "kyverno", "view")
 
-	revoked, revoke := context.WithCancel(r.Context())
-	defer revoke()
-	paused, pause := context.WithCancel(r.Context())
-	wait := p.after(step{1, func(request proxy.Request) bool { return request.Is("create", "cleanups") }}, func() proxy.Fault {
-		pause()
-		<-revoked.Done()
-		return nil
-	})
+	wait, release := p.hold(func(request proxy.Request) bool { return request.Is("delete", "configmaps") })
 	r.optOut(triggers[0])
-	r.until("the cleanup has begun", func() bool { return paused.Err() != nil })
+	wait()
 	r.bind(false, "defaults", "kyverno")
 	r.until("the right to delete is gone", func() bool { return !r.may("delete") })
-	revoke()
-	wait()
+	release()
 	if c := r.Record(triggers[0], api.Failed, api.PermissionDenied); !strings.Contains(c.Status.Message, `resources: ["configmaps"]`) {
 		r.Errorf("the message does not name the rule to add: %s", c.Status.Message)
 	}

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -93,7 +94,25 @@ type step struct {
 	matches func(proxy.Request) bool
 }
 
+// hold keeps requests from the API server until release. wait returns when the first has come.
+func (p *replica) hold(matches func(proxy.Request) bool) (wait, release func()) {
+	var came atomic.Bool
+	held, release := context.WithCancel(p.rig.Context())
+	p.api.Before(func(request proxy.Request) proxy.Fault {
+		if held.Err() == nil && matches(request) {
+			came.Store(true)
+			<-held.Done()
+		}
+		return nil
+	})
+	return func() {
+		p.rig.Helper()
+		p.rig.until("gpol-reaper makes the request that is to be held", came.Load)
+	}, release
+}
+
 // after runs act once, between a step and its answer. wait returns when act has.
+// The replica does not stand still meanwhile, since its watches show it what the step did.
 func (p *replica) after(s step, act func() proxy.Fault) (wait func()) {
 	var (
 		seen  atomic.Int32
