@@ -424,8 +424,8 @@ spec:
                       format: date-time
                       type: string
                     difference:
-                      description: Difference says how it differs, with a binding's role
-                        and subjects. Unlike Message, it outlasts the repair.
+                      description: Difference says how it differs, with a binding's
+                        role and subjects. Unlike Message, it outlasts the repair.
                       type: string
                     enforced:
                       description: Enforced is set once enforce mode has held it against
