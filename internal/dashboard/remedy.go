@@ -53,9 +53,10 @@ func (r request) remedies(c *v1alpha1.Cleanup) (all []remedy, err error) {
 // remedy takes Cleanups of one stuckKey.
 func (r request) remedy(group []*v1alpha1.Cleanup) (answer remedy) {
 	c := group[0]
+	steps := r.advisor.ForCleanup(c)
 	switch phase(c) {
 	case v1alpha1.Failed:
-		answer = following(r.advisor.ForCleanup(c))
+		answer = following(steps)
 		i := slices.IndexFunc(r.status.Policies, func(p report.Policy) bool { return p.Key() == c.Spec.Policy.String() })
 		if i >= 0 && (c.Status.Reason == v1alpha1.PermissionDenied || c.Status.Reason == v1alpha1.ReadFailed) {
 			answer.Rules = missingRules(r.status.Policies[i])
@@ -65,7 +66,7 @@ func (r request) remedy(group []*v1alpha1.Cleanup) (answer remedy) {
 	default:
 		return r.release(group)
 	}
-	if text := r.advisor.ForCleanup(c).String(); text != "" {
+	if text := steps.String(); text != "" {
 		answer.Reasons = []remedies.Caution{{Reason: c.Status.Reason, Text: text}}
 	}
 	return answer

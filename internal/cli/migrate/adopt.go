@@ -163,11 +163,11 @@ func (h handover) prepare(ctx context.Context, plan *Plan, relabelled map[cel.Ke
 
 // warnOfAccess gives the warning of audit -f, for whoever reviews only with adopt.
 func (p *Plan) warnOfAccess() {
-	var changed []report.Finding
+	var changes []takeover.Change
 	for _, item := range having(p.Items, isPlanned) {
-		changed = append(changed, report.Finding{Downstream: item.Object, Fields: item.Fields, Message: item.difference})
+		changes = append(changes, takeover.Change{Object: item.Object, Fields: item.Fields, Summary: item.difference})
 	}
-	if warning := takeover.AccessWarning(changed, func(f report.Finding) string { return f.Message }); warning != "" {
+	if warning := takeover.AccessWarning(changes); warning != "" {
 		p.Notes = append(p.Notes, warning)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/report"
+	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
 	"github.com/gpol-reaper/gpol-reaper/internal/cli/display"
 	"github.com/gpol-reaper/gpol-reaper/internal/decide"
 	"github.com/gpol-reaper/gpol-reaper/internal/kyverno/downstream"
@@ -49,7 +50,11 @@ func (p *Plan) Write(page *display.Page) {
 
 // WriteSummary adds the counts, and a warning if access changes.
 func (p *Plan) WriteSummary(page *display.Page) {
-	if warning := AccessWarning(p.Changed, func(f report.Finding) string { return p.Differences[downstream.KeyOf(f.Downstream)].Summary }); warning != "" {
+	var changes []Change
+	for _, f := range p.Changed {
+		changes = append(changes, Change{Object: f.Downstream, Fields: f.Fields, Summary: p.Differences[downstream.KeyOf(f.Downstream)].Summary})
+	}
+	if warning := AccessWarning(changes); warning != "" {
 		page.Linef("%s", warning)
 	}
 	grants := slices.DeleteFunc(slices.Clone(p.Generated), func(f report.Finding) bool { return !decide.GrantsAccess(downstream.KeyOf(f.Downstream).GroupKind) })
@@ -70,14 +75,21 @@ func (p *Plan) WriteSummary(page *display.Page) {
 	page.Linef("%s: %d adopted unchanged, %d changed, %d generated, %d not wanted%s.", title, len(p.Unchanged), len(p.Changed), len(p.Generated), len(p.Unwanted), uncompared)
 }
 
+// Change is how an object differs from what the new policy renders.
+type Change struct {
+	Object  api.ObjectRef
+	Fields  []string
+	Summary string
+}
+
 // AccessWarning is empty unless one of the changes is to what a role, a binding, a Secret or the like grants.
-func AccessWarning(changed []report.Finding, summary func(report.Finding) string) string {
-	access := slices.DeleteFunc(slices.Clone(changed), func(f report.Finding) bool {
-		return !decide.KeepsAccess(downstream.KeyOf(f.Downstream).GroupKind) ||
-			!slices.ContainsFunc(f.Fields, func(field string) bool { return !strings.HasPrefix(field, "metadata.") })
+func AccessWarning(changes []Change) string {
+	access := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool {
+		return !decide.KeepsAccess(downstream.KeyOf(c.Object).GroupKind) ||
+			!slices.ContainsFunc(c.Fields, func(field string) bool { return !strings.HasPrefix(field, "metadata.") })
 	})
 	if len(access) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("WARNING: this changes access, in %s, such as %s: %s.", display.Count(len(access), "object", "objects"), access[0].Downstream, summary(access[0]))
+	return fmt.Sprintf("WARNING: this changes access, in %s, such as %s: %s.", display.Count(len(access), "object", "objects"), access[0].Object, access[0].Summary)
 }

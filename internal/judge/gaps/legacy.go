@@ -77,7 +77,11 @@ func (s *search) labelled(w want, o *downstream.Object) {
 	}
 	f := w.finding(o.Ref(), action, reason, message)
 	// adopt --from changes the old policy in every namespace, so neither a tenant's labels nor a tenant's policy may suggest it.
-	if f.Particulars.Copied = o.Legacy != nil && o.LegacyCopied; o.Legacy != nil && !o.LegacyCopied && (f.Policy.Namespace == "" || o.Legacy.Namespace != "") {
+	switch {
+	case o.Legacy == nil:
+	case o.LegacyCopied:
+		f.Particulars.Copied = true
+	case f.Policy.Namespace == "" || o.Legacy.Namespace != "":
 		f.Particulars.ClusterPolicy = *o.Legacy
 	}
 	if settings := s.Kyverno(); settings.LabelProtection == kyverno.On {
