@@ -22,7 +22,13 @@ E2E ?= $(addprefix ./e2e,/ /settings /install /cli /faults /browser /reports /re
 # Half of Kyverno's code is clients for clouds and signatures. No test runs those, and they compile quicker without optimization.
 UNUSED_BY_TESTS := buf.build cloud.google.com cuelang.org gitlab.com oras.land $(addprefix github.com/,Azure AzureAD ProtonMail alibabacloud-go aliyun aws \
 	google/certificate-transparency-go google/go-github hashicorp/vault lestrrat-go open-policy-agent sigstore syndtr)
-BUILD_KYVERNO := build -ldflags='-s -w' $(UNUSED_BY_TESTS:%=-gcflags='%/...=-N -l -dwarf=false')
+# So do its generated clients, which only pass calls on.
+UNOPTIMIZED := $(UNUSED_BY_TESTS) google.golang.org/grpc $(addprefix github.com/kyverno/kyverno/pkg/,client clients)
+# The newer Kyverno shares these with gpol-reaper, which has compiled them already.
+bin/kyverno/v1.18.2/%: UNOPTIMIZED += k8s.io/api $(addprefix k8s.io/client-go/,applyconfigurations informers kubernetes listers)
+BUILD_KYVERNO = build -ldflags='-s -w' $(UNOPTIMIZED:%=-gcflags='%/...=-N -l -dwarf=false')
+# go test -fuzz would compile every library once more, to follow its branches too.
+FUZZ_OUR_CODE := -gcflags='./...=-d=libfuzzer'
 SETUP ?= $(KYVERNO)
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.21.0
 
@@ -51,7 +57,7 @@ test-unit: ## Run the unit tests, and fuzz briefly; RACE=1 adds the race detecto
 	@echo "==> Unit tests"
 	$(if $(RACE),CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -count=1,go test) -vet=off -timeout=30m $$(go list ./... | grep -v '/e2e\(/\|$$\)')
 	@echo "==> Fuzzing the admission handler"
-	go test -vet=off -run='^$$' -fuzz=FuzzReview -fuzztime=20000x -fuzzminimizetime=20x ./webhook
+	go test -vet=off -run='^$$' $(FUZZ_OUR_CODE) ./webhook -args -test.fuzz=FuzzReview -test.fuzztime=300000x -test.fuzzminimizetime=20x -test.fuzzcachedir='$(CURDIR)/bin/fuzz'
 
 .PHONY: test-e2e
 test-e2e: tools build ## Run the scenarios and the install tests on real Kyverno
