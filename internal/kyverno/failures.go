@@ -12,7 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-const maxFailures, maxMessage = 4096, 300
+const (
+	maxFailures, maxMessage = 4096, 300
+	// conflict is part of the API server's answer to an update of an old version.
+	conflict = "the object has been modified"
+)
 
 type failure struct {
 	// policy is named in full.
@@ -36,6 +40,10 @@ func (r *Requests) noteFailure(request map[string]any) {
 			parts = slices.DeleteFunc(strings.Split(parts[0], "; "), func(part string) bool {
 				return !strings.Contains(part, text(entry, "trigger", "namespace")+"/"+text(entry, "trigger", "name")+":")
 			})
+		}
+		// A retry that collides with Kyverno's own undoing says nothing of why the tries before it failed.
+		if _, known := r.failures.Get(o); known && state == "Failed" && len(parts) > 0 && strings.Contains(parts[0], conflict) {
+			continue
 		}
 		if r.failures.Remove(o); state == "Failed" && len(parts) > 0 {
 			r.failures.Add(o, failure{text(request, "spec", "policy"), fmt.Sprintf("%.*s", maxMessage, parts[0]), immutableIn(parts[0]), r.clock.Now()})

@@ -35,24 +35,26 @@ func (h handover) untilRight(ctx context.Context, trigger api.ObjectRef, keys []
 		if err != nil {
 			return nil, err
 		}
-		var c *judge.Comparison
+		// A request that is shared can fail, or be taken back, for another trigger's sake.
+		again := receipt.State == urwriter.Completed || receipt.State == urwriter.Cancelled || receipt.Triggers > 1
+		again = again && receipt.State != urwriter.TimedOut && sent < maxRequests
 		for _, pause := range []time.Duration{firstLook, settleTime} {
 			kube.Sleep(ctx, pause)
-			if c, err = h.contents(ctx, trigger); err != nil {
+			c, err := h.contents(ctx, trigger)
+			if err != nil {
 				return nil, err
 			}
-			wrong = wrongOf(c, keys)
-			if h.addReverted(ctx, keys, wrong); len(wrong) > 0 {
+			edited := c.Policy.Generation != h.policy.Generation && len(c.Missing) == 0
+			again, wrong = again && !edited, wrongOf(c, keys)
+			// After the last request, an object only counts as right once it has stayed so.
+			if h.addReverted(ctx, keys, wrong); len(wrong) == len(keys) || (len(wrong) > 0 && again) {
 				break
 			}
 		}
-		// A request that is shared can fail, or be taken back, for another trigger's sake.
-		again := receipt.State == urwriter.Completed || receipt.State == urwriter.Cancelled || receipt.Triggers > 1
-		edited := c.Policy.Generation != h.policy.Generation && len(c.Missing) == 0
 		switch {
 		case len(wrong) == 0:
 			return wrong, nil
-		case again && receipt.State != urwriter.TimedOut && !edited && sent < maxRequests:
+		case again:
 		case receipt.State == urwriter.Failed:
 			return wrong, errKyvernoFailed
 		case receipt.State != urwriter.Completed:

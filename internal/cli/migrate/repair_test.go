@@ -61,6 +61,15 @@ func TestKyvernoIsAskedUntilTheContentsAreRight(t *testing.T) {
 		r.undo(maxRequests)
 		r.ends(r.run(r.repair()), "one failed: changes it back")
 	})
+	inBubble(t, "and what it undoes beside an object that fails is not repaired", func(r *rig) {
+		r.drifted("one", false)
+		r.drifted("two", false)
+		r.policy(true, "one", "two")
+		r.immutable("two")
+		r.undo(1)
+		r.ends(r.run(r.repair()), "one failed", "two failed")
+		r.is("one", "new", "team")
+	})
 }
 
 func TestRepairDeletesOnlyWhatIsProvenToComeBack(t *testing.T) {
