@@ -33,6 +33,28 @@ func TestOrphansOfAChangedLookupGoWithinSecondsAndUnderTheBudget(t *testing.T) {
 	}
 }
 
+func TestAFailedCallDoesNotLeaveAChangedLookupToTheSweep(t *testing.T) {
+	t.Parallel()
+	for _, call := range []string{"get " + accounts, "create cleanups"} {
+		t.Run(call, func(t *testing.T) {
+			inBubble(t, func(r *rig) {
+				r.options.SweepInterval = time.Hour
+				r.generated("x", "p=on")
+				r.kyverno(r.obediently)
+				r.start(switched)
+				r.cluster.Label("secrets", "a/switch", "state=off")
+				pass(time.Second / 2)
+				lift := r.cluster.Fail(call, kubetest.ErrForbidden)
+				pass(8 * time.Second)
+				r.wantCount(configMaps, 1)
+				lift()
+				pass(20 * time.Second)
+				r.wantRecords("Inferred Done TriggerUnmatched")
+			})
+		})
+	}
+}
+
 func TestALookedUpObjectThatIsBackAtOnceOrphansNothing(t *testing.T) {
 	t.Parallel()
 	inBubble(t, func(r *rig) {

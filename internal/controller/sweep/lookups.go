@@ -15,6 +15,9 @@ import (
 // That object may be back in a moment, as after `kubectl replace --force`.
 const lookupGrace = 3 * time.Second
 
+// lookupPatience is how long such an orphan is tried again before it is left to the sweep.
+const lookupPatience = time.Minute
+
 // listenForLookups must be called before the index runs.
 func (s *Sweeper) listenForLookups() {
 	s.Index.Listen(index.Listener{LookupLost: func(subject downstream.Subject) {
@@ -43,18 +46,23 @@ func (s *Sweeper) lookupsDue() map[downstream.Subject]time.Time {
 	return due
 }
 
-// recordLookups does for those subjects what a sweep would. One that fails is left to the sweep.
+// recordLookups does for those subjects what a sweep would.
 func (s *Sweeper) recordLookups(ctx context.Context, survey Survey, due map[downstream.Subject]time.Time) {
 	if len(due) == 0 {
 		return
 	}
 	copies := s.heldCopies()
 	for _, f := range survey.found {
-		if _, isDue := due[f.subject]; isDue && s.Leading() && !s.Witnessed(f.subject) && s.Records.Err() == nil {
-			_ = s.record(ctx, f, copies)
+		if _, isDue := due[f.subject]; !isDue || !s.Leading() || s.Witnessed(f.subject) {
+			continue
+		}
+		if s.Records.Err() != nil || s.record(ctx, f, copies) != nil {
+			survey.unsettled[f.subject] = true
 		}
 	}
 	s.lostMu.Lock()
 	defer s.lostMu.Unlock()
-	maps.DeleteFunc(s.lost, func(subject downstream.Subject, at time.Time) bool { return due[subject].Equal(at) })
+	maps.DeleteFunc(s.lost, func(subject downstream.Subject, at time.Time) bool {
+		return due[subject].Equal(at) && (!survey.unsettled[subject] || s.Clock.Since(at) > lookupPatience)
+	})
 }

@@ -24,6 +24,8 @@ type Survey struct {
 	Report report.Sweep
 	// found are the subjects with orphans that call for a Cleanup, and have none.
 	found []*finding
+	// unsettled are those with an object that could not be judged this time.
+	unsettled map[downstream.Subject]bool
 }
 
 type finding struct {
@@ -50,7 +52,7 @@ func take(ctx context.Context, reads *readings, x *index.Index, history []*api.C
 		}
 	}
 	var (
-		survey = Survey{Report: found}
+		survey = Survey{Report: found, unsettled: map[downstream.Subject]bool{}}
 		group  errgroup.Group
 		mu     sync.Mutex
 		budget = newBudget(history, reads.now)
@@ -63,6 +65,9 @@ func take(ctx context.Context, reads *readings, x *index.Index, history []*api.C
 			mu.Lock()
 			defer mu.Unlock()
 			budget.count(fresh, postponed)
+			if slices.ContainsFunc(known, judge.Ruling.Transient) {
+				survey.unsettled[subject] = true
+			}
 			if survey.list(known...); len(fresh) > 0 {
 				survey.found = append(survey.found, &finding{subject: subject, rulings: fresh})
 			}
