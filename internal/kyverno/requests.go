@@ -29,7 +29,8 @@ const (
 	// linger is how long a request is remembered after its end: Kyverno deletes surplus only then.
 	linger = 10 * time.Second
 	// markWithin is well short of the 5 s after which Kyverno 1.20 starts a request that has no state.
-	markWithin = 2 * time.Second
+	markWithin  = 2 * time.Second
+	maxAdmitted = 4096
 )
 
 // Request is one trigger's entry in an UpdateRequest that Kyverno wrote itself. It holds no object's contents.
@@ -66,6 +67,8 @@ type Requests struct {
 	failures *lru.Cache
 	// generated has what finished requests generated, and for which triggers.
 	generated *lru.Cache
+	// admitted has, by owner, when an admission request last made Kyverno write a request.
+	admitted *lru.Cache
 	// Only the stream's goroutine uses these.
 	unlisted map[string]*tracked
 	unmarked map[string]*time.Timer
@@ -80,7 +83,10 @@ type Requests struct {
 
 // NewRequests returns an empty Requests. stuck hears of each request of gpol-reaper's that is still not marked Pending after markWithin.
 func NewRequests(clock clock.PassiveClock, stuck func(name string)) *Requests {
-	return &Requests{clock: clock, stuck: stuck, failures: lru.New(maxFailures), generated: lru.New(maxGenerated), unmarked: map[string]*time.Timer{}, byName: map[string]*tracked{}, byOwner: map[owner][]*tracked{}}
+	return &Requests{
+		clock: clock, stuck: stuck, failures: lru.New(maxFailures), generated: lru.New(maxGenerated), admitted: lru.New(maxAdmitted),
+		unmarked: map[string]*time.Timer{}, byName: map[string]*tracked{}, byOwner: map[owner][]*tracked{},
+	}
 }
 
 // Run follows the requests until ctx ends.
@@ -108,6 +114,13 @@ func (r *Requests) For(policy string, trigger types.UID) []Request {
 // Pending reports whether Kyverno has yet to finish a request of its own for a trigger.
 func (r *Requests) Pending(policy string, trigger types.UID) bool {
 	return slices.ContainsFunc(r.For(policy, trigger), func(request Request) bool { return request.EndedAt.IsZero() })
+}
+
+// LastAdmitted returns when a write to a trigger last made Kyverno generate, whether or not the API server stored it, or zero.
+func (r *Requests) LastAdmitted(policy string, trigger types.UID) time.Time {
+	found, _ := r.admitted.Get(owner{policy, trigger})
+	at, _ := found.(time.Time)
+	return at
 }
 
 // Busy reports whether Kyverno has, or may have, requests of its own to carry out for a policy, named in full.
@@ -180,7 +193,9 @@ func (r *Requests) Put(_ context.Context, object *unstructured.Unstructured) {
 	t := parseRequest(object.Object)
 	r.byName[name], t.SeenAt = t, r.clock.Now()
 	for _, o := range t.owners {
-		r.byOwner[o] = append(r.byOwner[o], t)
+		if r.byOwner[o] = append(r.byOwner[o], t); t.Operation != "" {
+			r.admitted.Add(o, t.SeenAt)
+		}
 	}
 }
 

@@ -7,10 +7,12 @@ import (
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/gpol-reaper/gpol-reaper/internal/api/annotation"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
+	"github.com/gpol-reaper/gpol-reaper/internal/controller/controllertest"
 	"github.com/gpol-reaper/gpol-reaper/internal/kube/kubetest"
 )
 
@@ -104,6 +106,24 @@ func TestAControllerThatKeepsChangingAFieldBackIsNotFought(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRefusedUpdatesCannotEndTheRepairs(t *testing.T) {
+	t.Parallel()
+	inBubble(t, func(r *rig) {
+		r.saying(1, "right")
+		r.kyverno(r.updating)
+		r.start(saysRight)
+		for round := range 12 {
+			end := controllertest.Request(r.cluster, admissionv1.Update, r.cluster.Get(accounts, "a/x0"))
+			r.say("x0", "what the refused update said")
+			end()
+			pass(70 * time.Second)
+			if says := textField(r.cluster.Get(configMaps, "a/p-x0").Object, "data", "says"); says != "right" {
+				r.Fatalf("after %d refused updates, it says %q", round+1, says)
+			}
+		}
+	})
 }
 
 func TestDriftThatMayNotBeRepairedIsReportedWithoutARequest(t *testing.T) {

@@ -33,7 +33,10 @@ type answers struct {
 func (m *mending) answersFor(o *judge.Compared) (renderedObject, answers) {
 	id := renderedObject{o.Object.Key, o.Rendered}
 	value, _ := m.answers.Get(id)
-	if a, _ := value.(answers); m.Since(a.first) < fightPause {
+	a, _ := value.(answers)
+	// Kyverno also generates for an update that is then refused. That is no fight, and a tenant could use it to end the repairs.
+	byKyverno := len(otherManagers(o)) == 0 && m.Theirs.LastAdmitted(m.Spec.Policy.Name, m.Spec.Trigger.UID).After(a.first)
+	if m.Since(a.first) < fightPause && !byKyverno {
 		return id, a
 	}
 	return id, answers{first: m.Clock.Now()}
@@ -53,10 +56,14 @@ func (m *mending) fights(o *judge.Compared) bool {
 	return a.count >= fightRequests
 }
 
+// otherManagers own a field that differs, and are not Kyverno's.
+func otherManagers(o *judge.Compared) []string {
+	return slices.DeleteFunc(slices.Clone(o.Managers), func(manager string) bool { return slices.Contains(downstream.Managers(), manager) })
+}
+
 func changedBack(o *judge.Compared) string {
 	who := "no field manager but Kyverno's owns that, so look for a mutating webhook, or for a schema that drops the field"
-	others := slices.DeleteFunc(slices.Clone(o.Managers), func(manager string) bool { return slices.Contains(downstream.Managers(), manager) })
-	if len(others) > 0 {
+	if others := otherManagers(o); len(others) > 0 {
 		who = fmt.Sprintf("its field manager is %.100q", strings.Join(others, ", "))
 	}
 	return fmt.Sprintf("%s; it was repaired %d times and did not stay so, and %s. It is left alone for an hour, or until the policy renders something else",
