@@ -90,6 +90,13 @@ var ungatedScenarios = []scenario{
 	{"repair-fight", func(p *play) {
 		trigger, downstream := p.account(scene.Policy{Operations: "CREATE", Conditions: []string{p.OptIn()}})
 		for round := range 6 {
+			// Two deletions would otherwise count as one repair.
+			p.Eventually(func() string {
+				if done := slices.DeleteFunc(p.Records(), func(c api.Cleanup) bool { return !c.IsRepair() || c.Status.Phase != api.Done }); len(done) < round {
+					return fmt.Sprint("only ", len(done), " repairs are done")
+				}
+				return ""
+			})
 			p.provokeDeletion(trigger, downstream, round)
 		}
 		p.Record(trigger, api.Failed, api.RepairFight)

@@ -27,40 +27,42 @@ func (p *play) changedBy(trigger scene.Ref, user string) {
 	})
 }
 
+// approvalByKubectl runs alone, as requestScenarios do: it asserts who deleted the object.
+var approvalByKubectl = scenario{"approval-by-kubectl", func(p *play) {
+	policy := optInByKey(p)
+	policy.Cleanup = "confirm"
+	w := p.pair(policy)
+	p.Label(w.a, p.Off())
+	name := p.Record(w.a, api.Held, api.ConfirmRequired).Name
+	p.reported(w.ofA, api.ConfirmRequired)
+	p.says(p.kubectl("get", "cleanups", "-A", "--field-selector=status.phase=Held,spec.policy.name="+p.ID, "-l", "gpol-reaper.io/namespace="+w.a.Name), name, "ConfirmRequired")
+	approve := func(uids ...string) string {
+		list, err := json.Marshal(uids)
+		p.Must(err)
+		return p.as("carol", "-n", cluster.Namespace, "patch", "cleanup", name, "--type=merge", "-p", `{"spec":{"approved":`+string(list)+`}}`)
+	}
+	p.says(approve("misspelt"), "releases nothing")
+	p.Eventually(func() string {
+		if len(p.Record(w.a, api.Held, "").Status.UnknownApprovals) != 1 {
+			return "the approval that names nothing is not reported"
+		}
+		return ""
+	})
+	p.says(p.command(2, "approve", name, "--shown=0123"), "nothing was approved", "1 ConfigMap")
+	approve("misspelt", string(w.ofA.UID))
+	p.kubectl("-n", cluster.Namespace, "wait", "--for=condition=Done", "--timeout=90s", "cleanup/"+name)
+	explained := p.command(0, "explain", "cm/"+w.ofA.Name, "-n", w.a.Name)
+	// Once it is approved, the gate also lets a pass of Kyverno delete it.
+	if p.says(explained, "does not exist", name, "by carol"); !frequentPasses {
+		p.says(explained, "Deleted by gpol-reaper")
+	}
+	if found := p.findings(); len(found) > 0 {
+		p.Errorf("the findings are %+v", found)
+	}
+}}
+
 // historyScenarios are about what the operator is told. No sweep runs during them.
 var historyScenarios = []scenario{
-	{"approval-by-kubectl", func(p *play) {
-		policy := optInByKey(p)
-		policy.Cleanup = "confirm"
-		w := p.pair(policy)
-		p.Label(w.a, p.Off())
-		name := p.Record(w.a, api.Held, api.ConfirmRequired).Name
-		p.reported(w.ofA, api.ConfirmRequired)
-		p.says(p.kubectl("get", "cleanups", "-A", "--field-selector=status.phase=Held,spec.policy.name="+p.ID, "-l", "gpol-reaper.io/namespace="+w.a.Name), name, "ConfirmRequired")
-		approve := func(uids ...string) string {
-			list, err := json.Marshal(uids)
-			p.Must(err)
-			return p.as("carol", "-n", cluster.Namespace, "patch", "cleanup", name, "--type=merge", "-p", `{"spec":{"approved":`+string(list)+`}}`)
-		}
-		p.says(approve("misspelt"), "releases nothing")
-		p.Eventually(func() string {
-			if len(p.Record(w.a, api.Held, "").Status.UnknownApprovals) != 1 {
-				return "the approval that names nothing is not reported"
-			}
-			return ""
-		})
-		p.says(p.command(2, "approve", name, "--shown=0123"), "nothing was approved", "1 ConfigMap")
-		approve("misspelt", string(w.ofA.UID))
-		p.kubectl("-n", cluster.Namespace, "wait", "--for=condition=Done", "--timeout=90s", "cleanup/"+name)
-		explained := p.command(0, "explain", "cm/"+w.ofA.Name, "-n", w.a.Name)
-		// Once it is approved, the gate also lets a pass of Kyverno delete it.
-		if p.says(explained, "does not exist", name, "by carol"); !frequentPasses {
-			p.says(explained, "Deleted by gpol-reaper")
-		}
-		if found := p.findings(); len(found) > 0 {
-			p.Errorf("the findings are %+v", found)
-		}
-	}},
 	{"kept-for-good", func(p *play) {
 		w := p.pair(optInByKey(p))
 		p.Annotate(w.ofA, "gpol-reaper.io/cleanup=off")
@@ -94,7 +96,17 @@ var historyScenarios = []scenario{
 	{"who-deleted-the-trigger", func(p *play) {
 		// A selector, since a condition on the object keeps Kyverno 1.18 from hearing of the DELETE.
 		trigger, _ := p.account(scene.Policy{Constraints: p.Selector("objectSelector")})
+		// What Kyverno has deleted by the time we look gets no record.
+		resume := p.PauseBackground()
+		defer resume()
 		p.as("erin", "-n", trigger.Namespace, "delete", "serviceaccount", trigger.Name)
+		p.Eventually(func() string {
+			if len(p.Cleanups()) == 0 {
+				return "it is not on record"
+			}
+			return ""
+		})
+		resume()
 		p.changedBy(trigger, "erin")
 	}},
 	{"who-shrank-the-set", func(p *play) {

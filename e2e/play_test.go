@@ -64,12 +64,18 @@ func (p *play) status(what string, passes func(report.Policy) bool) {
 	})
 }
 
-// generated waits for a downstream, and until gpol-reaper has seen it too and guards its kind.
+// generated waits for a downstream, and until gpol-reaper has seen it and its trigger too, and guards its kind.
 func (p *play) generated(ref scene.Ref) scene.Ref {
+	p.Helper()
+	return p.generatedFor(1, ref)
+}
+
+// generatedFor is generated, where gpol-reaper must know of so many matching triggers. It only witnesses what it knew to match.
+func (p *play) generatedFor(triggers int, ref scene.Ref) scene.Ref {
 	p.Helper()
 	ref = p.Generated(ref)
 	if !alone {
-		p.status("a downstream", func(policy report.Policy) bool { return policy.Downstreams > 0 })
+		p.status("a downstream and its triggers", func(policy report.Policy) bool { return policy.Downstreams > 0 && policy.Triggers >= triggers })
 		p.awaitGate(ref)
 	}
 	return ref

@@ -114,15 +114,19 @@ func (p *play) kubectl(args ...string) string {
 // warned checks that kubectl shows a warning that names the policy, on a dry run and for real.
 func (p *play) warned(namespace scene.Ref) {
 	p.Helper()
-	for _, dryRun := range []string{"server", "none"} {
-		p.Eventually(func() string {
-			_, warnings, err := p.Kubectl(p.Context(), "label", "namespace", namespace.Name, p.Off(), "--dry-run="+dryRun)
-			if p.Must(err); !strings.Contains(warnings, fmt.Sprintf("Warning: this object no longer matches policy %q", p.ID)) {
-				return "kubectl printed: " + warnings
-			}
-			return ""
-		})
-	}
+	p.optOutWarns(namespace, "server")
+	p.optOutWarns(namespace, "none")
+}
+
+func (p *play) optOutWarns(namespace scene.Ref, dryRun string) {
+	p.Helper()
+	p.Eventually(func() string {
+		_, warnings, err := p.Kubectl(p.Context(), "label", "namespace", namespace.Name, p.Off(), "--dry-run="+dryRun)
+		if p.Must(err); !strings.Contains(warnings, fmt.Sprintf("Warning: this object no longer matches policy %q", p.ID)) {
+			return "kubectl printed: " + warnings
+		}
+		return ""
+	})
 }
 
 // event waits for an Event on each of the named objects of this scenario.

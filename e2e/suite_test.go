@@ -153,7 +153,7 @@ func (st *stage) restart(t *testing.T, args ...string) {
 func (st *stage) runAll(t *testing.T) {
 	witnessed, swept := slices.Concat(watchScenarios, updateScenarios), slices.Concat(survivorScenarios, orphanScenarios)
 	if !alone {
-		st.runAtMost(t, 1, requestScenarios)
+		st.runAtMost(t, 1, append(slices.Clip(requestScenarios), approvalByKubectl))
 		witnessed = slices.Concat(recordScenarios, historyScenarios, stallScenarios, witnessed)
 		swept = slices.Concat(sweepScenarios, holdScenarios, swept, keepScenarios, proofScenarios)
 	}

@@ -42,7 +42,7 @@ var survivorScenarios = []scenario{
 			Generate: "generator.Apply(oldObject.metadata.namespace, " + scene.ConfigMaps("'tombstone'") + ")",
 		})
 		p.Delete(p.Account(namespace, "app", p.On()))
-		tombstone := p.generated(scene.ConfigMap(namespace.Name, "tombstone"))
+		tombstone := p.generatedFor(0, scene.ConfigMap(namespace.Name, "tombstone"))
 		p.Expect(scene.End{Untouched: refs(tombstone)})
 		p.Account(namespace, "app")
 		p.Expect(scene.End{Untouched: refs(tombstone)})
@@ -113,12 +113,17 @@ func (p *play) shared(condition string) (first, second, shared scene.Ref) {
 	first = p.Account(namespace, "first", p.On())
 	shared = p.generated(scene.ConfigMap(namespace.Name, "shared"))
 	second = p.Account(namespace, "second", p.On())
-	p.Must(p.Drain(p.Context()))
-	return first, second, shared
+	return first, second, p.generatedFor(2, shared)
 }
 
 // refuseOptOut has Kyverno's validating webhook refuse to let a namespace lose its label.
-func (p *play) refuseOptOut(namespace scene.Ref) { p.refuse(namespace, p.OptIn(), p.Off()) }
+func (p *play) refuseOptOut(namespace scene.Ref) {
+	if !alone {
+		// Only our webhook hears of a refused update, so the API server must call it by then.
+		p.optOutWarns(namespace, "server")
+	}
+	p.refuse(namespace, p.OptIn(), p.Off())
+}
 
 // refuse has Kyverno refuse the updates of a namespace that fail a condition, such as one change of its labels.
 func (p *play) refuse(namespace scene.Ref, condition, change string) {

@@ -44,7 +44,9 @@ var sweepScenarios = []scenario{
 		p.Expect(scene.End{Untouched: refs(stranded)})
 	}},
 	{"false-beside-request", func(p *play) {
-		trigger, downstream := p.account(when("request.userInfo.username != 'nobody'", p.OptInByKey()))
+		p.Policy(scene.Policy{Resource: "serviceaccounts", Conditions: []string{"request.userInfo.username != 'nobody'", p.OptInByKey()}})
+		trigger := p.Account(p.Namespace("ns"), "app", p.On())
+		downstream := p.generatedFor(0, p.DownstreamOf(trigger))
 		p.Label(trigger, p.Off())
 		p.Expect(scene.End{Gone: refs(downstream)})
 	}},

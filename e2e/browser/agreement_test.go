@@ -94,6 +94,8 @@ func compareCounts(t *testing.T, b tab, c *cluster.Cluster, reaper *cluster.Reap
 	s.Namespace("d", "fragile=on")
 	s.Namespace("e", "fragile=on")
 	s.Generated(scene.Ref{APIVersion: "networking.k8s.io/v1", Kind: "NetworkPolicy", Namespace: first.Name, Name: "isolate"})
+	s.Generated(scene.ConfigMap(third.Name, "count-held"))
+	s.Generated(scene.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "RoleBinding", Namespace: third.Name, Name: "team"})
 	s.Label(third, "held-", "role=view")
 	want := counts{
 		"orphans count-held hold": 1, "drifted count-role ReportOnly": 1, "missing count-late OlderThanPolicy": 1, "unadopted count-late Unlabelled": 1,

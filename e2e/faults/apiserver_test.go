@@ -12,7 +12,10 @@ import (
 
 // apiServerRestart kills the API server between an UpdateRequest's create and its status write.
 func apiServerRestart(r *rig) {
-	r.Policy(r.configMaps(r.ID))
+	policy := r.configMaps(r.ID)
+	// A change that only the new list shows would otherwise wait for an approval.
+	policy.Cleanup = "auto"
+	r.Policy(policy)
 	triggers, p := r.triggers(4), r.start()
 	pid := p.PID()
 	wait := p.after(step{1, func(request proxy.Request) bool { return request.Is("create", "updaterequests") }}, func() proxy.Fault {
@@ -85,6 +88,8 @@ func apiErrors(r *rig) {
 func expiredWatches(r *rig) {
 	r.Policy(r.tenantConfigMaps(r.ID))
 	triggers, p := r.triggers(3), r.start()
+	// Every watch must be open, or one would start after the cut.
+	p.sweepTwice()
 	var (
 		mu     sync.Mutex
 		listed []string

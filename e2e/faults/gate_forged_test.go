@@ -34,8 +34,8 @@ func forgedAtTheGate(r *rig) {
 	r.held[held.Name] = true
 	r.Must(r.Drain(r.Context()))
 	p := r.start()
-	record := r.Record(held, api.Held, api.MissingKey)
-	r.gated(r.DownstreamOf(wanted))
+	r.Record(held, api.Held, api.MissingKey)
+	r.Gated(r.DownstreamOf(wanted))
 	r.until("the Events and the report of the hold are written", func() bool {
 		return p.count(func(request proxy.Request) bool { return request.Is("create", "events") }) >= 2 &&
 			p.count(func(request proxy.Request) bool {
@@ -48,6 +48,13 @@ func forgedAtTheGate(r *rig) {
 	reads := func(request proxy.Request) bool { return request.Verb == "get" && request.Resource != "leases" }
 	objects := []*unstructured.Unstructured{r.Get(r.DownstreamOf(wanted)), r.Get(r.DownstreamOf(held)), r.Get(r.DownstreamOf(held))}
 	objects[2].SetName("invented")
+	// Those that belong to the hold come first.
+	r.until("the writes have stopped", func() bool {
+		before := p.count(writes)
+		p.sweepTwice()
+		return p.count(writes) == before
+	})
+	record := r.Record(held, api.Held, api.MissingKey)
 	wrote, read := p.count(writes), p.count(reads)
 	for i := range reviews {
 		_, err := p.post("/gate", r.forgeAtTheGate([]admissionv1.Operation{admissionv1.Delete, admissionv1.Create}[i%2], objects[i%3]))

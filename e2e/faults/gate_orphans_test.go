@@ -18,7 +18,7 @@ func createOnlyRevocation(r *rig) {
 	r.Policy(r.createOnly(r.ID))
 	triggers, p := r.triggers(2), r.start()
 	prompt, slow := triggers[0], triggers[1]
-	r.gated(r.DownstreamOf(prompt))
+	r.Gated(r.DownstreamOf(prompt))
 	r.optOut(prompt)
 	r.waitGone(prompt)
 
@@ -59,7 +59,7 @@ func kyvernosToActOn(r *rig) {
 	trigger := r.Account(r.namespace, "app", r.On())
 	clone, retired, unrepeatable := r.Generated(secret("cloned")), r.Generated(secret("retired")), r.Generated(secret("unrepeatable"))
 	p := r.start()
-	r.gated(retired)
+	r.Gated(retired)
 	refused := p.metric(refusedDeletions)
 
 	_, _, err := r.Kubectl(r.Context(), "--as=alice", "--as-group=system:masters", "-n", trigger.Namespace, "label", "serviceaccount", trigger.Name, "unrelated=yes")
@@ -104,7 +104,7 @@ func wrongRefusalHeals(r *rig) {
 		" + [" + scene.Object("v1", "Secret", "object.metadata.name") + "])"
 	r.Policy(policy)
 	trigger, p := r.triggers(1)[0], r.start()
-	r.gated(r.DownstreamOf(trigger))
+	r.Gated(r.DownstreamOf(trigger))
 	r.optOut(trigger)
 	r.Record(trigger, api.Held, api.ConfirmRequired)
 	r.Delete(r.DownstreamOf(trigger))
@@ -114,9 +114,10 @@ func wrongRefusalHeals(r *rig) {
 	see := p.api.Lag("updaterequests")
 	defer see()
 	r.slowly(trigger, r.On(), "Kyverno has given up", func() bool {
+		refused := p.metric(refusedRecreations) > 1
 		requests, err := r.requests().List(r.Context(), metav1.ListOptions{})
 		r.Must(err)
-		return p.metric(refusedRecreations) > 1 && len(requests.Items) == 0
+		return refused && len(requests.Items) == 0
 	})
 	see()
 	r.Record(trigger, api.Done, api.Restored)
@@ -129,9 +130,13 @@ func delaySurvivesRestart(r *rig) {
 	policy.Conditions = []string{r.OptIn()}
 	r.Policy(policy)
 	trigger, p := r.triggers(1)[0], r.start("--delay="+delay.String())
-	r.gated(r.DownstreamOf(trigger))
+	r.Gated(r.DownstreamOf(trigger))
 	r.optOut(trigger)
 	held := r.Record(trigger, api.Held, api.Delayed)
+	// The gate fails open, so Kyverno must have asked before the restart.
+	r.until("the gate has refused Kyverno", func() bool {
+		return slices.ContainsFunc(r.cleanups(), func(c api.Cleanup) bool { return len(c.RefusedDeletions()) > 0 })
+	})
 	r.Must(r.Drain(r.Context()))
 	p.Kill()
 	p.restart()

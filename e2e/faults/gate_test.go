@@ -9,9 +9,7 @@ import (
 	"syscall"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpol-reaper/gpol-reaper/e2e/cluster"
 	"github.com/gpol-reaper/gpol-reaper/e2e/proxy"
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 	api "github.com/gpol-reaper/gpol-reaper/internal/api/v1alpha1"
@@ -28,16 +26,6 @@ func (r *rig) createOnly(name string) scene.Policy {
 	p := r.configMaps(name)
 	p.Operations, p.Conditions = "CREATE", []string{r.OptIn()}
 	return p
-}
-
-// gated waits until the API server asks the gate before Kyverno deletes a wanted object.
-func (r *rig) gated(wanted scene.Ref) {
-	r.Helper()
-	kyverno, err := r.As(cluster.BackgroundUser)
-	r.Must(err)
-	r.until("the gate refuses", func() bool {
-		return strings.Contains(fmt.Sprint(kyverno.Delete(r.Context(), r.Get(wanted), client.DryRunAll)), "gpol-reaper refuses")
-	})
 }
 
 // replaced waits until an object is gone, or back under another UID.
@@ -67,7 +55,7 @@ func onlyKyverno(r *rig) {
 	policy.Cleanup = "confirm"
 	r.Policy(policy)
 	triggers, _ := r.triggers(2), r.start()
-	r.gated(r.DownstreamOf(triggers[0]))
+	r.Gated(r.DownstreamOf(triggers[0]))
 	before := r.deleteCalls()
 	for i, user := range []string{"alice", "system:serviceaccount:kube-system:namespace-controller"} {
 		r.release(triggers[i])
@@ -90,7 +78,7 @@ func failsOpen(r *rig) {
 		r.Label(trigger, "unrelated=yes")
 		r.replaced(object)
 	}
-	r.gated(r.DownstreamOf(triggers[0]))
+	r.Gated(r.DownstreamOf(triggers[0]))
 
 	r.Log("its reads hang")
 	mend := p.api.Before(func(request proxy.Request) proxy.Fault {
@@ -129,13 +117,13 @@ func replicasAnswerAlike(r *rig) {
 	r.Policy(policy)
 	triggers, first, second := r.triggers(3), r.start(), r.start()
 	wanted, delayed, approved := triggers[0], triggers[1], triggers[2]
-	r.gated(r.DownstreamOf(wanted))
+	r.Gated(r.DownstreamOf(wanted))
 
 	// The API server keeps its connection, so it is cut until Kyverno has been refused by each.
 	before := []float64{first.metric(refusedDeletions), second.metric(refusedDeletions)}
 	for round := 0; first.metric(refusedDeletions) == before[0] || second.metric(refusedDeletions) == before[1]; round++ {
 		r.Must(errors.Join(r.RefuseWebhook(true), r.RefuseWebhook(false)))
-		r.gated(r.DownstreamOf(wanted))
+		r.Gated(r.DownstreamOf(wanted))
 		refused := func() float64 { return first.metric(refusedDeletions) + second.metric(refusedDeletions) }
 		earlier := refused()
 		r.Label(wanted, fmt.Sprint("round=", round))

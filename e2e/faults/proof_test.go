@@ -67,7 +67,7 @@ func sharerLooksUp(r *rig) {
 	}
 	p := r.start("--sweep-interval=1h")
 	r.until("the only sweep ends", func() bool { return p.metric("gpol_reaper_last_sweep_timestamp_seconds") > 0 })
-	r.gated(shared[0])
+	r.Gated(shared[0])
 	catchUp := p.api.Lag("secrets")
 	defer catchUp()
 

@@ -27,7 +27,7 @@ func (r *rig) admin(name string) (trigger, binding scene.Ref) {
 	r.Helper()
 	trigger = r.Account(r.namespace, name, r.On(), "role=admin")
 	binding = r.Generated(scene.Ref{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "RoleBinding", Namespace: r.namespace.Name, Name: name})
-	r.gated(binding)
+	r.Gated(binding)
 	return trigger, binding
 }
 

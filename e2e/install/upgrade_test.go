@@ -84,8 +84,19 @@ func TestLeftoversOfTheLastRelease(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			tenant := s.newTenant("stuck-" + name)
-			// The last release got this far, and was then refused its change of a label.
+			// Kyverno writes the objects once more for this update, which takes their finalizers off. The first one shows when.
+			for _, kind := range tenantKinds {
+				s.kubectl("-n", tenant, "patch", kind, "leaving", "--type=merge", "-p", `{"metadata":{"finalizers":["example.com/mark"]}}`)
+			}
 			s.kubectl("-n", tenant, "label", "serviceaccount", "leaving", "access-")
+			s.eventually("Kyverno has written them", func() error {
+				if left := s.kubectl("-n", tenant, "get", strings.Join(tenantKinds, ","), "-o", "jsonpath={..finalizers}"); left != "" {
+					return fmt.Errorf("they have %s", left)
+				}
+				return nil
+			})
+			s.must(s.Drain(s.Context()))
+			// The last release got this far, and was then refused its change of a label.
 			for _, kind := range tenantKinds {
 				s.kubectl("-n", tenant, "patch", kind, "leaving", "--type=merge", "-p", `{"metadata":{"finalizers":["gpol-reaper.io/disown"]}}`)
 				s.kubectl("-n", tenant, "delete", kind, "leaving", "--wait=false")

@@ -37,6 +37,7 @@ func (p *play) setUp() {
 	p.Generated(scene.ConfigMap(p.blue.Name, "abroad"))
 	p.startKyvernos()
 	p.serve()
+	p.Gated(p.DownstreamOf(p.red))
 	p.Label(p.red, p.Off())
 	p.Record(p.red, api.Held, api.ConfirmRequired)
 	// Its triggers are older than it, so Kyverno generates nothing.

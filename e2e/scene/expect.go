@@ -3,6 +3,7 @@ package scene
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -46,6 +47,19 @@ func (s *Scene) Generated(ref Ref) Ref {
 		ref.UID = o.GetUID()
 	}
 	return ref
+}
+
+// Gated waits until the API server asks the gate before Kyverno deletes a wanted object.
+func (s *Scene) Gated(wanted Ref) {
+	s.Helper()
+	kyverno, err := s.As(cluster.BackgroundUser)
+	s.Must(err)
+	s.Eventually(func() string {
+		if err := kyverno.Delete(s.Context(), s.Get(wanted), client.DryRunAll); !strings.Contains(fmt.Sprint(err), "gpol-reaper refuses") {
+			return fmt.Sprintf("the gate does not refuse to let Kyverno delete %s: %v", wanted, err)
+		}
+		return ""
+	})
 }
 
 // End is how a scenario should end.
