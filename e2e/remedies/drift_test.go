@@ -51,9 +51,6 @@ var driftCases = map[string]func(*play){
 	// A server would repair it by itself.
 	"Drifted": func(p *play) {
 		setting, object := p.following(scene.Policy{})
-		// A late request of Kyverno's own, for the new policy, would mend it.
-		p.Expect(scene.End{Untouched: []scene.Ref{object}})
-		p.Must(p.Drain(p.Context()))
 		p.drifts(p.printed("gpol-reaper audit -n "+object.Namespace), setting, object)
 	},
 	"ReportOnly": func(p *play) {

@@ -16,8 +16,13 @@ import (
 	"github.com/gpol-reaper/gpol-reaper/e2e/scene"
 )
 
-// home creates the case's namespace.
-func (p *play) home() scene.Ref { return p.Namespace("ns", "case="+p.ID) }
+// home creates the case's namespace, with the ServiceAccount that a controller would add. FirstPass needs one.
+func (p *play) home() scene.Ref {
+	p.Helper()
+	home := p.Namespace("ns", "case="+p.ID)
+	p.Account(home, "default")
+	return home
+}
 
 // policy applies one for the ServiceAccounts that opt in, in the case's namespace alone: otherwise every
 // write would have Kyverno evaluate all the policies. Its conditions come after the opt-in.
@@ -28,8 +33,11 @@ func (p *play) policy(policy scene.Policy) {
 		policy.Conditions = []string{p.OptIn()}
 	}
 	policy.Name = cmp.Or(policy.Name, p.ID)
+	// With fifty policies in its queue, Kyverno's pass would come late enough to mend what the case has broken.
+	passed := p.FirstPass(policy)
 	// It is left in place, since each deletion would have Kyverno write all its webhooks again.
 	p.Must(p.Apply(p.Context(), policy.YAML()))
+	passed()
 	p.Must(p.WaitPolicy(p.Context(), policy.Namespace, policy.Name))
 }
 

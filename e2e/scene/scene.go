@@ -69,7 +69,10 @@ func (s *Scene) Policy(p Policy) {
 	if p.Name == "" {
 		p.Name = s.ID
 	}
-	wait := s.firstPass(p)
+	wait := func() {}
+	if !s.KyvernoAtLeast("1.19") {
+		wait = s.FirstPass(p)
+	}
 	s.Manifest(p.YAML())
 	wait()
 	s.Must(s.WaitPolicy(s.Context(), p.Namespace, p.Name))
